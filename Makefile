@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Installed first and pinned: left to choose, pip fetches a CUDA build of several gigabytes
+# even where a CPU build of this version is at hand.
+TORCH ?= torch==2.13.0
+
+.PHONY: install train test lint test-ray test-windows test-versions soak bench
+
+install: .venv/dev
+
+.venv/examples: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q --upgrade pip
+	$(BIN)/python -m pip install -q --no-compile $(TORCH) -e ".[examples]"
+	touch $@
+
+.venv/dev: .venv/examples
+	$(BIN)/python -m pip install -q --no-compile -e ".[dev]"
+	touch $@
+
+train: .venv/examples
+	$(BIN)/python examples/train_simple_spread.py
+
+test: lint
+	$(BIN)/python -m pytest -q -n 2
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-ray: install
+	scripts/test-ray.sh
+
+test-windows: install
+	scripts/test-windows.sh
+
+test-versions:
+	scripts/test-versions.sh
+
+soak: install
+	$(BIN)/python benchmarks/soak.py
+
+bench:
+	benchmarks/run.sh

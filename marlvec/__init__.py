@@ -1,0 +1,70 @@
+"""Runs many copies of a PettingZoo game across processes, for training.
+
+    env = marlvec.concat_vec_envs(game, 8, num_cpus=2, base_class="stable_baselines3")
+
+``marlvec.sb3`` has what needs Stable-Baselines3, and is imported when first used.
+"""
+
+import importlib as _importlib
+import typing as _typing
+
+from ._concat import concat_vec_envs
+from ._env_fn import EnvFn
+from ._errors import (
+    ClosedError,
+    MarlvecError,
+    UnpicklableEnvError,
+    WorkerDiedError,
+    WorkerTimeoutError,
+)
+from ._interfaces.aec import AECVecEnv
+from ._interfaces.gymnasium_v1 import GymnasiumVecEnv
+from ._interfaces.pettingzoo import PettingZooVecEnv
+from ._interfaces.supersuit import ConcatVecEnv, MarkovVectorEnv, ProcConcatVec
+from ._supersuit_names import (
+    MakeCPUAsyncConstructor,
+    gym_vec_env_v0,
+    patch_supersuit,
+    pettingzoo_env_to_vec_env_v1,
+    stable_baselines3_vec_env_v0,
+    vectorize_aec_env_v0,
+)
+from ._version import __version__
+
+concat_vec_envs_v0 = concat_vec_envs_v1 = concat_vec_envs
+pettingzoo_env_to_vec_env_v0 = pettingzoo_env_to_vec_env_v1
+
+__all__ = [
+    "AECVecEnv",
+    "ClosedError",
+    "ConcatVecEnv",
+    "EnvFn",
+    "GymnasiumVecEnv",
+    "MakeCPUAsyncConstructor",
+    "MarkovVectorEnv",
+    "MarlvecError",
+    "PettingZooVecEnv",
+    "ProcConcatVec",
+    "UnpicklableEnvError",
+    "WorkerDiedError",
+    "WorkerTimeoutError",
+    "__version__",
+    "concat_vec_envs",
+    "concat_vec_envs_v0",
+    "concat_vec_envs_v1",
+    "gym_vec_env_v0",
+    "patch_supersuit",
+    "pettingzoo_env_to_vec_env_v0",
+    "pettingzoo_env_to_vec_env_v1",
+    "stable_baselines3_vec_env_v0",
+    "vectorize_aec_env_v0",
+]
+
+if _typing.TYPE_CHECKING:
+    from . import sb3 as sb3
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "sb3":
+            return _importlib.import_module(f"{__name__}.sb3")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,123 @@
+"""Turning replies and errors into bytes and back, whatever the game put into them."""
+
+from __future__ import annotations
+
+import contextlib
+import pickle
+import traceback
+from typing import Any
+
+from .. import _pickling
+from .._data.batch import Batch
+from .._errors import UnsendableError, add_note
+
+READS_ACTIONS = frozenset({"step", "resume"})
+WRITES_ROWS = frozenset({"step", "resume", "reset", "truncate", "track", "visit"})
+
+
+class WorkerTraceback(Exception):
+    """Set as the cause of an error from a worker, so that Python prints where it was raised."""
+
+
+def encode_result(command: str, result: Any, cargo: Any, batch: Batch | None) -> bytes:
+    try:
+        return pickle.dumps((result, cargo), pickle.HIGHEST_PROTOCOL)
+    except Exception:
+        pass  # perhaps a class from the caller's __main__, which only cloudpickle can send
+    try:
+        return _pickling.dumps((result, cargo))
+    except Exception as error:
+        raise UnsendableError(
+            f"cannot send from the worker: {_find_culprit(command, result, cargo, batch)}.\n"
+            "Leave that object out, or replace it with plain data."
+        ) from error
+
+
+def decode_result(data: bytes | bytearray) -> Any:
+    try:
+        return _pickling.loads(data)
+    except Exception as error:
+        raise UnsendableError(
+            "a worker sent an info or a result that cannot be loaded here "
+            f"({type(error).__name__}: {error}). Replace that object with plain data."
+        ) from error
+
+
+def _find_culprit(command: str, result: Any, cargo: Any, batch: Batch | None) -> str:
+    suspects: list[tuple[Any, str, str]] = []
+    if command == "visit":
+        suspects += [(value, "value", f"in copy {copy}") for copy, value in result.items()]
+    elif batch is not None and isinstance(result, list):
+        for copy, infos, turnover in result:
+            for rows in (infos, turnover and turnover.reset_infos):
+                for (agent, _, _), info in zip(batch.seats(copy), rows or ()):
+                    suspects.append((info, "info", f"for agent {agent!r} in copy {copy}"))
+    for value, name, where in suspects:
+        if not _pickling.is_picklable(value):
+            return f"{_pickling.find_culprit(value, name)}, {where}"
+    return _pickling.find_culprit((result, cargo), "reply")
+
+
+def encode_error(error: BaseException) -> bytes:
+    """Sends the error whole and in parts, as many errors do not survive pickling."""
+    fields = {key: _or_repr(value) for key, value in vars(error).items()}
+    return pickle.dumps(
+        (
+            _try_dumps(error),
+            [_try_dumps(kind) for kind in type(error).__mro__ if issubclass(kind, BaseException)],
+            _try_dumps((tuple(map(_or_repr, error.args)), fields)),
+            type(error).__name__,
+            _text(error),
+            "".join(traceback.format_exception(error)),
+        )
+    )
+
+
+def decode_error(data: bytes | bytearray) -> BaseException:
+    whole, kinds, parts, name, text, trace = pickle.loads(data)
+    args, fields = _try_loads(parts) or ((text,), {})
+    error: BaseException | None = _try_loads(whole)
+    if not isinstance(error, BaseException) or type(error).__name__ != name or _text(error) != text:
+        error = _rebuild(kinds, args)
+    vars(error).update(fields)
+    if type(error).__name__ != name:
+        add_note(error, f"In the worker this was a {name}, a class that cannot be loaded here.")
+    with contextlib.suppress(AttributeError):  # a frozen dataclass
+        error.__cause__ = WorkerTraceback(f"in the worker:\n\n{trace.rstrip()}")
+    return error
+
+
+def _rebuild(kinds: list[bytes], args: tuple[Any, ...]) -> BaseException:
+    """An instance of the nearest class that loads, made without running its constructor."""
+    for pickled in kinds:
+        with contextlib.suppress(Exception):
+            kind = _pickling.loads(pickled)
+            error: BaseException = kind.__new__(kind, *args)
+            error.args = args
+            return error
+    return Exception(*args)
+
+
+def _text(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return repr(type(error))
+
+
+def _or_repr(value: Any) -> Any:
+    return value if _pickling.is_picklable(value) else repr(value)
+
+
+def _try_dumps(value: Any) -> bytes:
+    try:
+        return _pickling.dumps(value)
+    except Exception:
+        return b""
+
+
+def _try_loads(data: bytes) -> Any:
+    try:
+        return _pickling.loads(data)
+    except Exception:
+        return None

@@ -1,0 +1,233 @@
+"""The caller's side of the workers."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import socket
+import sys
+import time
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from ... import _pickling
+from ..._data.batch import Batch
+from ..._errors import ClosedError, UnsendableError, WorkerDiedError, name_copies
+from ..._machine import usable_cores
+from ..._options import Options
+from ..base import Backend, Link, Reply
+from ..inheritance import Inheritance
+from ..messages import decode_error, decode_result
+from ..station import RemoteLink
+from .channel import COMMAND, ERROR, RESULT, STDOUT, STEP, Channel, wait_for_any
+from .launch import Launcher, Process, wait_for_exit
+from .postmortem import StderrRelay, explain_death, game_frames
+from .system import kill_descendants, native
+
+_SPIN = 200e-6  # seconds for which a worker looks out for its next command before it sleeps
+
+
+class WorkerBackend(Backend):
+    """Guarantees:
+
+    - A worker never imports the user's script, and never sees Ctrl-C.
+    - However the caller ends, its workers and their children end within three seconds.
+    - A forked child of the caller holds nothing open, and ends nothing.
+    """
+
+    def __init__(self, options: Options, busy_processes: int) -> None:
+        self.inheritance = Inheritance(options)
+        self.launcher = Launcher(options)
+        can_spin = hasattr(os, "sched_yield") and busy_processes <= usable_cores()
+        self.spin = _SPIN if can_spin else 0.0
+        self.links: weakref.WeakSet[WorkerLink] = weakref.WeakSet()
+        self.block = native.Block()
+        self.stderr = StderrRelay()
+        self.reaper = native.Reaper()
+        _backends.add(self)
+
+    def launch(self, copies: range) -> Link:
+        return WorkerLink(self, copies)
+
+    def allocate(self, batch: Batch) -> None:
+        batch.allocate(self.block.create(batch.block_size))
+
+    def wait(self, links: Sequence[Link], timeout: float) -> Sequence[Link]:
+        by_channel = {link.channel: link for link in links if isinstance(link, WorkerLink)}
+        buffered = [channel for channel in by_channel if channel.receiving]
+        ready = wait_for_any(list(by_channel), 0 if buffered else timeout)
+        return [by_channel[channel] for channel in {*buffered, *ready}]
+
+    def close(self, links: Sequence[Link], timeout: float) -> None:
+        until = time.monotonic() + timeout
+        try:
+            for link in list(self.links):
+                link.wait_for_exit(until - time.monotonic())
+        finally:
+            for link in list(self.links):
+                link.kill()
+            self.reaper.close()
+            self.stderr.close()
+            self.block.close()
+
+    def disown(self) -> None:
+        for link in self.links:
+            link.disown()
+        self.reaper.disown()
+        self.stderr.disown()
+
+
+_backends: weakref.WeakSet[WorkerBackend] = weakref.WeakSet()
+
+
+def _disown_all() -> None:
+    """Workers learn of the caller's death when its sockets close, so no child may keep them."""
+    for backend in _backends:
+        backend.disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)
+
+
+class WorkerLink(RemoteLink):
+    shared = True
+
+    def __init__(self, backend: WorkerBackend, copies: range) -> None:
+        super().__init__(copies, backend.inheritance)
+        self._backend = backend
+        self._process: Process | None = None
+        self._death: str | None = None
+        self._disowned = False
+        self._bare_step = False  # whether a step needs nothing but a header
+        self._open = contextlib.ExitStack()
+        try:
+            with contextlib.ExitStack() as theirs:
+                self._start(theirs)
+        except BaseException:
+            self.kill()
+            raise
+
+    def _start(self, theirs: contextlib.ExitStack) -> None:
+        backend = self._backend
+        ours, ends = [], []
+        for _ in range(2):
+            near, far = socket.socketpair()
+            ours.append(self._open.enter_context(near))
+            ends.append(theirs.enter_context(far).fileno())
+            if near.family != getattr(socket, "AF_UNIX", None):  # Windows makes a TCP pair
+                near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+                far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self.channel, self._lifeline = Channel(ours[0]), ours[1]
+        self._notes = self._open.enter_context(native.nameless_file())
+        backend.links.add(self)
+        span = self.copies.start, self.copies.stop
+        forward = sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__
+        arguments = (*ends, backend.block.key, span, backend.spin, forward)
+        with native.interrupts_held():
+            self._process = backend.launcher.start(
+                arguments, ends + backend.block.handles, self._notes, backend.stderr.sink
+            )
+            self.pid = self._process.pid
+            backend.reaper.watch(self.pid)
+
+    def post(self, number: int, command: str, args: tuple[Any, ...]) -> None:
+        if self._bare_step and command == "step" and args[0] == self.copies:
+            self.channel.send(number, STEP)
+            return
+        if command == "attach":
+            self._bare_step = not any(column.dtype.hasobject for column in args[0].inputs)
+        pickled, cargo = self.encode(command, args)
+        message = command, pickled, cargo
+        body = _pickling.dumps_to_send(message, "actions") if cargo else pickle.dumps(message)
+        self.channel.send(number, COMMAND, body)
+
+    def receive(self, timeout: float) -> Reply | None:
+        until = 0.0
+        while self._process is not None:
+            try:
+                message = self.channel.receive(timeout)
+            except EOFError:
+                break
+            if message is None:
+                # A child of the game may hold the socket open after the worker has died.
+                if self._process.poll() is None or self.channel.wait(0):
+                    return None
+                break
+            number, kind, body = message
+            if kind == RESULT:
+                return self._read(number, body) if body else (number, (), None)
+            if kind == ERROR:
+                return number, None, decode_error(body)
+            print(body.decode(), end="", file=sys.stdout if kind == STDOUT else sys.stderr)
+            until = until or time.monotonic() + max(timeout, 0.01)
+            if time.monotonic() > until:  # a game may print for ever
+                return None
+        raise self._died()
+
+    def _read(self, number: int, body: bytes | bytearray) -> Reply:
+        try:
+            result, delivery = decode_result(body)
+        except UnsendableError as error:
+            return number, None, error
+        self.unload(delivery)
+        return number, result, None
+
+    def death(self) -> WorkerDiedError | None:
+        return None if self._process is not None and self._process.poll() is None else self._died()
+
+    def _died(self) -> WorkerDiedError:
+        if self._disowned:
+            raise ClosedError(
+                "this vector env belongs to the process that made it, and this is a forked child. "
+                "Make a new one here."
+            )
+        worker = f"the worker for {name_copies(self.copies)} (pid {self.pid})"
+        if self._process is not None:
+            code = wait_for_exit(self._process, 0.5)
+            last_words = self._backend.stderr.last_words()
+            self._death = explain_death(worker, code, self._read_notes(), last_words)
+            self.kill()
+        return WorkerDiedError(self._death or f"{worker} has been ended.")
+
+    def whereabouts(self) -> str:
+        if self._process is None:
+            return ""
+        with contextlib.suppress(OSError):
+            native.ask_for_stack(self._process.pid, self._lifeline)
+        for _ in range(50):
+            time.sleep(0.01)
+            if "in main" in (dump := self._read_notes()):
+                break
+        return game_frames(dump)
+
+    def _read_notes(self) -> str:
+        if os.fstat(self._notes.fileno()).st_size == 0:
+            return ""
+        self._notes.seek(0)  # the worker shares this position, and read() puts it back
+        return self._notes.read().decode(errors="replace")
+
+    def wait_for_exit(self, timeout: float) -> None:
+        if self._process is not None:
+            wait_for_exit(self._process, timeout)
+
+    def kill(self) -> None:
+        if (process := self._process) is not None:
+            if process.poll() is None:
+                kill_descendants(process.pid)
+                process.kill()
+            native.kill_group(process.pid)
+            self._backend.reaper.forget(process.pid)
+            wait_for_exit(process, 2)
+        self._process = None
+        self._open.close()
+        self.release()
+
+    def disown(self) -> None:
+        if self._process is not None:
+            self._process.returncode = 0  # or Popen warns that it is still running
+        self._process = None
+        self._disowned = True
+        self._open.close()

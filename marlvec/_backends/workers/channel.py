@@ -1,0 +1,117 @@
+"""Numbered messages over a socket pair, in a way that Ctrl-C cannot garble.
+
+``multiprocessing.Pipe`` reads a header and then a body. An interrupt between the two, or between
+a read and the line that stores its result, leaves the stream out of step for good. Here each
+system call and the storing of its result happen inside one C call (``extend(map(...))``), where
+Python runs no signal handler. An interrupt can lose a whole message, never part of one.
+
+The socket also orders the shared block: what one side wrote before sending, the other sees after
+receiving, on any processor. And Windows can wait on 512 sockets, but only on about 60 pipes.
+"""
+
+from __future__ import annotations
+
+import select
+import socket
+import struct
+from collections import deque
+from collections.abc import Sequence
+
+STEP, COMMAND, RESULT, ERROR, STDOUT, STDERR = range(6)
+
+Message = tuple[int, int, bytes | bytearray]  # number, kind, body
+
+_HEADER = struct.Struct("<QQB")  # the body's length, number, kind
+_CHUNK = (1 << 16,)
+_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
+
+
+class Channel:
+    """Never blocks except in :meth:`wait`. Raises ``EOFError`` once the other side has gone."""
+
+    def __init__(self, end: socket.socket) -> None:
+        end.setblocking(False)
+        self.socket = end
+        self._inbox = bytearray()
+        self._outbox: deque[tuple[memoryview, list[int]]] = deque()  # frame, lengths sent
+        self._poller = select.poll() if hasattr(select, "poll") else None
+        if self._poller is not None:
+            self._poller.register(end, select.POLLIN)
+
+    @property
+    def sending(self) -> bool:
+        return bool(self._outbox)
+
+    @property
+    def receiving(self) -> bool:
+        return bool(self._inbox)
+
+    def send(self, number: int, kind: int, body: bytes = b"") -> None:
+        """What does not fit into the socket now goes out during later waits."""
+        self._outbox.append((memoryview(_HEADER.pack(len(body), number, kind) + body), []))
+        self._flush()
+
+    def drain(self) -> None:
+        while self._outbox:
+            wait_for_any([self], None, reading=False)
+            self._flush()
+
+    def receive(self, timeout: float | None) -> Message | None:
+        """The next message. Gives up after ``timeout`` seconds in which nothing moved."""
+        inbox = self._inbox
+        while True:
+            if len(inbox) >= _HEADER.size:
+                length, number, kind = _HEADER.unpack_from(inbox)
+                end = _HEADER.size + length
+                if len(inbox) >= end:
+                    body = inbox[_HEADER.size : end] if length else b""
+                    del inbox[:end]
+                    return number, kind, body
+            if not self.wait(timeout):
+                return None
+            before = len(inbox)
+            try:
+                any(map(inbox.extend, map(self.socket.recv, _CHUNK)))
+            except BlockingIOError:
+                continue
+            except OSError as error:
+                raise EOFError from error
+            if len(inbox) == before:
+                raise EOFError
+
+    def wait(self, timeout: float | None) -> bool:
+        if self._outbox or self._poller is None:
+            ready = bool(wait_for_any([self], timeout))
+            self._flush()
+            return ready
+        return bool(self._poller.poll(None if timeout is None else timeout * 1000))
+
+    def _flush(self) -> None:
+        outbox = self._outbox
+        while outbox:
+            frame, sent = outbox[0]
+            try:
+                sent.extend(map(self.socket.send, (frame[sum(sent) :],), (_NO_SIGPIPE,)))
+            except BlockingIOError:
+                return
+            except OSError:  # the other side has gone, as the next receive will find
+                outbox.clear()
+                return
+            if sum(sent) == len(frame):
+                outbox.popleft()
+
+
+def wait_for_any(
+    channels: Sequence[Channel], timeout: float | None, *, reading: bool = True
+) -> list[Channel]:
+    """The channels that have something to read, or room for what they have yet to send."""
+    by_number = {channel.socket.fileno(): channel for channel in channels}
+    writers = [number for number, channel in by_number.items() if channel.sending]
+    if not hasattr(select, "poll"):
+        readable, writable, _ = select.select(by_number if reading else (), writers, (), timeout)
+        return [by_number[number] for number in {*readable, *writable}]
+    poller = select.poll()  # select() fails on descriptors past 1023
+    for number in by_number:
+        poller.register(number, select.POLLIN * reading | select.POLLOUT * (number in writers))
+    events = poller.poll(None if timeout is None else timeout * 1000)
+    return [by_number[number] for number, _ in events]

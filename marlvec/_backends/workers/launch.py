@@ -1,0 +1,155 @@
+"""Starting a worker process.
+
+``multiprocessing``'s spawn imports the user's script again, which is why it needs a main guard,
+and it refuses to start from a pool's worker. loky avoids the first, but keeps two resource
+trackers running beside the workers. A plain subprocess has none of these costs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import marshal
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import time
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any, NoReturn, Protocol
+
+from ..._options import Options
+from ..inheritance import worker_variables
+from ..station import seed_global_generators
+from . import serve
+from .system import native
+
+# marshal and sys are built in, so no file in the working directory can shadow them.
+_PROGRAM = (
+    f"{native.FIRST_LINE}; import marshal, sys; "
+    "sys.path[:], sys.argv[:], arguments = marshal.loads(sys.stdin.buffer.read()); "
+    f"import {serve.__name__} as worker; worker.main(*arguments)"
+)
+_PACKAGE_PARENT = str(Path(__file__).parents[3])
+_FIRST_DIRECTORY = os.path.abspath(os.curdir) if os.path.exists(os.curdir) else _PACKAGE_PARENT
+
+
+class Process(Protocol):
+    pid: int
+    returncode: Any
+
+    def poll(self) -> int | None: ...
+    def kill(self) -> None: ...
+
+
+class Launcher:
+    """Remembers the caller's surroundings, so that a replacement starts as the first worker did."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._variables = worker_variables(options)
+        self._environment = {**os.environ, **self._variables}
+        self._directory = os.getcwd()
+        self._path = [str(entry) for entry in sys.path]
+        # With "" on the path, modules were found in a directory that may since have been left.
+        extra = [_FIRST_DIRECTORY] * ("" in sys.path) + [_PACKAGE_PARENT]
+        self._path += [entry for entry in extra if entry not in self._path]
+
+    def start(
+        self, arguments: tuple[Any, ...], handles: Sequence[int], notes: IO[bytes], stderr: int
+    ) -> Process:
+        """Runs :func:`serve.main`, with ``notes`` as its standard input."""
+        if self._options.start_method == "fork":
+            return self._fork(arguments, handles, notes, stderr)
+        notes.write(marshal.dumps((self._path, [str(word) for word in sys.argv], arguments)))
+        notes.seek(0)
+        flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+        return native.spawn(
+            [*flags, "-c", _PROGRAM],
+            handles,
+            self._environment,
+            stdin=notes,
+            stderr=stderr,
+            cwd=self._directory,
+        )
+
+    def _fork(
+        self, arguments: tuple[Any, ...], handles: Sequence[int], notes: IO[bytes], stderr: int
+    ) -> Process:
+        _flush_streams()
+        spares = os.dup(notes.fileno()), os.dup(stderr)  # the originals are closed after a fork
+        try:
+            pid = os.fork()
+            if not pid:
+                os.dup2(spares[0], 0)
+                os.dup2(spares[1], 2)
+                self._serve_forked(arguments)
+        finally:
+            for spare in spares:
+                os.close(spare)
+        return _Forked(pid)
+
+    def _serve_forked(self, arguments: tuple[Any, ...]) -> NoReturn:
+        code = 1
+        try:
+            gc.freeze()  # the caller's garbage is not ours to finalise, or to copy
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            os.environ.update(self._variables)
+            self._cap_loaded_pools()
+            seed_global_generators(secrets.randbits(32))
+            serve.main(*arguments)
+            gc.collect()  # flushes the files that games left open
+            code = 0
+        except SystemExit as stop:
+            code = stop.code if isinstance(stop.code, int) else 1
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            _flush_streams()
+            os._exit(code)
+
+    def _cap_loaded_pools(self) -> None:
+        """Libraries that the caller has loaded will not read the variables again."""
+        import threadpoolctl
+
+        for api, name in (("openmp", "OMP_NUM_THREADS"), ("blas", "OPENBLAS_NUM_THREADS")):
+            if self._variables.get(name, "").isdigit():
+                threadpoolctl.threadpool_limits(int(self._variables[name]), api)
+                if api == "openmp" and "torch" in sys.modules:
+                    sys.modules["torch"].set_num_threads(int(self._variables[name]))
+
+
+class _Forked:
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self.returncode: int | None = None
+
+    def poll(self) -> int | None:
+        if self.returncode is None:
+            try:
+                pid, status = os.waitpid(self.pid, os.WNOHANG)
+                self.returncode = os.waitstatus_to_exitcode(status) if pid else None
+            except ChildProcessError:  # the caller ignores SIGCHLD
+                self.returncode = 0
+        return self.returncode
+
+    def kill(self) -> None:
+        if self.poll() is None:
+            os.kill(self.pid, signal.SIGKILL)
+
+
+def wait_for_exit(process: Process, timeout: float) -> int | None:
+    until = time.monotonic() + timeout
+    while process.poll() is None and time.monotonic() < until:
+        time.sleep(0.002)
+    return process.poll()
+
+
+def _flush_streams() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()

@@ -1,0 +1,158 @@
+"""What Linux and macOS do in their own way. :mod:`.windows` has the same names."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import mmap
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+
+assert sys.platform != "win32"
+
+# Run by the worker before any import. In a group of its own, Ctrl-C does not reach it, and one
+# signal ends it with its children. A new session would do too, but Linux would then schedule it
+# apart from the caller, and yielding the core to each other would stop working.
+FIRST_LINE = "import os; os.setpgid(0, 0)"
+
+_DUMP_STACK = signal.SIGUSR2
+
+
+def nameless_file() -> IO[bytes]:
+    """A file that vanishes with its last user, and that does not count against ``/dev/shm``."""
+    if hasattr(os, "memfd_create"):
+        with contextlib.suppress(OSError):
+            return open(os.memfd_create("marlvec"), "w+b", buffering=0)
+    return tempfile.TemporaryFile(buffering=0)
+
+
+class Block:
+    """Shared memory that workers inherit before its size is known.
+
+    ``multiprocessing.shared_memory`` dies of SIGBUS in Docker's 64 MB ``/dev/shm``, and leaves
+    its name behind when a process is killed.
+    """
+
+    def __init__(self) -> None:
+        self._file = nameless_file()
+        self.key: Any = self._file.fileno()
+        self.handles = [self.key]
+
+    def create(self, size: int) -> mmap.mmap:
+        self._file.truncate(size)
+        return open_block(self.key, size)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def open_block(key: Any, size: int) -> mmap.mmap:
+    return mmap.mmap(key, size)
+
+
+@contextlib.contextmanager
+def interrupts_held() -> Iterator[None]:
+    """A worker inherits the mask, so Ctrl-C cannot reach it before it has left the group."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def spawn(
+    arguments: list[str], handles: Sequence[int], env: dict[str, str], **options: Any
+) -> subprocess.Popen[bytes]:
+    return subprocess.Popen([sys.executable, *arguments], pass_fds=handles, env=env, **options)
+
+
+def settle_in(notes: int) -> None:
+    """The first thing that a worker does."""
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # drops one that is pending
+    signal.signal(signal.SIGINT, lambda *_: None)  # unlike SIG_IGN, children do not inherit it
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+    faulthandler.register(_DUMP_STACK, notes, all_threads=False)
+    if sys.platform == "linux":
+        # A batch process that wakes does not take the caller's core, so the caller can go on to
+        # wake the other workers.
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def ask_for_stack(pid: int, lifeline: socket.socket) -> None:
+    """A signal works even while the game holds the interpreter lock."""
+    os.kill(pid, _DUMP_STACK)
+
+
+def kill_group(pid: int) -> None:
+    with contextlib.suppress(OSError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+class Reaper:
+    """Kills the workers' groups if the caller dies and they do not end by themselves.
+
+    A worker notices the caller's death on a thread, which cannot run while the game holds the
+    interpreter lock. ``PR_SET_PDEATHSIG`` exists only on Linux, spares the worker's children, and
+    fires when the starting *thread* ends. So a shell waits for a pipe to close.
+    """
+
+    _SCRIPT = "while read line; do groups=$line; done; sleep 1; sleep 1; kill -s KILL -- $groups"
+
+    def __init__(self) -> None:
+        self._pids: set[int] = set()
+        self._shell: subprocess.Popen[bytes] | None = None
+        with contextlib.suppress(FileNotFoundError):  # an image with no shell
+            self._shell = subprocess.Popen(
+                ["/bin/sh", "-c", self._SCRIPT],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    def watch(self, pid: int) -> None:
+        self._pids.add(pid)
+        self._tell()
+
+    def forget(self, pid: int) -> None:
+        self._pids.discard(pid)
+        self._tell()
+
+    def close(self) -> None:
+        if self._shell is not None:
+            self._shell.kill()
+            self._shell.wait()
+        self.disown()
+
+    def disown(self) -> None:
+        shell, self._shell = self._shell, None
+        if shell is not None and shell.stdin is not None:
+            shell.stdin.close()
+            shell.returncode = 0  # or Popen warns that it is still running
+
+    def _tell(self) -> None:
+        if self._shell is not None and self._shell.stdin is not None:
+            with contextlib.suppress(OSError):
+                self._shell.stdin.write(" ".join(f"-{pid}" for pid in self._pids).encode() + b"\n")
+
+
+def explain_exit(code: int) -> tuple[str, str | None]:
+    """How a process ended, and which of :mod:`.postmortem`'s causes that points to."""
+    if code >= 0:
+        return f"exited with code {code}", "exit"
+    try:
+        name = signal.Signals(-code).name
+    except ValueError:
+        name = "an unknown signal"
+    causes = {"SIGKILL": "killed", "SIGABRT": "abort"}
+    causes |= dict.fromkeys(("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"), "crash")
+    return f"was ended by {name} (signal {-code})", causes.get(name)

@@ -1,0 +1,95 @@
+"""Saying why a worker died, from its exit code and the last things that it wrote."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+from collections import deque
+
+from .system import native
+
+_CAUSES = {
+    "exit": "the game, or a library under it, called exit(). Raise an exception there instead.",
+    "killed": "the system ran out of memory, or somebody killed it. Try fewer copies.",
+    "abort": "a native library gave up. Its own message, if it printed one, says why.",
+    "crash": "a fault in native code: the game's simulator, renderer or a library under them.",
+}
+_TWO_OPENMP_RUNTIMES = (
+    "the game loads two OpenMP runtimes. Install the libraries from one source (all pip or all "
+    "conda), or pass allow_duplicate_omp=True, which Intel calls unsafe."
+)
+
+
+class StderrRelay:
+    """Passes on what workers write to standard error, and remembers the end of it.
+
+    A native library's last words go there, and a notebook would not show them.
+    """
+
+    def __init__(self) -> None:
+        source, self.sink = os.pipe()
+        self._recent: deque[tuple[float, bytes]] = deque(maxlen=32)
+        self._open = True
+        self._thread = threading.Thread(
+            target=self._relay, args=(source,), name="marlvec stderr", daemon=True
+        )
+        self._thread.start()
+
+    def _relay(self, source: int) -> None:
+        while chunk := os.read(source, 1 << 14):
+            self._recent.append((time.monotonic(), chunk))
+            with contextlib.suppress(OSError):
+                while chunk:
+                    chunk = chunk[os.write(2, chunk) :]
+        os.close(source)
+
+    def last_words(self) -> str:
+        time.sleep(0.02)  # for the thread to catch up
+        fresh = [chunk for when, chunk in list(self._recent) if time.monotonic() - when < 10]
+        return "\n".join(b"".join(fresh).decode(errors="replace").strip().splitlines()[-12:])
+
+    def disown(self) -> None:
+        if self._open:
+            self._open = False
+            os.close(self.sink)
+
+    def close(self) -> None:
+        self.disown()
+        if self._thread is not threading.current_thread():  # garbage collection can run there
+            self._thread.join(0.5)
+
+
+def game_frames(dump: str) -> str:
+    """The main thread's frames in a ``faulthandler`` dump, down to where marlvec called in."""
+    stacks = [part for part in dump.replace("\r", "").split("\n\n") if "  File " in part]
+    lines = [line for line in (stacks or [""])[-1].splitlines() if line.startswith("  File ")]
+    package = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+    ours = next((i for i, line in enumerate(lines) if package in line), len(lines))
+    return "\n".join(_with_source(line) for line in lines[:ours][:12])
+
+
+def _with_source(frame: str) -> str:
+    import linecache
+    import re
+
+    place = re.match(r'  File "(.*)", line (\d+)', frame)
+    source = linecache.getline(place[1], int(place[2])).strip() if place else ""
+    return f"{frame}\n    {source}" if source else frame
+
+
+def explain_death(worker: str, code: int | None, dump: str, last_words: str) -> str:
+    how, kind = ("closed its connection", None) if code is None else native.explain_exit(code)
+    lines = [f"{worker} {how}."]
+    if "OMP: Error #15" in last_words:
+        lines.append(f"Likely cause: {_TWO_OPENMP_RUNTIMES}")
+    elif kind is not None:
+        lines.append(f"Likely cause: {_CAUSES[kind]}")
+    else:
+        lines.append("Likely cause: another program, or the game itself, ended it.")
+    if frames := game_frames(dump):
+        lines.append(f"It was at (innermost first):\n{frames}")
+    if last_words:
+        lines.append(f"The workers' last output:\n{last_words}")
+    return "\n".join(lines)

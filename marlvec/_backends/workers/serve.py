@@ -1,0 +1,151 @@
+"""The life of a worker, seen from inside.
+
+A worker ends in one of three ways. Told to close, it closes its copies and exits. If the caller
+dies, its sockets close: an idle worker sees that and closes its copies, and a busy one is ended by
+its watchdog thread. If even that thread cannot run, the caller's reaper kills it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import functools
+import io
+import os
+import socket
+import sys
+import threading
+import time
+from typing import Any, TextIO
+
+from ... import _pickling
+from ..messages import encode_error, encode_result
+from ..station import Station
+from .channel import ERROR, RESULT, STDERR, STDOUT, STEP, Channel, Message
+from .system import kill_descendants, native
+
+_GRACE = 1.0  # seconds for closing the copies after the caller has died
+
+
+def main(
+    channel: int, lifeline: int, block: Any, copies: tuple[int, int], spin: float, forward: bool
+) -> None:
+    """Serves until told to close. Standard input is the file for the worker's crash notes."""
+    notes = os.dup(0)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    native.settle_in(notes)
+    faulthandler.enable(notes)
+    ends = socket.socket(fileno=channel), socket.socket(fileno=lifeline)
+    for end in ends:
+        end.set_inheritable(False)
+    threading.Thread(target=_watch, args=(ends[1], notes), daemon=True).start()
+    worker = _Worker(Channel(ends[0]), block, range(*copies), spin)
+    if forward:
+        sys.stdout = _Forwarder(worker, STDOUT, sys.__stdout__)
+        sys.stderr = _Forwarder(worker, STDERR, sys.__stderr__)
+    elif isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # or a crash would lose what was printed
+    try:
+        worker.serve()
+    except EOFError:
+        with contextlib.suppress(Exception):
+            worker.station.shard.close()
+    finally:
+        if forward:
+            sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+        kill_descendants(os.getpid())
+        ends[0].detach()  # stays open until the exit, by when there is an exit code to read
+
+
+def _watch(lifeline: socket.socket, notes: int) -> None:
+    with contextlib.suppress(OSError):
+        lifeline.setblocking(True)
+        while lifeline.recv(1):
+            faulthandler.dump_traceback(notes)
+    time.sleep(_GRACE)
+    kill_descendants(os.getpid())
+    native.kill_group(os.getpid())
+    os._exit(1)
+
+
+class _Worker:
+    def __init__(self, channel: Channel, block: Any, copies: range, spin: float) -> None:
+        self.station = Station(functools.partial(native.open_block, block))
+        self._channel = channel
+        self._copies = copies
+        self._spin = spin
+        self._sending = threading.RLock()  # the game's own threads may print
+
+    def serve(self) -> None:
+        station = self.station
+        command = ""
+        while command != "close":
+            number, kind, body = self._next()
+            try:
+                if kind == STEP:
+                    command = "step"
+                    result, cargo = station.run(command, (self._copies,), None)
+                else:
+                    command, args, cargo = _pickling.loads(body)
+                    result, cargo = station.run(command, _pickling.loads(args), cargo)
+                quiet = kind == STEP and not result and not cargo
+                reply = b"" if quiet else encode_result(command, result, cargo, station.batch)
+            except SystemExit:
+                raise
+            except BaseException as error:
+                self.send(number, ERROR, encode_error(error))
+            else:
+                self.send(number, RESULT, reply)
+
+    def send(self, number: int, kind: int, body: bytes) -> None:
+        with self._sending:
+            self._channel.send(number, kind, body)
+            self._channel.drain()
+
+    def _next(self) -> Message:
+        channel = self._channel
+        if self._spin:  # waking from sleep costs more than a cheap step does
+            until = time.perf_counter() + self._spin
+            while time.perf_counter() < until:
+                if message := channel.receive(0):
+                    return message
+                os.sched_yield()
+        while (message := channel.receive(None)) is None:
+            pass
+        return message
+
+
+class _Forwarder(io.TextIOBase):
+    """Sends printed text to a caller whose streams are not its process's, as in a notebook."""
+
+    encoding = "utf-8"
+
+    def __init__(self, worker: _Worker, kind: int, real: TextIO | None) -> None:
+        self._worker = worker
+        self._kind = kind
+        self._real = real
+        self._pid = os.getpid()
+        self._line = ""
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, text: str) -> int:
+        self._line += text
+        if "\n" in text or "\r" in text:  # whole lines, so that workers do not cut into each other
+            self.flush()
+        return len(text)
+
+    def flush(self) -> None:
+        text, self._line = self._line, ""
+        if text and os.getpid() == self._pid:
+            self._worker.send(0, self._kind, text.encode(errors="replace"))
+        elif text and self._real is not None:  # a child that the game forked
+            print(text, end="", file=self._real, flush=True)
+
+    def __getattr__(self, name: str) -> Any:  # buffer, reconfigure and the like
+        return getattr(self._real, name)
+
+    def fileno(self) -> int:
+        return 1 if self._kind == STDOUT else 2

@@ -1,0 +1,83 @@
+"""Choosing the adapter for an environment."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.utils.conversions import aec_to_parallel
+
+from .._errors import ArgumentError, ArgumentTypeError
+from .base import Copy, Rules
+from .parallel import ParallelCopy
+from .single import SingleCopy
+from .turns import TurnCopy
+from .vector import VectorCopy
+
+
+def adapt(env: Any, index: int, rules: Rules) -> Copy:
+    if _is_markov_vector_env(env):
+        env, rules = env.par_env, replace(rules, black_death=rules.black_death or env.black_death)
+    if isinstance(env, AECEnv):
+        if getattr(env, "metadata", {}).get("is_parallelizable"):
+            return ParallelCopy(_as_parallel(env), index, rules)
+        if rules.learners is None:
+            agents = list(getattr(env, "possible_agents", ["player_0"]))
+            raise ArgumentTypeError(
+                f"the game of copy {index} is turn-based, so its agents {agents} cannot all act in "
+                "one step. Choose a seat to train and an opponent for the rest:\n"
+                f'    marlvec.concat_vec_envs(env, 8, learners={agents[:1]}, opponent="random")\n'
+                "or step every seat yourself through marlvec.vectorize_aec_env_v0."
+            )
+        return TurnCopy(env, index, rules)
+    if isinstance(env, ParallelEnv) or _looks_parallel(env):
+        return ParallelCopy(env, index, rules)
+    _check_single_or_vector(env, index)
+    if rules.learners is not None:
+        raise ArgumentError(
+            f"learners needs a PettingZoo game, but copy {index} is a {type(env).__name__}. Pass "
+            "the game itself."
+        )
+    return VectorCopy(env, index) if hasattr(env, "num_envs") else SingleCopy(env, index)
+
+
+def _is_markov_vector_env(env: Any) -> bool:
+    """Ours or SuperSuit's. Not a subclass, whose own methods must run."""
+    kind = type(env)
+    ours_or_theirs = kind.__module__.partition(".")[0] in ("marlvec", "supersuit")
+    return ours_or_theirs and kind.__name__ == "MarkovVectorEnv"
+
+
+def _looks_parallel(env: Any) -> bool:
+    spaces_by_agent = callable(getattr(env, "observation_space", None))
+    return spaces_by_agent and hasattr(env, "step") and not hasattr(env, "num_envs")
+
+
+def _as_parallel(env: Any) -> Any:
+    if not hasattr(env, "render_mode"):  # optional, but the conversion warns without it
+        env.render_mode = None
+    return aec_to_parallel(env)
+
+
+def _check_single_or_vector(env: Any, index: int) -> None:
+    found = f"copy {index} is a {type(env).__name__}"
+    if not all(hasattr(env, name) for name in ("reset", "step", "observation_space")):
+        raise ArgumentTypeError(
+            f"{found}, not an environment. A factory must return a PettingZoo, Gymnasium or "
+            "SuperSuit-style vector environment."
+        )
+    if not hasattr(env, "num_envs"):
+        return
+    sb3 = sys.modules.get("stable_baselines3.common.vec_env")
+    single = getattr(env, "single_observation_space", None)
+    if (
+        (sb3 is not None and isinstance(env, sb3.VecEnv))
+        or callable(env.observation_space)
+        or (single is not None and single != env.observation_space)
+    ):
+        raise ArgumentTypeError(
+            f"{found}, a vector env that does not have SuperSuit's shape (unbatched spaces and a "
+            'list of infos). Pass the game itself, or a result of base_class="gymnasium".'
+        )

@@ -1,0 +1,93 @@
+"""Finding attributes through a chain of wrappers.
+
+PettingZoo's conversion wrappers forward nothing, and Gymnasium's stopped forwarding in 1.0, so
+``getattr`` on the outermost layer misses most of what a game has.
+"""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from .._data.snapshot import snapshot
+
+MISSING: Any = object()
+
+_LINKS = ("env", "aec_env", "par_env")
+_CONVERSIONS = ("aec_to_parallel_wrapper", "parallel_to_aec_wrapper", "MarkovVectorEnv")
+
+
+def layers(env: Any) -> list[Any]:
+    """The wrappers from the outside in, then the game."""
+    chain = [env]
+    while True:
+        fields = getattr(chain[-1], "__dict__", {})
+        inner = next((fields[link] for link in _LINKS if hasattr(fields.get(link), "step")), None)
+        if inner is None or any(inner is layer for layer in chain):
+            return chain
+        chain.append(inner)
+
+
+def find(env: Any, name: str, default: Any = MISSING) -> Any:
+    for layer in layers(env):
+        value = getattr(layer, name, MISSING)
+        if value is not MISSING:
+            return value
+    return default
+
+
+def require(env: Any, name: str) -> Any:
+    value = find(env, name)
+    if value is MISSING:
+        game = type(layers(env)[-1]).__name__
+        raise AttributeError(f"neither the game {game} nor its wrappers have {name!r}")
+    return value
+
+
+def has(env: Any, name: str) -> bool:
+    return find(env, name) is not MISSING
+
+
+def get(env: Any, name: str) -> Any:
+    value = require(env, name)
+    if inspect.ismethod(value):  # sent from a worker, it would run on a throwaway copy
+        raise AttributeError(f"{name!r} is a method of the game: run it with env_method({name!r})")
+    return snapshot(value, objects=False)
+
+
+def put(env: Any, name: str, value: Any) -> None:
+    """Writes where the attribute lives, or on the game if it lives nowhere yet."""
+    chain = layers(env)
+    value = snapshot(value)
+    written = False
+    for layer in chain:
+        holder = inspect.getattr_static(layer, name, MISSING)
+        if holder is MISSING or (isinstance(holder, property) and holder.fset is None):
+            continue
+        setattr(layer, name, value)
+        written = True
+        if type(layer).__name__ not in _CONVERSIONS:  # those only mirror the game's attributes
+            return
+    if not written:
+        if hasattr(chain[-1], "num_envs") and hasattr(type(chain[-1]), "set_attr"):
+            chain[-1].set_attr(name, value)
+        else:
+            setattr(chain[-1], name, value)
+
+
+def call(env: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Runs a method. As in Gymnasium's ``call``, a plain value is returned as it is."""
+    inner = layers(env)[-1]
+    if not has(env, name) and hasattr(inner, "num_envs") and hasattr(type(inner), "env_method"):
+        return inner.env_method(name, *args, **kwargs)[0]
+    method = require(env, name)
+    if callable(method) or args or kwargs:
+        method = method(*snapshot(args), **snapshot(kwargs))
+    return snapshot(method, objects=False)
+
+
+def is_wrapped(env: Any, wrapper_class: tuple[str, str]) -> bool:
+    """``wrapper_class`` is a module's name and a class's."""
+    kinds = (kind for layer in layers(env) for kind in type(layer).__mro__)
+    module, name = wrapper_class
+    return any((kind.__module__, kind.__name__) == (module, name) for kind in kinds)

@@ -1,0 +1,108 @@
+"""What simultaneous and turn-based PettingZoo games have in common."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._data.plan import Agent
+from .._data.spaces import Array, Space, sample_legal
+from .._data.window import Window
+from .._errors import AbsentAgentError, ArgumentError, ArgumentTypeError
+from .base import Copy, Infos, Rules
+from .masks import KEY, MaskFinder, absent_observation, allow_all
+
+
+class MultiAgentCopy(Copy):
+    """Splits the agents into learners and rivals, and keeps track of who has left, and why."""
+
+    def __init__(self, env: Any, index: int, rules: Rules) -> None:
+        everyone = list(getattr(env, "possible_agents", ()))
+        if not everyone or len(set(everyone)) < len(everyone):
+            raise ArgumentTypeError(
+                f"the game of copy {index} must have a possible_agents attribute that names each "
+                f"agent once, but found {everyone}. Set it in the constructor: it fixes the rows."
+            )
+        learners = everyone if rules.learners is None else rules.learners
+        chosen = set(learners)
+        agents = [agent for agent in everyone if agent in chosen]
+        if not agents:
+            raise ArgumentError(
+                f"learners={list(learners)} names no agent of copy {index}, whose agents are "
+                f"{everyone}. Choose among those."
+            )
+        rivals = [agent for agent in everyone if agent not in chosen]
+        spaces = [(env.observation_space(a), env.action_space(a)) for a in agents + rivals]
+        super().__init__(env, index, agents, spaces, rivals)
+        self.everyone = everyone
+        self.black_death = rules.black_death
+        self.causes: dict[Agent, tuple[bool, bool]] = {}  # terminated, truncated: held to the end
+        self.random_rivals: frozenset[Agent] = frozenset()
+        self.rival_spaces: dict[Agent, Space] = {
+            agent: copy.deepcopy(pair[1]) for agent, pair in zip(rivals, spaces[len(agents) :])
+        }
+
+    def attach(self, window: Window) -> None:
+        super().attach(window)
+        self.finder = MaskFinder(self.env, self.index, self.everyone)
+
+    def play_randomly(self, rivals: Sequence[Agent]) -> None:
+        self.random_rivals = frozenset(rivals)
+
+    def seed_rivals(self, seed: int | None) -> None:
+        if seed is not None:
+            for number, space in enumerate(self.rival_spaces.values()):
+                # Not the bare seed, or a rival's draws would mirror the game's own.
+                space.seed(int(np.random.SeedSequence([seed, number + 1]).generate_state(1)[0]))
+
+    def find_mask(self, row: int, observation: Any, info: Any) -> Array | None:
+        return self.mask_of(self.agents[row], self.spaces[row][1], observation, info)
+
+    def mask_of(self, agent: Agent, space: Space, observation: Any, info: Any) -> Array | None:
+        return self.finder.find(self._places[agent], space, observation, info)
+
+    def random_move(self, rival: Agent, mask: Array | None) -> Any:
+        return sample_legal(self.rival_spaces[rival], mask)
+
+    def show(self, observations: list[Any], infos: Sequence[Any], acting: list[bool]) -> Infos:
+        """Writes the rows. An observation of None stands for an absent agent."""
+        own = self.own_infos(infos)
+        self.seen = (observations, own)
+        self.window.alive[:] = acting
+        absent = [row for row, observation in enumerate(observations) if observation is None]
+        for row in absent:
+            observations[row] = self._absent_observations[row]
+        self.window.observe(observations)
+        if own and absent:
+            mask = next((info[KEY] for info in own if KEY in info), None)
+            for row in absent if mask is not None else ():
+                if self.spaces[row][1] == self.spaces[0][1]:
+                    own[row].setdefault(KEY, allow_all(mask))
+        return own
+
+    def show_causes(self) -> None:
+        """Sets each row's flags as the game ends. A row with no cause counts as terminated."""
+        causes = [self.causes.get(agent, (True, False)) for agent in self.agents]
+        self.window.terminations[:], self.window.truncations[:] = zip(*causes)
+
+    def refuse_absence(self, agent: Agent, what: str) -> None:
+        if not self.black_death:
+            raise AbsentAgentError(
+                f"agent {agent!r} in copy {self.index} {what}, while the game goes on. Pass "
+                "black_death=True to let agents leave and join: an absent agent's row then has a "
+                "zero observation and reward, and its action is dropped."
+            )
+
+    @functools.cached_property
+    def _places(self) -> dict[Agent, int]:
+        return {agent: place for place, agent in enumerate(self.everyone)}
+
+    @functools.cached_property
+    def _absent_observations(self) -> list[Any]:
+        spaces = {id(space): space for space, _ in self.spaces[: self.size]}
+        made = {key: absent_observation(space) for key, space in spaces.items()}
+        return [made[id(space)] for space, _ in self.spaces[: self.size]]

@@ -1,0 +1,186 @@
+"""A copy of a PettingZoo ``ParallelEnv``: the common case, and the one that must be fastest."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from .._data.plan import Agent, CopySpec
+from .._data.snapshot import snapshot_infos
+from .._data.spaces import Array
+from .._data.window import Window
+from .._errors import GameDataError
+from . import attributes
+from .base import OVER, PLAYING, Infos, Rules
+from .multi_agent import MultiAgentCopy
+
+
+class ParallelCopy(MultiAgentCopy):
+    def __init__(self, env: Any, index: int, rules: Rules) -> None:
+        super().__init__(env, index, rules)
+        only = self.agents[0]
+        self._pick: Callable[[Any], tuple[Any, ...]] = (
+            operator.itemgetter(*self.agents) if self.size > 1 else lambda values: (values[only],)
+        )
+        self._acting: set[Agent] = set()
+        self._rival_masks: dict[Agent, Array | None] = {}
+        self._unobserved: list[int] = []
+        self._ordinary = False  # every agent has a row, acts next, and holds no flag
+
+    def spec(self) -> CopySpec:
+        spec = super().spec()
+        if any(type(layer).__name__ == "black_death_par" for layer in attributes.layers(self.env)):
+            return replace(
+                spec,
+                warning="the game is wrapped in SuperSuit's black_death_v3, which ends episodes a "
+                "step late, with both terminated and truncated set. Remove the wrapper and pass "
+                "black_death=True instead.",
+            )
+        return spec
+
+    def attach(self, window: Window) -> None:
+        super().attach(window)
+        self._observe = window.observe
+        self._pack_rewards = window.pack_rewards
+
+    def reset(self, seed: int | None, options: Any) -> Infos:
+        self.seed_rivals(seed)
+        observations, infos = self.unpack(self.env.reset(seed=seed, options=options), 2, "reset")
+        self._check_dicts("reset", observations=observations, infos=infos or {})
+        self.causes.clear()
+        self._acting = self._listed()
+        if not self._acting:
+            raise GameDataError(
+                f"copy {self.index} has no agents after reset(). Set self.agents there, to "
+                "list(self.possible_agents) if all play."
+            )
+        self.status = PLAYING
+        return self._show(self._acting, observations, infos or {})
+
+    def step(self, actions: Iterator[Any]) -> Infos:
+        env = self.env
+        if not self._ordinary:
+            return self._absorb(env.step(self._moves(actions)))
+        result = env.step(dict(zip(self.agents, actions)))
+        try:
+            observations, rewards, terminations, truncations, infos = result
+            if len(env.agents) == self.size <= len(rewards) and not (
+                any(terminations.values()) or any(truncations.values())
+            ):
+                pick = self._pick
+                self._pack_rewards(*pick(rewards))
+                observations = pick(observations)
+                self._observe(observations)
+                if any(infos.values()):
+                    whole = len(infos) >= self.size  # else a defaultdict would gain keys
+                    infos = snapshot_infos(pick(infos if whole else self._filled(infos)))
+                else:
+                    infos = None
+                self.seen = observations, infos
+                return infos  # type: ignore[no-any-return]
+        except Exception:
+            pass  # the careful path handles it, or finds the same fault and names it
+        return self._absorb(result)
+
+    def final_observations(self) -> list[Any]:
+        observations = super().final_observations()
+        for row in () if self.black_death else self._unobserved:
+            observations[row] = None  # better none than a zero to bootstrap from
+        return observations
+
+    def _filled(self, infos: Mapping[Agent, Any]) -> dict[Agent, Any]:
+        return {**dict.fromkeys(self.agents, _NO_INFO), **infos}
+
+    def _moves(self, actions: Iterator[Any]) -> dict[Agent, Any]:
+        moves = dict(zip(self.agents, actions))
+        for rival, mask in self._rival_masks.items():
+            if rival in self.random_rivals:
+                moves[rival] = self.random_move(rival, mask)
+            else:
+                moves[rival] = self.window.rivals[rival].answer()
+        return {agent: moves[agent] for agent in self.everyone if agent in self._acting}
+
+    def _absorb(self, result: Any) -> Infos:
+        """Takes in any step: with deaths, arrivals, rivals, the end of the game, or faults."""
+        observations, rewards, terminations, truncations, infos = self.unpack(result, 5, "step")
+        self._check_dicts(
+            "step",
+            observations=observations,
+            rewards=rewards,
+            terminations=terminations,
+            truncations=truncations,
+            infos=infos or {},
+        )
+        listed = self._listed()
+        present = self._acting | listed
+        playing = reported = False
+        for agent in self.everyone:
+            cause = bool(terminations.get(agent)), bool(truncations.get(agent))
+            if cause[0] or cause[1]:
+                reported = True
+                if agent in present or agent not in self.causes:
+                    self.causes[agent] = cause
+                    present.add(agent)
+            elif agent in listed and (agent in observations or agent in terminations):
+                playing = True
+                self.causes.pop(agent, None)
+        over = not listed or (reported and not playing)
+        self._acting = set() if over else listed
+        self.status = OVER if over else PLAYING
+        self.window.reward([rewards.get(a, 0) if a in present else 0 for a in self.agents])
+        if over:
+            self.show_causes()
+        return self._show(present, observations, infos or {})
+
+    def _show(self, present: set[Agent], observations: Any, infos: Any) -> Infos:
+        seen = [observations.get(agent) if agent in present else None for agent in self.agents]
+        acting = [agent in self._acting for agent in self.agents]
+        self._unobserved = [row for row, observation in enumerate(seen) if observation is None]
+        whole = all(acting) and not self._unobserved and not self.causes
+        if not whole and self.status != OVER:
+            for agent, acts, observation in zip(self.agents, acting, seen):
+                if agent in self.causes:
+                    self.refuse_absence(agent, "is terminated or truncated")
+                elif not acts:
+                    self.refuse_absence(agent, "is not among the game's agents")
+                elif observation is None:
+                    self.refuse_absence(agent, "has no observation")
+        self._ordinary = whole and not self.rivals
+        if self.rivals:
+            self._show_rivals(observations, infos)
+        return self.show(seen, [infos.get(agent) for agent in self.agents], acting)
+
+    def _show_rivals(self, observations: Any, infos: Any) -> None:
+        self.finder.forget()
+        self._rival_masks.clear()
+        for rival, seat in self.window.rivals.items():
+            if rival in self._acting:
+                observation = observations.get(rival)
+                mask = self.mask_of(rival, self.rival_spaces[rival], observation, infos.get(rival))
+                self._rival_masks[rival] = mask
+                seat.ask(observation, mask)
+            else:
+                seat.rest()
+
+    def _listed(self) -> set[Agent]:
+        listed = set(self.env.agents)
+        if not listed.issubset(self._places):
+            raise GameDataError(
+                f"copy {self.index} has the agents {sorted(map(repr, listed - set(self._places)))}"
+                f", which are not in its possible_agents {self.everyone}. List there every agent "
+                "that can ever play: it fixes the rows."
+            )
+        return listed
+
+    def _check_dicts(self, call: str, **values: Any) -> None:
+        for name, value in values.items():
+            if type(value) is not dict and not isinstance(value, Mapping):
+                raise GameDataError(
+                    f"the {name} from {call}() of copy {self.index} must be a dict keyed by "
+                    f"agent, but found a {type(value).__name__}: {value!r:.100}"
+                )
+
+
+_NO_INFO: dict[str, Any] = {}

@@ -1,0 +1,133 @@
+"""A copy of a turn-based PettingZoo game, seen from the learners' seats."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from typing import Any
+
+from .._data.plan import Agent, CopySpec
+from .._data.snapshot import snapshot
+from .._data.spaces import Array, Space
+from .._errors import GameDataError
+from .base import OVER, PLAYING, WAITING, Infos, Rules
+from .multi_agent import MultiAgentCopy
+
+_MAX_DEALS = 1000
+
+_Play = Generator[None, None, Infos]  # yields when it needs a move from the caller
+
+
+class TurnCopy(MultiAgentCopy):
+    """A step makes one learner's move and plays on until a learner is next."""
+
+    def __init__(self, env: Any, index: int, rules: Rules) -> None:
+        super().__init__(env, index, rules)
+        self._rows = {agent: row for row, agent in enumerate(self.agents)}
+        self._earned = [0.0] * self.size
+        self._last_sight: dict[Agent, tuple[Any, Any]] = {}  # of learners who have just left
+
+    def spec(self) -> CopySpec:
+        return replace(super().spec(), takes_turns=True)
+
+    def reset(self, seed: int | None, options: Any) -> Infos:
+        self.seed_rivals(seed)
+        self._play = self._deal(seed, options)
+        return self.resume()
+
+    def step(self, actions: Iterator[Any]) -> Infos:
+        self._play = self._take_turn(dict(zip(self.agents, actions)))
+        return self.resume()
+
+    def resume(self) -> Infos:
+        try:
+            next(self._play)
+        except StopIteration as done:
+            infos: Infos = done.value
+            return infos
+        self.status = WAITING
+        return None
+
+    def mask_of(self, agent: Agent, space: Space, observation: Any, info: Any) -> Array | None:
+        self.finder.forget()
+        return self.finder.find(self._places[agent], space, observation, info, alone=True)
+
+    def _deal(self, seed: int | None, options: Any) -> _Play:
+        """A game can end before any learner has moved, as when a rival folds. It is dealt again."""
+        for seat in self.window.rivals.values():
+            seat.rest()
+        for _ in range(_MAX_DEALS):
+            self.env.reset(seed=seed, options=options)
+            self.causes.clear()
+            self._last_sight.clear()
+            self._earned = [0.0] * self.size
+            if (yield from self._play_rivals()):
+                return self._show(over=False)
+            seed = None
+        raise GameDataError(
+            f"copy {self.index} played {_MAX_DEALS} games in which none of {list(self.agents)} got "
+            "a turn. Choose other learners, or another opponent."
+        )
+
+    def _take_turn(self, actions: dict[Agent, Any]) -> _Play:
+        self._move(actions[self.env.agent_selection])
+        over = not (yield from self._play_rivals())
+        self.window.rewards[:] = self._earned
+        self._earned = [0.0] * self.size
+        if over:
+            self.show_causes()
+        return self._show(over)
+
+    def _play_rivals(self) -> Generator[None, None, bool]:
+        """Plays until a learner is next (True) or the game ends (False)."""
+        env = self.env
+        while env.agents:
+            terminations, truncations = env.terminations, env.truncations
+            done = {agent for agent in env.agents if terminations[agent] or truncations[agent]}
+            for agent in self.agents:
+                if agent in done and agent not in self.causes:
+                    self.causes[agent] = bool(terminations[agent]), bool(truncations[agent])
+                    self._last_sight[agent] = snapshot((env.observe(agent), env.infos.get(agent)))
+                elif agent not in done and agent in env.agents:
+                    self.causes.pop(agent, None)
+            agent = env.agent_selection
+            if len(done) == len(env.agents):
+                break
+            if agent in done:
+                env.step(None)
+            elif agent in self._rows:
+                return True
+            else:
+                self._move((yield from self._rival_move(agent)))
+        return False
+
+    def _rival_move(self, rival: Agent) -> Generator[None, None, Any]:
+        observation = self.env.observe(rival)
+        mask = self.mask_of(rival, self.rival_spaces[rival], observation, self.env.infos.get(rival))
+        if rival in self.random_rivals:
+            return self.random_move(rival, mask)
+        seat = self.window.rivals[rival]
+        seat.ask(observation, mask)
+        yield
+        seat.rest()
+        return seat.answer()
+
+    def _move(self, action: Any) -> None:
+        self.env.step(action)
+        rewards = self.env.rewards
+        for row, agent in enumerate(self.agents):
+            self._earned[row] += self.window.as_reward(rewards.get(agent, 0), agent)
+
+    def _show(self, over: bool) -> Infos:
+        env = self.env
+        self.status = OVER if over else PLAYING
+        sights = []
+        for agent in self.agents:
+            if agent in env.agents and agent not in self.causes:
+                sights.append((env.observe(agent), env.infos.get(agent)))
+                continue
+            if not over:
+                self.refuse_absence(agent, "is out of play")
+            sights.append(self._last_sight.pop(agent, (None, None)))
+        acting = [not over and agent == env.agent_selection for agent in self.agents]
+        return self.show([sight[0] for sight in sights], [sight[1] for sight in sights], acting)

@@ -1,0 +1,91 @@
+"""A copy that is itself a SuperSuit-style vector env, and so resets its own games."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from .._data.field import Field
+from .._data.plan import CopySpec
+from .._data.window import Window
+from .._errors import GameDataError
+from . import attributes
+from .base import FLAGGED, PLAYING, Copy, Infos
+
+
+class VectorCopy(Copy):
+    def __init__(self, env: Any, index: int) -> None:
+        size = int(env.num_envs)
+        agents = attributes.find(env, "row_agents", None) or attributes.find(
+            env, "possible_agents", ()
+        )
+        if len(agents) != size:
+            agents = [f"agent_{row}" for row in range(size)]
+        super().__init__(env, index, agents, [(env.observation_space, env.action_space)] * size)
+        inner = attributes.layers(env)[-1]
+        knows_alive = isinstance(getattr(type(inner), "alive", None), property)
+        self._inner = inner if knows_alive and inner.num_envs == size else None
+
+    def spec(self) -> CopySpec:
+        # It gives its games seed, seed + 1, ..., so the next copy must start after those.
+        games = attributes.find(self.env, "num_copies", None) or len(
+            attributes.find(self.env, "vec_envs", [self.env])
+        )
+        return replace(super().spec(), games=games, resets_itself=True, state_space=None)
+
+    def attach(self, window: Window) -> None:
+        super().attach(window)
+        self._observations = self._scratch("observation", self.spaces[0][0])
+        self._actions = self._scratch("action", self.spaces[0][1])
+        self._write_actions = self._actions.writer(0, self.size)
+        if self._inner is not None and not self._inner.has_attr("action_masks"):
+            self.finder.drop_method()
+
+    def reset(self, seed: int | None, options: Any) -> Infos:
+        observations, infos = self.unpack(self.env.reset(seed=seed, options=options), 2, "reset")
+        self.status = PLAYING
+        return self._show(observations, infos)
+
+    def step(self, actions: Iterator[Any]) -> Infos:
+        self._write_actions([action for _, action in zip(self.agents, actions)])
+        result = self.unpack(self.env.step(self._actions.take()), 5, "step")
+        observations, rewards, terminations, truncations, infos = result
+        for name, values in zip(("rewards", "terminations", "truncations"), result[1:]):
+            self._check_count(name, values)
+        window = self.window
+        window.reward(rewards)
+        window.terminations[:] = terminations
+        window.truncations[:] = truncations
+        if window.terminations.any() or window.truncations.any():
+            self.status = FLAGGED
+        return self._show(observations, infos)
+
+    def endings(self, infos: Infos) -> tuple[Infos, list[Any]]:
+        """After a step that ended games: the infos of their resets, and their last observations."""
+        finals = [info.pop("terminal_observation", None) for info in infos or [{}] * self.size]
+        # SuperSuit's own vector envs have mixed the reset's infos into the step's.
+        fresh = (infos or ()) if self._inner is None else self._inner.reset_infos
+        return self.own_infos(fresh), finals
+
+    def _show(self, observations: Any, infos: Any) -> Infos:
+        self._observations.put(observations)
+        rows = self._observations.split(0, self.size)
+        self.window.observe(rows)
+        self.window.alive[:] = True if self._inner is None else self._inner.alive
+        if infos:
+            self._check_count("infos", infos)
+        own = self.own_infos(infos or ())
+        self.seen = rows, own
+        return own
+
+    def _check_count(self, name: str, values: Any) -> None:
+        if isinstance(values, dict) or not hasattr(values, "__len__") or len(values) != self.size:
+            raise GameDataError(
+                f"copy {self.index} is a vector env of {self.size} rows, so its {name} must be a "
+                f"list or array of that length, but found {values!r:.100}"
+            )
+
+    def _scratch(self, name: str, space: Any) -> Field:
+        agents, index = self.agents, self.index
+        return Field.alone(name, space, self.size, lambda i: f"agent {agents[i]!r} in copy {index}")

@@ -1,0 +1,1 @@
+"""The arrays that copies write and the caller reads. Knows neither games nor processes."""

@@ -1,0 +1,263 @@
+"""One kind of value (observations, say) for many seats, stored as an array for each leaf."""
+
+from __future__ import annotations
+
+import math
+import operator
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from .._errors import ArgumentError, GameDataError
+from .snapshot import snapshot
+from .spaces import Array, Leaf, Space, assemble, leaves
+
+Index = slice | Array  # of seats in a field
+Writer = Callable[[Sequence[Any]], None]
+
+_ALL = slice(None)
+_shape_of = operator.attrgetter("shape")
+
+
+class Column:
+    """An array whose first axis goes copy by copy."""
+
+    array: Array
+
+    def __init__(
+        self, starts: Sequence[int], shape: tuple[int, ...], dtype: Any, *, active: bool = True
+    ) -> None:
+        self.starts = starts  # where each copy's part begins, and where the last one ends
+        self.shape = (starts[-1], *shape)
+        self.dtype = np.dtype(dtype)
+        self.active = active  # False until somebody asks for it
+
+    @property
+    def nbytes(self) -> int:
+        return int(math.prod(self.shape) * self.dtype.itemsize)
+
+    def allocate(self) -> None:
+        self.array = np.zeros(self.shape, self.dtype)
+
+
+class Field:
+    """Checks values against a space on the way in, and nests them again on the way out."""
+
+    def __init__(
+        self, name: str, space: Space, starts: Sequence[int], describe: Callable[[int], str]
+    ) -> None:
+        self.name = name
+        self.space = space
+        self.describe = describe
+        self.size = starts[-1]
+        self.leaves = leaves(space)
+        self.columns = [Column(starts, leaf.shape, leaf.dtype) for leaf in self.leaves]
+        self.plain = len(self.leaves) == 1 and self.leaves[0].fixed and not self.leaves[0].path
+        self._discrete = isinstance(space, spaces.Discrete)
+        self._error = ArgumentError if name == "action" else GameDataError
+
+    @classmethod
+    def alone(cls, name: str, space: Space, size: int, describe: Callable[[int], str]) -> Field:
+        """A field with arrays of its own, outside any batch."""
+        field = cls(name, space, [0, size], describe)
+        for column in field.columns:
+            column.allocate()
+        return field
+
+    def take(self, index: Index = _ALL, *, copy: bool = True) -> Any:
+        """The batch of these seats, as Gymnasium would nest it."""
+        copy = copy and isinstance(index, slice)  # indexing by an array copies anyway
+        if self.plain:
+            part = self.columns[0].array[index]
+            return part.copy() if copy else part
+        parts: list[Any] = []
+        for leaf, column in zip(self.leaves, self.columns):
+            part = column.array[index]
+            if leaf.fixed:
+                parts.append(part.copy() if copy else part)
+            else:
+                parts.append(tuple(map(snapshot, part)))
+        return assemble(self.space, iter(parts))
+
+    def split(self, start: int, stop: int) -> Sequence[Any]:
+        """One value for each seat, which stays valid when the field is written again."""
+        if self._discrete:
+            return self.columns[0].array[start:stop].tolist()  # type: ignore[no-any-return]
+        if self.plain:
+            return list(self.columns[0].array[start:stop].copy())
+        parts = [column.array[start:stop].copy() for column in self.columns]
+        return [assemble(self.space, (part[i] for part in parts)) for i in range(stop - start)]
+
+    def put(self, batch: Any, index: Index = _ALL) -> None:
+        """Stores a batch for these seats. A list with one value for each seat will do too."""
+        if self.plain and index is _ALL and type(batch) is np.ndarray:
+            array = self.columns[0].array
+            if batch.shape == array.shape and batch.dtype == array.dtype:
+                array[...] = batch
+                return
+        seats = range(self.size)[index] if isinstance(index, slice) else index.tolist()
+        by_seat = self._is_by_seat(batch, len(seats))
+        if by_seat:
+            self._check_count(batch, seats)
+        for leaf, column in zip(self.leaves, self.columns):
+            if by_seat:
+                values = self._pick(leaf, batch, seats)
+            else:
+                values = self._pick(leaf, [batch], seats)[0]
+            column.array[index] = self._stack(leaf, values, seats)
+
+    def writer(self, start: int, stop: int) -> Writer:
+        """A function that stores one value for each of these seats, as fast as is safe."""
+        seats = range(start, stop)
+        writers = [self._leaf_writer(*pair, seats) for pair in zip(self.leaves, self.columns)]
+        if self.plain:
+            return writers[0]
+
+        def write(values: Sequence[Any]) -> None:
+            for leaf, write_leaf in zip(self.leaves, writers):
+                write_leaf(self._pick(leaf, values, seats))
+
+        return write
+
+    def _leaf_writer(self, leaf: Leaf, column: Column, seats: range) -> Writer:
+        span = slice(seats.start, seats.stop)
+
+        def carefully(values: Sequence[Any]) -> None:
+            column.array[span] = self._stack(leaf, values, seats)
+
+        if not leaf.fixed or 0 in leaf.shape:
+            return carefully
+
+        if not leaf.shape:
+            pack = struct.Struct(f"{len(seats)}{leaf.dtype.char}").pack_into
+
+            def write_scalars(values: Sequence[Any]) -> None:
+                try:
+                    pack(column.array[span].data, 0, *values)
+                except (struct.error, TypeError, OverflowError):
+                    carefully(values)
+
+            return write_scalars if leaf.dtype.kind in "iu" else carefully
+
+        shapes = [leaf.shape] * len(seats)
+        joined = (-1, *leaf.shape[1:])
+        casting: Any = "same_kind" if leaf.dtype.kind == "f" else "safe"
+
+        def write_arrays(values: Sequence[Any]) -> None:
+            try:
+                if list(map(_shape_of, values)) == shapes:
+                    np.concatenate(values, out=column.array[span].reshape(joined), casting=casting)
+                    return
+            except (AttributeError, TypeError):
+                pass
+            carefully(values)
+
+        if len(leaf.shape) > 1:
+            return write_arrays
+
+        # Assigning to a memoryview checks length and dtype and copies, all in C, and unlike
+        # NumPy's assignment it never broadcasts. A game that fails it once will again.
+        views = [row.data for row in column.array[span]]
+        exact = True
+
+        def write_vectors(values: Sequence[Any]) -> None:
+            nonlocal exact
+            if exact:
+                try:
+                    for view, value in zip(views, values):
+                        view[:] = value
+                    return
+                except (TypeError, ValueError, NotImplementedError):
+                    exact = False
+            write_arrays(values)
+
+        return write_vectors
+
+    def _is_by_seat(self, batch: Any, count: int) -> bool:
+        if isinstance(self.space, spaces.Dict):
+            return not isinstance(batch, Mapping)
+        if not isinstance(self.space, spaces.Tuple):
+            return False
+        if isinstance(batch, list) and len(batch) == count == len(self.space):
+            return all(isinstance(item, tuple) for item in batch)  # the sizes cannot tell
+        return isinstance(batch, np.ndarray) or (
+            isinstance(batch, list) and len(batch) != len(self.space)
+        )
+
+    def _pick(self, leaf: Leaf, values: Sequence[Any], seats: Sequence[int]) -> list[Any]:
+        picked = []
+        for seat, value in zip(seats, values):
+            try:
+                picked.append(leaf.pick(value))
+            except (LookupError, TypeError):
+                raise self._error(
+                    f"the {self.name} of {self.describe(seat)} has no {leaf.label}, which its "
+                    f"space {self.space} has. Found: {value!r:.200}"
+                ) from None
+        return picked
+
+    def _check_count(self, values: Any, seats: Sequence[int]) -> None:
+        try:
+            count = len(values)
+        except TypeError:
+            raise self._error(
+                f"expected {len(seats)} {self.name}s, one for each row, but found a single "
+                f"{type(values).__name__}: {values!r:.100}"
+            ) from None
+        if count != len(seats):
+            detail = (
+                f"too few, so {self.describe(seats[count])} has none"
+                if count < len(seats)
+                else f"too many, as the last row is {self.describe(seats[-1])}"
+            )
+            raise self._error(
+                f"expected {len(seats)} {self.name}s, one for each row, but found {count}: "
+                f"{detail}."
+            )
+
+    def _stack(self, leaf: Leaf, values: Any, seats: Sequence[int]) -> Array:
+        """The values as one array of the leaf's dtype, or an error that names the first misfit."""
+        self._check_count(values, seats)
+        if not leaf.fixed:
+            stacked = np.empty(len(seats), object)
+            for i, value in enumerate(values):
+                stacked[i] = snapshot(value)
+            return stacked
+        try:
+            return _convert(values, (len(seats), *leaf.shape), leaf.dtype)
+        except ValueError:
+            pass
+        converted = []
+        for seat, value in zip(seats, values):
+            try:
+                converted.append(_convert(value, leaf.shape, leaf.dtype))
+            except ValueError as problem:
+                raise self._error(
+                    f"the {self.name}{leaf.label} of {self.describe(seat)} {problem}, but its "
+                    f"space {leaf.space} has shape {leaf.shape} and dtype {leaf.dtype}. "
+                    f"Make the {self.name} and the space agree."
+                ) from None
+        return np.stack(converted)
+
+
+def _convert(value: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Floats may be rounded. Nothing is broadcast, and no integer changes its value."""
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ValueError(f"is not an array ({error})") from None
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"is not numeric ({value!r:.100})")
+    if array.shape != shape:
+        raise ValueError(f"has shape {array.shape}")
+    if dtype.kind == "f" or np.can_cast(array.dtype, dtype):
+        return array
+    with np.errstate(invalid="ignore"):
+        converted = array.astype(dtype)
+    changed = converted != array
+    if changed.any():
+        raise ValueError(f"holds {array[changed].flat[0]}, which {dtype} cannot store")
+    return converted

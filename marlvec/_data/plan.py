@@ -1,0 +1,121 @@
+"""Which rows exist, and which of them share arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .._errors import UnlikeSpacesError
+from .spaces import Space, alike
+
+Agent = Hashable
+
+
+@dataclass(frozen=True)
+class CopySpec:
+    """What a built copy says about itself."""
+
+    agents: tuple[Agent, ...]  # one for each row
+    rivals: tuple[Agent, ...]  # played by the opponent
+    spaces: tuple[tuple[Space, Space], ...]  # observation and action: agents, then rivals
+    state_space: Space | None
+    metadata: dict[str, Any]
+    render_mode: str | None
+    games: int = 1  # how many seeds it uses up
+    takes_turns: bool = False
+    resets_itself: bool = False
+    warning: str | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    """Seats whose observations share arrays, and whose actions do."""
+
+    observation_space: Space
+    action_space: Space
+    for_rival: bool  # such a group has one agent name, and no rows
+
+
+@dataclass(frozen=True)
+class Seating:
+    """Who sits in one copy, and in which groups."""
+
+    agents: tuple[Agent, ...]
+    rivals: tuple[Agent, ...]
+    groups: tuple[int, ...]  # agents, then rivals
+
+
+@dataclass(frozen=True)
+class Plan:
+    groups: tuple[Group, ...]
+    seatings: tuple[Seating, ...]
+    state_space: Space | None
+    first: int = 0  # the index of the first copy
+
+    def section(self, copies: range) -> Plan:
+        """The plan of a batch that holds only these copies."""
+        seatings = self.seatings[copies.start - self.first : copies.stop - self.first]
+        return replace(self, seatings=seatings, first=copies.start)
+
+
+def make_plan(specs: Sequence[CopySpec], *, by_agent: bool) -> Plan:
+    """Seats every agent. Unless ``by_agent``, all rows must have the same spaces."""
+    groups: list[Group] = []
+    founders: dict[Any, tuple[int, int, Agent]] = {}  # group, copy and agent of the first seen
+    seatings: dict[Seating, Seating] = {}  # equal ones become one object, which pickles once
+    order = []
+    for copy, spec in enumerate(specs):
+        if by_agent and len(set(spec.agents)) < len(spec.agents):
+            raise UnlikeSpacesError(
+                f"the rows of copy {copy} have no agent names of their own, so they cannot be "
+                "keyed by agent. Pass the PettingZoo game itself, not a vector env around it."
+            )
+        seats = []
+        for seat, (agent, pair) in enumerate(zip(spec.agents + spec.rivals, spec.spaces)):
+            rival = seat >= len(spec.agents)
+            key = (rival, agent) if rival or by_agent else None
+            if key not in founders:
+                founders[key] = (_find_or_add(groups, Group(*pair, rival)), copy, agent)
+            number, first_copy, first_agent = founders[key]
+            _check_alike(groups[number], (first_copy, first_agent), pair, (copy, agent))
+            seats.append(number)
+        seating = Seating(spec.agents, spec.rivals, tuple(seats))
+        order.append(seatings.setdefault(seating, seating))
+    state_space = specs[0].state_space
+    if not all(alike(state_space, spec.state_space) for spec in specs):
+        state_space = None
+    return Plan(tuple(groups), tuple(order), state_space)
+
+
+def _find_or_add(groups: list[Group], new: Group) -> int:
+    for number, group in enumerate(groups):
+        if (
+            not (group.for_rival or new.for_rival)
+            and alike(group.observation_space, new.observation_space)
+            and alike(group.action_space, new.action_space)
+        ):
+            return number
+    groups.append(new)
+    return len(groups) - 1
+
+
+def _check_alike(
+    group: Group, first: tuple[int, Agent], pair: tuple[Space, Space], other: tuple[int, Agent]
+) -> None:
+    for kind, expected, found, pad in (
+        ("observation", group.observation_space, pair[0], "pad_observations_v0"),
+        ("action", group.action_space, pair[1], "pad_action_space_v0"),
+    ):
+        if alike(expected, found):
+            continue
+        cure = (
+            f'Use base_class="pettingzoo", train one side with learners=[{first[1]!r}] and an '
+            f"opponent, or pad the spaces with supersuit.{pad}."
+            if first[0] == other[0]
+            else "Give every copy the same spaces, or make a vector env for each kind."
+        )
+        raise UnlikeSpacesError(
+            f"{kind} spaces not consistent: agent {first[1]!r} of copy {first[0]} has "
+            f"{expected}, but agent {other[1]!r} of copy {other[0]} has {found}.\n{cure}"
+        )

@@ -1,0 +1,118 @@
+"""One copy's part of a batch."""
+
+from __future__ import annotations
+
+import functools
+import struct
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from .._errors import GameDataError
+from .batch import Batch, GroupArrays
+from .field import Writer
+from .spaces import Array
+
+
+class RivalSeat:
+    """Where a copy shows the caller what an opponent sees, and finds its move."""
+
+    def __init__(self, group: GroupArrays, seat: int) -> None:
+        self._actions = group.actions
+        self._seat = seat
+        self._observe = group.observations.writer(seat, seat + 1)
+        self._mask = group.masks.array[seat]
+        self._on_turn = group.on_turn.array
+
+    def ask(self, observation: Any, mask: Array | None) -> None:
+        self._observe((observation,))
+        self._mask[:] = True if mask is None else mask
+        self._on_turn[self._seat] = True
+
+    def rest(self) -> None:
+        self._on_turn[self._seat] = False
+
+    def answer(self) -> Any:
+        return self._actions.split(self._seat, self._seat + 1)[0]
+
+
+class Window:
+    """Views and writers for one copy's rows, made once so that a step need not slice."""
+
+    def __init__(self, batch: Batch, copy: int) -> None:
+        rows = batch.rows(copy)
+        span = slice(rows.start, rows.stop)
+        seats = batch.seats(copy)
+        self._copy = copy
+        self._seats = seats[: len(rows)]
+        self.rewards = batch.rewards.array[span]
+        self.terminations = batch.terminations.array[span]
+        self.truncations = batch.truncations.array[span]
+        self.alive = batch.alive.array[span]
+        self.rivals = {agent: RivalSeat(group, seat) for agent, group, seat in seats[len(rows) :]}
+        # Quicker than NumPy, and it refuses None where NumPy would store NaN.
+        self.pack_rewards = functools.partial(
+            struct.Struct(f"{len(rows)}d").pack_into, self.rewards.data, 0
+        )
+        self._runs: list[tuple[GroupArrays, int, int]] = []  # neighbouring rows of one group
+        for group, run in groupby(self._seats, lambda seat: seat[1]):
+            places = [place for _, _, place in run]
+            self._runs.append((group, places[0], places[-1] + 1))
+        writers = [group.observations.writer(start, stop) for group, start, stop in self._runs]
+        sizes = [stop - start for _, start, stop in self._runs]
+        self.observe = writers[0] if len(writers) == 1 else _one_after_another(writers, sizes)
+        self._states = batch.states
+        self._state_seat = copy - batch.plan.first
+
+    def reward(self, rewards: Sequence[Any]) -> None:
+        for row, value in enumerate(rewards):
+            self.rewards[row] = self.as_reward(value, self._seats[row][0])
+
+    def as_reward(self, value: Any, agent: Any) -> float:
+        array = np.asarray(value)
+        try:
+            if array.dtype.kind in "biufO":
+                return float(array.item())
+        except (TypeError, ValueError):
+            pass
+        raise GameDataError(
+            f"the reward of agent {agent!r} in copy {self._copy} must be one number, but it is "
+            f"{value!r:.100}."
+        )
+
+    def clear_flags(self) -> None:
+        self.terminations.fill(False)
+        self.truncations.fill(False)
+
+    def actions(self) -> list[Any]:
+        return [x for group, start, stop in self._runs for x in group.actions.split(start, stop)]
+
+    def observations(self) -> list[Any]:
+        runs = self._runs
+        return [x for group, start, stop in runs for x in group.observations.split(start, stop)]
+
+    def write_masks(self, masks: Sequence[Array | None]) -> None:
+        for (_, group, seat), mask in zip(self._seats, masks):
+            group.masks.array[seat] = True if mask is None else mask
+
+    def write_state(self, state: Any) -> None:
+        self._write_state((state,))
+
+    def state(self) -> Any:
+        return self._states.split(self._state_seat, self._state_seat + 1)[0]
+
+    @functools.cached_property
+    def _write_state(self) -> Writer:
+        return self._states.writer(self._state_seat, self._state_seat + 1)
+
+
+def _one_after_another(writers: list[Writer], sizes: list[int]) -> Writer:
+    def write(values: Sequence[Any]) -> None:
+        start = 0
+        for writer, size in zip(writers, sizes):
+            writer(values[start : start + size])
+            start += size
+
+    return write

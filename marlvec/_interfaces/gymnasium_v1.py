@@ -1,0 +1,107 @@
+"""A conformant Gymnasium 1.x ``VectorEnv``: batched spaces, and infos as a dict with masks."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium.vector
+import numpy as np
+from gymnasium.vector.utils import batch_space
+
+from .._data.field import Index
+from .._data.snapshot import Info
+from .._data.spaces import Array
+from .._shard import Report
+from .base import BaseVecEnv, Indices, Seed
+from .rows import ALL
+from .supersuit import GameSpec
+
+Step = tuple[Any, Array, Array, Array, dict[str, Any]]
+
+
+class GymnasiumVecEnv(BaseVecEnv, gymnasium.vector.VectorEnv):  # type: ignore[type-arg,unused-ignore]
+    """What ``concat_vec_envs(..., base_class="gymnasium_v1")`` returns. Each row is one env."""
+
+    __module__ = "marlvec"  # stored pickles name the public path
+
+    spec: Any = GameSpec()
+    _reward_dtype = np.float64
+
+    def _describe(self) -> None:
+        super()._describe()
+        self.single_observation_space = copy.deepcopy(self._group.observations.space)
+        self.single_action_space = copy.deepcopy(self._group.actions.space)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self.autoreset_mode = self.metadata["autoreset_mode"] = self._engine.options.autoreset_mode
+
+    def reset(
+        self, *, seed: Seed = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Starts new games: all of them, or those in ``options["reset_mask"]``."""
+        results = self._results(self._engine.reset(self._requests(seed, options)))
+        return results[0], results[4]
+
+    def step(self, actions: Any) -> Step:
+        return self._results(self._step(actions))
+
+    def step_wait(self) -> Step:
+        return self._results(self._engine.step_wait())
+
+    def render(self) -> tuple[Any, ...]:
+        """A frame for each row. Each copy is drawn once."""
+        return self.call("render")
+
+    def get_attr(self, name: str, indices: Indices = None) -> tuple[Any, ...]:  # type: ignore[override,unused-ignore]
+        return tuple(super().get_attr(name, indices))
+
+    def set_attr(self, name: str, values: Any, indices: Indices = None) -> None:  # type: ignore[override,unused-ignore]
+        """As in Gymnasium, a list or tuple holds a value for each row (or for each copy)."""
+        if indices is None and isinstance(values, list | tuple):
+            self._access.put(name, dict(enumerate(self._rows.one_per_copy(values, "values"))))
+        else:
+            super().set_attr(name, values, indices)
+
+    def _results(self, report: Report, rows: Index = ALL) -> Step:
+        *arrays, infos = super()._results(report, rows)
+        return arrays[0], arrays[1], arrays[2], arrays[3], batch_infos(infos) if report else {}
+
+
+def batch_infos(infos: Sequence[Info]) -> dict[str, Any]:
+    """Gymnasium's format: an array under each key, and under ``_key`` the rows that have it.
+
+    Gymnasium's own code takes the dtype from the first row, and so turns 0 and 0.5 into 0 and 0.
+    """
+    gathered: dict[Any, dict[int, Any]] = {}
+    for row, info in enumerate(infos):
+        for key, value in info.items():
+            gathered.setdefault(key, {})[row] = value
+    batched: dict[str, Any] = {}
+    for key, values in gathered.items():
+        whole = key in ("final_obs", "final_state")
+        if not whole and all(isinstance(value, dict) for value in values.values()):
+            batched[key] = batch_infos([values.get(row, {}) for row in range(len(infos))])
+        else:
+            batched[key] = _batch_values(values, len(infos), numeric=not whole)
+        batched[f"_{key}"] = mask = np.zeros(len(infos), bool)
+        mask[list(values)] = True
+    return batched
+
+
+def _batch_values(values: dict[int, Any], count: int, *, numeric: bool) -> Array:
+    kinds = int | float | np.number | np.bool_ | np.ndarray
+    if (
+        numeric
+        and all(isinstance(value, kinds) for value in values.values())
+        and len({getattr(value, "shape", ()) for value in values.values()}) == 1
+    ):
+        present = np.array(list(values.values()))
+        array = np.zeros((count, *present.shape[1:]), present.dtype)
+        array[list(values)] = present
+        return array
+    array = np.full(count, None, object)
+    for row, value in values.items():
+        array[row] = value
+    return array

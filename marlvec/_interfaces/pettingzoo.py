@@ -1,0 +1,174 @@
+"""Dicts keyed by agent, each value batched over copies."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._copies.masks import absent_observation
+from .._data.batch import GroupArrays
+from .._data.field import Field, Index
+from .._data.plan import Agent
+from .._data.spaces import Array, Space
+from .._errors import ArgumentError, ArgumentTypeError
+from .._shard import Report
+from .base import BaseVecEnv, Seed
+from .rows import ALL
+
+ByAgent = dict[Any, Any]
+Step = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
+
+
+class _Places(NamedTuple):
+    """Where one agent is in each copy: -1 in a copy that does not have it."""
+
+    group: GroupArrays
+    seats: Array
+    rows: Array
+
+
+class PettingZooVecEnv(BaseVecEnv):
+    """What ``concat_vec_envs(..., base_class="pettingzoo")`` returns.
+
+    Every dict has every agent at every step. An absent agent has zeros, and ``alive`` says so.
+    """
+
+    __module__ = "marlvec"  # stored pickles name the public path
+
+    def _describe(self) -> None:
+        super()._describe()
+        batch = self._engine.batch
+        self._places: dict[Agent, _Places] = {}
+        for index in self._engine.copies:
+            for row, (agent, group, seat) in zip(batch.rows(index), batch.seats(index)):
+                if agent not in self._places:
+                    self._places[agent] = _Places(group, *np.full((2, self.num_copies), -1))
+                self._places[agent].seats[index], self._places[agent].rows[index] = seat, row
+        self._complete = len(self._places) * self.num_copies == self.num_envs
+        spaces = {
+            group: copy.deepcopy((group.observations.space, group.actions.space))
+            for group in batch.row_groups
+        }
+        self.possible_agents = list(self._places)
+        self.observation_spaces = {a: spaces[p.group][0] for a, p in self._places.items()}
+        self.action_spaces = {a: copy.deepcopy(spaces[p.group][1]) for a, p in self._places.items()}
+        self.autoreset_mode = self.metadata["autoreset_mode"] = self._engine.options.autoreset_mode
+
+    def observation_space(self, agent: Agent) -> Space:
+        """The agent's space in one copy."""
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: Agent) -> Space:
+        """The agent's space in one copy."""
+        return self.action_spaces[agent]
+
+    @property
+    def agents(self) -> list[Agent]:
+        """The agents that act next in at least one copy."""
+        return [agent for agent, alive in self.by_agent(self.alive).items() if alive.any()]
+
+    def by_agent(self, values: Any) -> ByAgent:
+        """Regroups one value for each row, such as ``alive`` or ``action_masks()``, by agent."""
+        self._running()
+        if len(values) != self.num_envs:
+            raise ArgumentError(f"expected {self.num_envs} values, one a row, not {len(values)}.")
+        if isinstance(values, np.ndarray):
+            return self._split(values, ALL)
+        grouped = {}
+        for agent, places in self._places.items():
+            nothing = np.zeros_like(values[places.rows.max()])
+            grouped[agent] = np.array([values[row] if row >= 0 else nothing for row in places.rows])
+        return grouped
+
+    def reset(
+        self, seed: Seed = None, options: dict[str, Any] | None = None
+    ) -> tuple[ByAgent, ByAgent]:
+        """Starts new games: all of them, or those in ``options["reset_mask"]``."""
+        results = self._results(self._engine.reset(self._requests(seed, options)))
+        return results[0], results[4]
+
+    def step(self, actions: Mapping[Any, Any]) -> Step:
+        """Takes a batch of actions for each agent. One that acts in no copy may be left out."""
+        return self._results(self._step(actions))
+
+    def step_wait(self) -> Step:
+        return self._results(self._engine.step_wait())
+
+    def render(self) -> tuple[Any, ...]:
+        """A frame for each copy."""
+        return tuple(self._frames(self._engine.copies))
+
+    def _copies_in(self, rows: Index) -> Index:
+        if isinstance(rows, slice):
+            return ALL
+        return np.array(list(dict.fromkeys(self._rows.copies[rows].tolist())))
+
+    def _put(self, actions: Any, rows: Index) -> None:
+        if not isinstance(actions, Mapping):
+            raise ArgumentTypeError(
+                f"actions must be a dict keyed by agent, but found a {type(actions).__name__}."
+            )
+        if unknown := [agent for agent in actions if agent not in self._places]:
+            raise ArgumentError(
+                f"there are actions for {unknown}, but the agents are {self.possible_agents}."
+            )
+        copies = self._copies_in(rows)
+        for agent, (group, seats, agent_rows) in self._places.items():
+            seats, agent_rows = seats[copies], agent_rows[copies]
+            present = seats >= 0
+            if agent not in actions:
+                if self._engine.batch.alive.array[agent_rows[present]].any():
+                    raise ArgumentError(f"agent {agent!r} is to act, but has no actions. Add them.")
+            elif self._complete:
+                group.actions.put(actions[agent], seats)
+            else:
+                padded = _padded(group.actions, agent, len(seats))
+                padded.put(actions[agent])
+                group.actions.put(padded.take(np.flatnonzero(present)), seats[present])
+
+    def _results(self, report: Report, rows: Index = ALL) -> Step:
+        copies = self._copies_in(rows)
+        observations: ByAgent = {}
+        infos: ByAgent = {}
+        row_infos = self._rows.infos(report)
+        for agent, (group, seats, agent_rows) in self._places.items():
+            observations[agent] = self._observe(agent, group.observations, seats[copies])
+            infos[agent] = [row_infos[r] if r >= 0 else {} for r in agent_rows[copies].tolist()]
+        outcome = self._rows.outcome(ALL, self._reward_dtype, False)
+        rewards, terminations, truncations = (self._split(array, copies) for array in outcome)
+        if not self._complete:  # an agent that a copy does not have ends with that copy's game
+            firsts = np.array(self._engine.batch.starts[:-1])[copies]
+            ended = (outcome[1] | outcome[2])[firsts]
+            for agent, places in self._places.items():
+                terminations[agent] |= ended & (places.rows[copies] < 0)
+        return observations, rewards, terminations, truncations, infos
+
+    def _observe(self, agent: Agent, field: Field, seats: Array) -> Any:
+        if self._complete:
+            return field.take(seats if self._copy else _as_slice(seats), copy=False)
+        padded = _padded(field, agent, len(seats))
+        nothing = absent_observation(field.space)
+        rows = [field.split(seat, seat + 1)[0] if seat >= 0 else nothing for seat in seats.tolist()]
+        padded.writer(0, len(seats))(rows)
+        return padded.take(copy=False)
+
+    def _split(self, values: Array, copies: Index) -> ByAgent:
+        if not self._complete:  # row -1 then picks a zero
+            values = np.concatenate([values, np.zeros_like(values[:1])])
+        return {agent: values[places.rows[copies]] for agent, places in self._places.items()}
+
+
+def _padded(field: Field, agent: Agent, count: int) -> Field:
+    """A field like this one with a seat for every copy, even those that lack the agent."""
+    return Field.alone(field.name, field.space, count, lambda i: f"agent {agent!r} at index {i}")
+
+
+def _as_slice(seats: Array) -> Index:
+    """Evenly spaced seats can be viewed in place."""
+    steps = set(np.diff(seats).tolist()) or {1}
+    if len(steps) > 1 or min(steps) < 1:
+        return seats
+    return slice(int(seats[0]), int(seats[-1]) + 1, steps.pop())

@@ -1,0 +1,177 @@
+"""The keyword options of ``concat_vec_envs``, checked."""
+
+from __future__ import annotations
+
+import difflib
+import enum
+import numbers
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import gymnasium.vector
+
+from ._data.plan import Agent
+from ._errors import ArgumentError, ArgumentTypeError
+
+SUPERSUIT, SB3, GYMNASIUM_V1, PETTINGZOO = (
+    "gymnasium",
+    "stable_baselines3",
+    "gymnasium_v1",
+    "pettingzoo",
+)
+
+_MODES = {"NEXT_STEP": "NextStep", "SAME_STEP": "SameStep", "DISABLED": "Disabled"}
+AutoresetMode: Any = getattr(gymnasium.vector, "AutoresetMode", None)
+if AutoresetMode is None:  # Gymnasium 1.0
+    AutoresetMode = enum.Enum("AutoresetMode", _MODES)  # type: ignore[no-redef,misc]
+
+_FOR_WORKERS = (
+    "start_method",
+    "worker_init",
+    "worker_env",
+    "worker_threads",
+    "allow_duplicate_omp",
+    "timeout",
+    "start_timeout",
+    "max_restarts",
+)
+
+
+@dataclass(frozen=True)
+class Options:
+    black_death: bool = False
+    learners: tuple[Agent, ...] | None = None
+    opponent: Any = None
+    autoreset_mode: Any = None
+    copy: bool = True
+    start_method: str = "spawn"
+    worker_init: Callable[[], Any] | None = None
+    worker_env: Mapping[str, str] | None = None
+    worker_threads: int | None = 1
+    allow_duplicate_omp: bool = False
+    timeout: float | None = None
+    start_timeout: float | None = 300
+    max_restarts: int = 0
+    backend: str = "local"
+    ray_options: Mapping[str, Any] | None = None
+
+    @property
+    def same_step_reset(self) -> bool:
+        return self.autoreset_mode is AutoresetMode.SAME_STEP
+
+    def for_workers(self) -> list[str]:
+        """The options in use that only a worker can honour."""
+        return [name for name in _FOR_WORKERS if getattr(self, name) != getattr(Options, name)]
+
+
+def read_base_class(base_class: Any) -> str:
+    if base_class == "stable_baselines":
+        raise ArgumentError(
+            'base_class="stable_baselines" needs TensorFlow 1, which no supported Python runs. '
+            'Use base_class="stable_baselines3".'
+        )
+    known = (SUPERSUIT, "gym", SB3, GYMNASIUM_V1, PETTINGZOO)
+    _check_choice("base_class", base_class, known)
+    return SUPERSUIT if base_class == "gym" else str(base_class)
+
+
+def read_count(name: str, value: Any, least: int, hint: str = "") -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise ArgumentTypeError(f"{name} must be a whole number{hint}, but it is {value!r}.")
+    if int(value) < least:
+        raise ArgumentError(f"{name} must be at least {least}{hint}, but it is {value}.")
+    return int(value)
+
+
+def read_options(given: Mapping[str, Any], base_class: str) -> Options:
+    names = [field.name for field in fields(Options)]
+    for name in given:
+        if name not in names:
+            close = difflib.get_close_matches(name, names, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"The options: {', '.join(names)}."
+            raise ArgumentTypeError(f"there is no option {name!r}. {hint}")
+    values = {"black_death": base_class == PETTINGZOO, **given}
+    values["autoreset_mode"] = _read_autoreset_mode(given.get("autoreset_mode"), base_class)
+    values["learners"] = _read_learners(given.get("learners"))
+    values["worker_env"] = _read_worker_env(given.get("worker_env"))
+    options = Options(**values)
+    _check_values(options)
+    _check_combinations(options, base_class)
+    return options
+
+
+def _check_choice(name: str, value: Any, choices: Iterable[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ArgumentError(f"{name} must be one of {listed}, but it is {value!r}.")
+
+
+def _read_autoreset_mode(mode: Any, base_class: str) -> Any:
+    if mode is None:
+        return AutoresetMode.NEXT_STEP if base_class == GYMNASIUM_V1 else AutoresetMode.SAME_STEP
+    spelled = str(getattr(mode, "value", mode)).lower().replace("_", "").replace("-", "")
+    name = next((name for name in _MODES.values() if name.lower() == spelled), mode)
+    _check_choice("autoreset_mode", name, _MODES.values())
+    if base_class in (SUPERSUIT, SB3) and name != "SameStep":
+        raise ArgumentError(
+            f"base_class={base_class!r} always resets in the same step. For autoreset_mode="
+            f'{name!r}, use base_class="gymnasium_v1" or "pettingzoo".'
+        )
+    return AutoresetMode(name)
+
+
+def _read_learners(learners: Any) -> tuple[Agent, ...] | None:
+    if learners is None:
+        return None
+    names = (learners,) if isinstance(learners, str) else learners
+    if not isinstance(names, Iterable) or not (names := tuple(names)):
+        raise ArgumentError(f"learners must list at least one agent, but it is {learners!r}.")
+    return names
+
+
+def _read_worker_env(variables: Any) -> dict[str, str] | None:
+    if variables is None:
+        return None
+    if not isinstance(variables, Mapping) or not all(
+        isinstance(name, str) and isinstance(value, str | int | os.PathLike)
+        for name, value in variables.items()
+    ):
+        raise ArgumentTypeError(f"worker_env must map names to strings, but it is {variables!r}.")
+    return {name: str(value) for name, value in variables.items()} or None
+
+
+def _check_values(options: Options) -> None:
+    for name in ("black_death", "copy", "allow_duplicate_omp"):
+        if (flag := getattr(options, name)) not in (True, False):
+            raise ArgumentTypeError(f"{name} must be True or False, but it is {flag!r}.")
+    for name in ("timeout", "start_timeout"):
+        limit = getattr(options, name)
+        if limit is not None and not (isinstance(limit, numbers.Real) and float(limit) > 0):
+            raise ArgumentError(f"{name} must be None or seconds above 0, but it is {limit!r}.")
+    read_count("max_restarts", options.max_restarts, 0)
+    if options.worker_threads is not None:
+        read_count("worker_threads", options.worker_threads, 1, ", or None")
+    if options.worker_init is not None and not callable(options.worker_init):
+        raise ArgumentTypeError(f"worker_init must be callable, but it is {options.worker_init!r}.")
+    if not isinstance(options.ray_options, Mapping | None):
+        raise ArgumentTypeError(f"ray_options must be a dict, but it is {options.ray_options!r}.")
+    _check_choice("backend", options.backend, ("local", "ray"))
+    _check_choice("start_method", options.start_method, ("spawn", "fork"))
+
+
+def _check_combinations(options: Options, base_class: str) -> None:
+    if options.start_method == "fork" and options.backend == "ray":
+        raise ArgumentError('Ray starts its own processes: leave out start_method="fork".')
+    if options.start_method == "fork" and not hasattr(os, "fork"):
+        raise ArgumentError('this system has no fork: leave out start_method="fork".')
+    if options.ray_options is not None and options.backend != "ray":
+        raise ArgumentError('ray_options has no effect without backend="ray". Pass that too.')
+    if not options.copy and base_class == SB3:
+        raise ArgumentError(
+            "copy=False would corrupt Stable-Baselines3's training data, since it keeps each "
+            "observation past the next step. Leave the option out."
+        )
+    if options.opponent is not None and options.learners is None:
+        raise ArgumentError("opponent plays the agents that are not learners: pass learners=[...].")

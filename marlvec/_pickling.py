@@ -1,0 +1,180 @@
+"""Pickling with cloudpickle, and finding the object that stops it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import io
+import pickle
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import cloudpickle
+
+from ._errors import UnsendableError
+
+
+class _Unpickler(pickle.Unpickler):
+    """Leaves alone the classes that this process already has.
+
+    When cloudpickle loads a class that was pickled by value and is known here, it overwrites
+    the class's methods with copies bound to a snapshot of their globals. For the user's own
+    class in ``__main__``, that cuts it off from the script's variables.
+    """
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if name == "_class_setstate" and module.startswith("cloudpickle"):
+            return functools.partial(_set_state_unless_known, found, self.known)
+        return found
+
+    def load(self) -> Any:
+        self.known = set(getattr(cloudpickle.cloudpickle, "_DYNAMIC_CLASS_TRACKER_BY_CLASS", ()))
+        return super().load()
+
+
+def _set_state_unless_known(
+    set_state: Callable[[type, Any], type], known: set[type], cls: type, state: Any
+) -> type:
+    return cls if cls in known else set_state(cls, state)
+
+
+def dumps(value: Any) -> bytes:
+    data: bytes = cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    return data
+
+
+def loads(data: bytes | bytearray) -> Any:
+    if b"_class_setstate" in data:
+        return _Unpickler(io.BytesIO(data)).load()
+    return pickle.loads(data)
+
+
+def dumps_to_send(value: Any, name: str) -> bytes:
+    """Like :func:`dumps`, with an error that says which part of ``name`` is at fault."""
+    try:
+        return dumps(value)
+    except Exception as error:
+        raise UnsendableError(
+            f"cannot send {name} between processes: {find_culprit(value, name)}.\n"
+            "Leave that object out, or replace it with plain data."
+        ) from error
+
+
+def is_picklable(value: Any) -> bool:
+    try:
+        dumps(value)
+    except Exception:
+        return False
+    return True
+
+
+def find_culprit(value: Any, name: str) -> str:
+    """Says which part of an unpicklable value is at fault: ``env.sim['guard'] is a ...``."""
+    seen = {id(value): value}  # holds the objects, so that no id is reused
+    trail = [(name, value, _parts(value, name))]
+    fallback = None
+    while trail:
+        path, node, parts = trail[-1]
+        for part_path, part in parts:
+            if id(part) not in seen:
+                seen[id(part)] = part
+                if not is_picklable(part):
+                    trail.append((part_path, part, _parts(part, part_path)))
+                    break
+        else:
+            # A node with a failing part may only be pointing back at its owner.
+            if all(is_picklable(part) for _, part in _parts(node, path)):
+                return _describe(path, node)
+            fallback = fallback or _describe(path, node)
+            trail.pop()
+    return fallback or _describe(name, value)
+
+
+def _describe(path: str, value: Any) -> str:
+    kind = type(value)
+    module = "" if kind.__module__ == "builtins" else f"{kind.__module__}."
+    text = f"{path} is a {module}{kind.__qualname__}"
+    if isinstance(value, io.IOBase):
+        text += f" (the open file {getattr(value, 'name', '?')!r})"
+    return text
+
+
+def _parts(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    """The objects that pickling ``value`` would reach next, each with the way to write it."""
+    if isinstance(value, dict):
+        for key, item in list(value.items()):
+            yield f"{path}[{key!r}]", item
+            yield f"a key of {path}", key
+    elif isinstance(value, list | tuple | set | frozenset):
+        for index, item in enumerate(value):
+            yield f"{path}[{index}]", item
+    elif isinstance(value, functools.partial):
+        yield path, value.func
+        yield from _arguments(value)
+    elif isinstance(value, types.FunctionType):
+        yield from _captured(value)
+    elif isinstance(value, types.MethodType):
+        yield f"{path}.__self__", value.__self__
+        yield path, value.__func__
+    elif isinstance(value, type):
+        for key, item in vars(value).items():
+            if key not in ("__dict__", "__weakref__", "_abc_impl"):
+                yield f"{value.__name__}.{key}", item
+        for base in value.__bases__:
+            yield base.__name__, base
+    else:
+        yield from _state(value, path)
+
+
+def _arguments(call: functools.partial[Any]) -> Iterator[tuple[str, Any]]:
+    try:
+        names = list(inspect.signature(call.func).parameters)
+    except (TypeError, ValueError):
+        names = []
+    for index, item in enumerate(call.args):
+        yield f"the captured argument {names[index] if index < len(names) else index}", item
+    for key, item in call.keywords.items():
+        yield f"the captured argument {key}", item
+
+
+def _captured(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        try:
+            item = cell.cell_contents
+        except ValueError:  # not assigned yet
+            continue
+        yield f"the captured variable {name}", item
+    for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
+        if parameter.default is not parameter.empty:
+            yield f"the captured default {name}", parameter.default
+    pending = [function.__code__]
+    while pending:
+        code = pending.pop()
+        pending += [inner for inner in code.co_consts if isinstance(inner, types.CodeType)]
+        for name in code.co_names:
+            if name in function.__globals__:
+                yield f"the captured global {name}", function.__globals__[name]
+
+
+def _state(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    try:
+        # Through __reduce_ex__, so that what __getstate__ leaves out is not blamed.
+        reduced: list[Any] = [*value.__reduce_ex__(2), None, None]
+    except Exception:
+        return
+    arguments, state, items = reduced[1:4]
+    for fields in state if isinstance(state, tuple) else (state,):
+        if isinstance(fields, dict):
+            for key, item in fields.items():
+                yield f"{path}.{key}", item
+        else:
+            yield f"the state of {path}", fields
+    for index, item in enumerate(items or ()):
+        yield f"{path}[{index}]", item
+    for argument in arguments:
+        yield f"a part of {path}", argument
+    if getattr(sys.modules.get(type(value).__module__), "__name__", "__main__") == "__main__":
+        yield type(value).__name__, type(value)

@@ -1,0 +1,6 @@
+"""What needs Stable-Baselines3: the vector env's class, and two callbacks."""
+
+from ._interfaces.sb3 import SB3VecEnv
+from ._sb3_callbacks import AgentStatistics, RolloutThreads
+
+__all__ = ["AgentStatistics", "RolloutThreads", "SB3VecEnv"]
