@@ -49,6 +49,7 @@ __all__ = [
     "WorkerDiedError",
     "WorkerTimeoutError",
     "__version__",
+    "check",
     "concat_vec_envs",
     "concat_vec_envs_v0",
     "concat_vec_envs_v1",
@@ -62,9 +63,15 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from . import sb3 as sb3
+    from ._tools.check import check
 else:
 
     def __getattr__(name: str) -> object:
         if name == "sb3":
             return _importlib.import_module(f"{__name__}.sb3")
+        if name == "check":  # every worker imports this module, and few need it
+            return _importlib.import_module(f"{__name__}._tools.check").check
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

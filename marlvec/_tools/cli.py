@@ -1,0 +1,139 @@
+"""The command line: its arguments, finding the game that they name, and exit statuses."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import importlib
+import inspect
+import math
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._env_fn import check_source, is_factory
+from .._errors import ArgumentError, ArgumentTypeError
+from .._version import __version__
+from .bench import bench
+from .check import TIMEOUT, check_named, describe
+from .needs import NotAGameError
+
+_EXAMPLE = "mpe2.simple_spread_v4:parallel_env"
+_FAILED, _WRONG_USE, _INTERRUPTED = 1, 2, 130
+
+
+class _TargetError(ArgumentError):
+    """The target names no game."""
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(words)
+    try:
+        game, name = _load(arguments.target)
+        if arguments.command == "check":
+            return 0 if check_named(game, name, arguments.timeout).ok else _FAILED
+        return _bench(game, name, arguments)
+    except (_TargetError, NotAGameError) as error:
+        print(f"error: {arguments.target}: {str(error).splitlines()[0]}", file=sys.stderr)
+        return _WRONG_USE
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+
+
+def _bench(game: Any, name: str, arguments: argparse.Namespace) -> int:
+    try:
+        bench(game, name, arguments.copies, arguments.seconds, arguments.timeout)
+    except NotAGameError:
+        raise
+    except Exception as error:
+        advice = f"For the cure, run: python -m marlvec check {arguments.target}"
+        print(f"error: {describe(error)}\n{advice}", file=sys.stderr)
+        return _FAILED
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m marlvec",
+        description="Check a game, or time it, before a long run.",
+        epilog=f"example: python -m marlvec check {_EXAMPLE}",
+    )
+    parser.add_argument("--version", action="version", version=f"marlvec {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    parsers = {}
+    for name, purpose in (
+        ("check", "find what would go wrong, with its cure, and a call that works"),
+        ("bench", "time the game at each num_cpus, and say which to use"),
+    ):
+        parsers[name] = command = commands.add_parser(name, help=purpose, description=purpose)
+        command.add_argument(
+            "target",
+            metavar="module:factory",
+            help=f"a function or class that builds the game with no arguments, as in {_EXAMPLE} "
+            "or games/tag.py:Tag",
+        )
+        command.add_argument(
+            "--timeout",
+            type=_above_zero(float),
+            default=TIMEOUT,
+            help="seconds before a worker counts as hung (default: %(default)g)",
+        )
+    parsers["bench"].add_argument(
+        "--copies", type=_above_zero(int), default=8, help="copies of the game (default: 8)"
+    )
+    parsers["bench"].add_argument(
+        "--seconds", type=_above_zero(float), default=10, help="time to measure for (default: 10)"
+    )
+    return parser
+
+
+def _above_zero(kind: type[int] | type[float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 < (value := kind(text)) < math.inf:
+            raise argparse.ArgumentTypeError(f"must be above 0, but it is {text}")
+        return value
+
+    return number
+
+
+def _load(target: str) -> tuple[Any, str]:
+    """The game or factory, and its name within its module."""
+    place, _, name = target.rpartition(":")  # a Windows path has a colon of its own
+    if not place or not all(part.isidentifier() for part in name.split(".")):
+        raise _TargetError(f"expected module:factory, as in {_EXAMPLE}.")
+    found: Any = _import(place)
+    for part in name.split("."):
+        try:
+            found = getattr(found, part)
+        except AttributeError:
+            close = difflib.get_close_matches(part, dir(found), 1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            raise _TargetError(f"{place} has no {name!r}.{hint}") from None
+    try:
+        check_source(found)
+    except ArgumentTypeError as error:
+        raise _TargetError(str(error)) from None
+    try:
+        if is_factory(found):
+            inspect.signature(found).bind()
+    except ValueError:  # native code may have no signature
+        pass
+    except TypeError as error:
+        raise _TargetError(f"{error}. Name a function that builds the game with none.") from None
+    return found, name
+
+
+def _import(place: str) -> Any:
+    path = Path(place).resolve() if place.endswith(".py") else None
+    if path is not None:
+        if not path.is_file():
+            raise _TargetError("there is no such file.")
+        sys.path.insert(0, str(path.parent))  # so that workers can import it too
+    try:
+        module = importlib.import_module(place if path is None else path.stem)
+    except (Exception, SystemExit) as error:
+        raise _TargetError(f"importing {place} raised {type(error).__name__}: {error}") from None
+    if path is not None and getattr(module, "__file__", None) != str(path):
+        raise _TargetError(f"another module is already called {path.stem}. Rename the file.")
+    return module

@@ -1,0 +1,49 @@
+"""Timing a game from inside, wherever its copy lives."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+from pettingzoo import AECEnv
+from pettingzoo.utils.conversions import aec_to_parallel
+
+from .needs import Source
+
+_ATTRIBUTE = "marlvec_clock"
+
+
+def with_clock(source: Source) -> Any:
+    """A game from ``source`` that adds up the seconds spent in its own methods."""
+    game = source()
+    if isinstance(game, AECEnv) and getattr(game, "metadata", {}).get("is_parallelizable"):
+        game.render_mode = getattr(game, "render_mode", None)
+        game = aec_to_parallel(game)  # PettingZoo's conversion counts as the game's time
+    # A MarkovVectorEnv is unwrapped, so its own methods never run.
+    stepped = game.par_env if type(game).__name__ == "MarkovVectorEnv" else game
+    clock = [os.getpid(), 0.0]
+    setattr(stepped, _ATTRIBUTE, clock)
+    for name in ("reset", "step", *["observe"] * isinstance(stepped, AECEnv)):
+        setattr(stepped, name, _timed(getattr(stepped, name), clock))
+    return game
+
+
+def _timed(method: Callable[..., Any], clock: list[Any]) -> Callable[..., Any]:
+    def timed(*args: Any, **kwargs: Any) -> Any:
+        before, start = clock[1], perf_counter()
+        result = method(*args, **kwargs)
+        clock[1] = before + perf_counter() - start  # not +=, as one timed method may call another
+        return result
+
+    return timed
+
+
+def seconds_by_process(env: Any) -> dict[int, float]:
+    """How long each process has spent inside the games of a vector env."""
+    by_copy = dict(zip(env.row_copies.tolist(), env.get_attr(_ATTRIBUTE)))
+    totals: dict[int, float] = {}
+    for pid, seconds in by_copy.values():
+        totals[pid] = totals.get(pid, 0.0) + seconds
+    return totals

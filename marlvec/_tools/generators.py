@@ -1,0 +1,39 @@
+"""The process-wide random generators that a game might draw from."""
+
+from __future__ import annotations
+
+import contextlib
+import pickle
+import random
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+
+
+def states() -> dict[str, bytes]:
+    """By the name that a user knows each generator by."""
+    found = {
+        "random": pickle.dumps(random.getstate()),
+        "np.random": pickle.dumps(np.random.get_state()),
+    }
+    if torch := sys.modules.get("torch"):
+        found["torch"] = torch.get_rng_state().numpy().tobytes()
+    return found
+
+
+def seed(value: int) -> None:
+    random.seed(value)
+    np.random.seed(value)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(value)  # torch.manual_seed would seed the GPUs too
+
+
+@contextlib.contextmanager
+def kept() -> Iterator[None]:
+    with contextlib.ExitStack() as restore:
+        restore.callback(random.setstate, random.getstate())
+        restore.callback(np.random.set_state, np.random.get_state())
+        if torch := sys.modules.get("torch"):
+            restore.callback(torch.set_rng_state, torch.get_rng_state())
+        yield

@@ -1,0 +1,35 @@
+"""Running a function in a worker, where a game that hangs or crashes takes only that along."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from gymnasium import spaces
+
+from .._concat import concat_vec_envs
+
+Run = Callable[..., Any]  # run(function, *args) returns function(*args)
+
+
+def run_here(function: Callable[..., Any], *args: Any) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # every trial would repeat them
+        return function(*args)
+
+
+class _Host:
+    """The least that passes for a game."""
+
+    observation_space = action_space = spaces.Discrete(1)
+    reset = step = None
+    run = staticmethod(run_here)
+
+
+@contextlib.contextmanager
+def worker(timeout: float, start_method: str = "spawn") -> Iterator[Run]:
+    """A worker like any other, in which each function has ``timeout`` seconds."""
+    with concat_vec_envs(_Host, 1, 2, timeout=timeout, start_method=start_method) as host:
+        yield lambda function, *args: host.env_method("run", function, *args)[0]
