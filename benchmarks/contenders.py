@@ -1,0 +1,215 @@
+"""How each library is set up and stepped.
+
+Each contender is a context manager, entered in a process of its own. It yields a function that
+takes a turn of so many seconds and returns the rows stepped per second.
+"""
+
+import contextlib
+import importlib
+import itertools
+import multiprocessing
+import time
+import warnings
+
+import numpy as np
+
+_WARM_UP = 0.15  # of a turn: caches are cold and workers asleep after a pause
+
+
+def timed(step):
+    """Makes a turn of ``step``, which returns how many rows it has stepped."""
+
+    def run(seconds):
+        rows, clock = 0, time.perf_counter
+        start = clock()
+        while True:
+            rows += step()
+            if (elapsed := clock() - start) >= seconds:
+                return rows / elapsed
+
+    def turn(seconds):
+        run(seconds * _WARM_UP)
+        return run(seconds)
+
+    return turn
+
+
+def _actions(space, *shape, form=lambda batch: batch):
+    """Endless batches of random actions, drawn and given their form before the clock starts."""
+    batches = np.random.default_rng(0).integers(space.n, size=(17, *shape))
+    return itertools.cycle([form(batch) for batch in batches])
+
+
+def _by_rows(env, space, rows, dtype=np.int64):
+    actions = _actions(space, rows, form=lambda batch: batch.astype(dtype))
+    env.reset(seed=0)
+    return timed(lambda: len(env.step(next(actions))[1]))
+
+
+@contextlib.contextmanager
+def marlvec(make, copies, num_cpus):
+    from marlvec import concat_vec_envs
+
+    with concat_vec_envs(make, copies, num_cpus) as env:
+        yield _by_rows(env, env.action_space, env.num_envs)
+
+
+@contextlib.contextmanager
+def marlvec_first_ready(make, copies, num_cpus, min_copies):
+    from marlvec import concat_vec_envs
+
+    with concat_vec_envs(make, copies, num_cpus) as env:
+        actions = _actions(env.action_space, env.num_envs)
+
+        def step():
+            observations, *_, copy_ids = env.recv(min_copies)
+            env.send(next(actions)[: len(observations)], copy_ids)
+            return len(observations)
+
+        env.async_reset(seed=0)
+        yield timed(step)
+
+
+@contextlib.contextmanager
+def supersuit(make, copies, num_cpus):
+    from supersuit import concat_vec_envs_v1, pettingzoo_env_to_vec_env_v1
+
+    multiprocessing.set_start_method("fork", force=True)
+    env = concat_vec_envs_v1(pettingzoo_env_to_vec_env_v1(make()), copies, num_cpus)
+    with contextlib.closing(env):
+        yield _by_rows(env, env.action_space, env.num_envs)
+
+
+@contextlib.contextmanager
+def pufferlib(make, copies, **settings):
+    from pufferlib import emulation, vector
+
+    def create(buf=None, seed=0):
+        return emulation.PettingZooPufferEnv(make(), buf=buf, seed=seed)
+
+    multiprocessing.set_start_method("fork", force=True)
+    with contextlib.closing(vector.make(create, num_envs=copies, **settings)) as env:
+        yield _by_rows(env, env.single_action_space, env.agents_per_batch, np.int32)
+
+
+@contextlib.contextmanager
+def agilerl(make, copies):
+    from agilerl.vector import AsyncPettingZooVecEnv
+
+    env = AsyncPettingZooVecEnv([make] * copies, copy=False, context="fork")
+    with contextlib.closing(env):
+        agents = env.possible_agents
+        # step() would convert arrays to this form with a check for NaN on each action.
+        actions = _actions(
+            env.single_action_space(agents[0]),
+            copies,
+            len(agents),
+            form=lambda batch: [dict(zip(agents, own)) for own in batch.tolist()],
+        )
+
+        def step():
+            env.step_async(next(actions))
+            env.step_wait()
+            return copies * len(agents)
+
+        env.reset(seed=0)
+        yield timed(step)
+
+
+@contextlib.contextmanager
+def torchrl(make, copies, workers):
+    import torch
+    from torchrl.envs import ParallelEnv, PettingZooWrapper, SerialEnv
+
+    def one():
+        return PettingZooWrapper(make())
+
+    def share():
+        return one() if workers == copies else SerialEnv(copies // workers, one)
+
+    warnings.filterwarnings("ignore", "PettingZoo in TorchRL is tested")
+    torch.set_num_threads(1)
+    with contextlib.closing(ParallelEnv(workers, share, mp_start_method="fork")) as env:
+        actions = itertools.cycle([env.full_action_spec.rand() for _ in range(17)])
+        rows, state = copies * len(make().possible_agents), env.reset()
+
+        def step():
+            nonlocal state
+            _, state = env.step_and_maybe_reset(state.update(next(actions)))
+            return rows
+
+        with torch.no_grad():
+            yield timed(step)
+
+
+@contextlib.contextmanager
+def ceiling(make, copies):
+    """Two processes that each step half the games, and say nothing until the turn is over."""
+    context = multiprocessing.get_context("fork")
+    pipes = []
+    for seeds in (range(copies // 2), range(copies // 2, copies)):
+        ours, theirs = context.Pipe()
+        context.Process(target=_run_free, args=(make, seeds, theirs), daemon=True).start()
+        theirs.close()
+        ours.recv()
+        pipes.append(ours)
+
+    def turn(seconds):
+        for pipe in pipes:
+            pipe.send(seconds)
+        return sum(pipe.recv() for pipe in pipes)
+
+    yield turn
+
+
+def _run_free(make, seeds, pipe):
+    games = [make() for _ in seeds]
+    for game, seed in zip(games, seeds):
+        game.reset(seed=seed)
+    agents = games[0].possible_agents
+    actions = _actions(
+        games[0].action_space(agents[0]),
+        len(games),
+        len(agents),
+        form=lambda batch: [dict(zip(agents, own)) for own in batch.tolist()],
+    )
+
+    def step():
+        for game, own in zip(games, next(actions)):
+            game.step(own)
+            if not game.agents:
+                game.reset()
+        return len(games) * len(agents)
+
+    turn = timed(step)
+    pipe.send("ready")
+    while True:
+        pipe.send(turn(pipe.recv()))
+
+
+@contextlib.contextmanager
+def ppo(make, copies, library, num_cpus, hyperparameters, threads=None, rollout_threads=False):
+    """A turn is one whole iteration of ``learn``, however long: a rollout and its updates."""
+    import torch
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.logger import Logger
+    from supersuit import pettingzoo_env_to_vec_env_v1
+
+    multiprocessing.set_start_method("fork", force=True)  # for SuperSuit; marlvec ignores it
+    if threads:
+        torch.set_num_threads(threads)
+    module = importlib.import_module(library)
+    env = pettingzoo_env_to_vec_env_v1(make())
+    env = module.concat_vec_envs_v1(env, copies, num_cpus, base_class="stable_baselines3")
+    with contextlib.closing(env):
+        torch.manual_seed(0)  # PPO(seed=) fails on SuperSuit's wrapper
+        model = PPO("MlpPolicy", env, device="cpu", **hyperparameters)
+        model.set_logger(Logger(None, []))
+        callback = module.sb3.RolloutThreads() if rollout_threads else None
+
+        def turn(seconds):
+            before, start = model.num_timesteps, time.perf_counter()
+            model.learn(model.n_steps * env.num_envs, callback, reset_num_timesteps=False)
+            return (model.num_timesteps - before) / (time.perf_counter() - start)
+
+        yield turn

@@ -1,0 +1,53 @@
+"""Medians with their spread, targets, and Markdown tables."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Figure(NamedTuple):
+    low: float  # the quartiles
+    median: float
+    high: float
+
+    @classmethod
+    def of(cls, values):
+        return cls(*np.percentile(values, [25, 50, 75]).tolist())
+
+    @classmethod
+    def ratio(cls, ours, theirs):
+        """Divides round by round, which cancels the machine's drift."""
+        return cls.of([a / b for a, b in zip(ours, theirs, strict=True)])
+
+    def show(self, unit="", scale=1):
+        scale *= 100 if unit == "%" else 1
+        low, median, high = (number(value * scale) for value in self)
+        return f"{median}{unit}" + f" ({low} to {high})" * (self.low != self.high)
+
+
+def number(value):
+    """Three significant digits, and no exponent."""
+    value = float(f"{value:.3g}")
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"
+
+
+def judged(figure, target, unit="x", at_most=False):
+    """The cells for "measured", "target" and "result". The median decides."""
+    if target is None:
+        return [figure.show(unit), "", ""]
+    met = figure.median <= target if at_most else figure.median >= target
+    bound = f"{'at most ' * at_most}{target * (100 if unit == '%' else 1):.3g}{unit}"
+    return [figure.show(unit), bound, "met" if met else "**missed**"]
+
+
+VERDICT = ["measured", "target", "result"]
+
+
+def table(header, rows):
+    """Padded, to be read in a terminal too. Empty if there are no rows."""
+    if not rows:
+        return ""
+    lines = [[str(cell) for cell in line] for line in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

@@ -1,0 +1,93 @@
+"""The games that the contenders step. Workers import this module, so it stays light."""
+
+import functools
+import random
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+
+class NoWork(ParallelEnv):
+    """Returns the same preallocated results at each step, so all the time is the vectoriser's."""
+
+    metadata = {"name": "no_work", "render_modes": []}
+    render_mode = None
+    length = 500
+
+    def __init__(self, agents=4, shape=(16,), dtype=np.float32, infos=False):
+        names = self.possible_agents = [f"agent_{index}" for index in range(agents)]
+        self._observation_space = spaces.Box(0, 255, shape, dtype)
+        self._action_space = spaces.Discrete(5)
+        self._observations = {name: np.ones(shape, dtype) for name in names}
+        self._rewards = dict.fromkeys(names, 1.0)
+        self._no, self._yes = dict.fromkeys(names, False), dict.fromkeys(names, True)
+        self._infos = {
+            name: {"score": index / 2, "lives": index} if infos else {}
+            for index, name in enumerate(names)
+        }
+
+    def observation_space(self, agent):
+        return self._observation_space
+
+    def action_space(self, agent):
+        return self._action_space
+
+    def reset(self, seed=None, options=None):
+        self.agents, self._left = list(self.possible_agents), self.length
+        return self._observations, self._infos
+
+    def step(self, actions):
+        self._left -= 1
+        if self._left:
+            return self._observations, self._rewards, self._no, self._no, self._infos
+        self.agents = []
+        # SuperSuit writes the terminal observation into these, where it would stay for good.
+        infos = {name: dict(info) for name, info in self._infos.items()}
+        return self._observations, self._rewards, self._no, self._yes, infos
+
+
+class Uneven(NoWork):
+    """A step sleeps 1 ms, and 20 ms one time in twenty."""
+
+    def reset(self, seed=None, options=None):
+        if seed is not None:
+            self._random = random.Random(seed)
+        return super().reset()
+
+    def step(self, actions):
+        time.sleep(0.020 if self._random.random() < 1 / 20 else 0.001)
+        return super().step(actions)
+
+
+def simple_spread():
+    from mpe2 import simple_spread_v3
+
+    return simple_spread_v3.parallel_env()
+
+
+def pursuit():
+    from pettingzoo.sisl.pursuit.pursuit import parallel_env
+
+    return parallel_env()
+
+
+class Load(NamedTuple):
+    title: str
+    make: Callable[[], ParallelEnv]
+
+
+LOADS = {
+    "small": Load("no work; 4 agents, 16 floats", NoWork),
+    "crowd": Load(
+        "no work; 64 agents, 64 floats, infos", functools.partial(NoWork, 64, (64,), infos=True)
+    ),
+    "pixels": Load(
+        "no work; 4 agents, 84x84x4 bytes", functools.partial(NoWork, 4, (84, 84, 4), np.uint8)
+    ),
+    "simple_spread": Load("simple_spread", simple_spread),
+    "pursuit": Load("pursuit", pursuit),
+}
