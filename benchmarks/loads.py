@@ -64,9 +64,9 @@ class Uneven(NoWork):
 
 
 def simple_spread():
-    from mpe2 import simple_spread_v3
+    from mpe2 import simple_spread_v4
 
-    return simple_spread_v3.parallel_env()
+    return simple_spread_v4.parallel_env()
 
 
 def pursuit():

@@ -67,8 +67,10 @@ class Seat:
         # Forked workers hold the pipe open, so the seat's death need not close it.
         while self._process.poll() is None:
             if self._pipe.poll(1):
-                with contextlib.suppress(EOFError, ConnectionError):
+                try:
                     return self._pipe.recv()
+                except (EOFError, ConnectionError):
+                    break
             if time.monotonic() > deadline:
                 raise SystemExit(f"{self.name} gave no answer in {PATIENCE} s.")
         raise SystemExit(f"{self.name} failed; see its error above. run.sh installs the peers.")

@@ -15,5 +15,7 @@ fi
 
 # Nothing here needs a network. These keep the peers' dependencies from trying one.
 export WANDB_MODE=disabled HF_HUB_OFFLINE=1 HF_HUB_DISABLE_TELEMETRY=1
+# An installed package has its bytecode; without it, each worker would compile marlvec anew.
+unset PYTHONDONTWRITEBYTECODE
 [ $# -gt 0 ] || set -- --write
 exec "$peers/bin/python" -m benchmarks "$@"

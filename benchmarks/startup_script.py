@@ -13,14 +13,14 @@ import numpy as np
 import psutil
 import stable_baselines3  # noqa: F401
 import supersuit
-from mpe2 import simple_spread_v3
+from mpe2 import simple_spread_v4
 
 
 def main(library, method):
     concat = importlib.import_module(library).concat_vec_envs_v1
     options = {"start_method": method} if library == "marlvec" else {}
     multiprocessing.set_start_method(method)
-    game = supersuit.pettingzoo_env_to_vec_env_v1(simple_spread_v3.parallel_env())
+    game = supersuit.pettingzoo_env_to_vec_env_v1(simple_spread_v4.parallel_env())
     start = time.perf_counter()
     env = concat(game, 8, num_cpus=2, base_class="stable_baselines3", **options)
     env.reset()
