@@ -4,6 +4,9 @@ BIN := .venv/bin
 # even where a CPU build of this version is at hand.
 TORCH ?= torch==2.13.0
 
+# Without bytecode files, every worker would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install train test lint test-ray test-windows test-versions soak bench
 
 install: .venv/dev
@@ -11,11 +14,11 @@ install: .venv/dev
 .venv/examples: setup.cfg
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q --upgrade pip
-	$(BIN)/python -m pip install -q --no-compile $(TORCH) -e ".[examples]"
+	$(BIN)/python -m pip install -q $(TORCH) -e ".[examples]"
 	touch $@
 
 .venv/dev: .venv/examples
-	$(BIN)/python -m pip install -q --no-compile -e ".[dev]"
+	$(BIN)/python -m pip install -q -e ".[dev]"
 	touch $@
 
 train: .venv/examples

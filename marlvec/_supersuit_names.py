@@ -48,7 +48,7 @@ def vectorize_aec_env_v0(aec_env: Any, num_envs: int, num_cpus: int = 0) -> AECV
             "vectorize_aec_env takes a PettingZoo AECEnv that has possible_agents, but found a "
             f"{type(aec_env).__name__}. Make one with the game's env()."
         )
-    return AECVecEnv(aec_env, num_envs, read_count("num_cpus", num_cpus, 0))
+    return AECVecEnv(aec_env, num_envs, num_cpus)
 
 
 def MakeCPUAsyncConstructor(max_num_cpus: int) -> Callable[..., Any]:

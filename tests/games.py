@@ -6,7 +6,7 @@ import time
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 
 class Game(ParallelEnv):
@@ -227,3 +227,51 @@ def at(step, action, seed=None):
 
 def hang():
     time.sleep(600)  # the stuck line
+
+
+class Nim(AECEnv):
+    """Players take one stone or two in turn, and whoever takes the last wins 1 from the other.
+
+    Each move also gives the other player 0.25.
+    """
+
+    metadata = {"name": "nim", "is_parallelizable": False}
+    possible_agents = ["first", "second"]
+
+    def __init__(self, stones):
+        self.start = stones
+
+    def observation_space(self, agent):
+        return spaces.Dict(
+            observation=spaces.Box(0, 99, (1,), np.int64),
+            action_mask=spaces.Box(0, 1, (2,), np.int8),
+        )
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.stones = self.start
+        self.agents = list(self.possible_agents)
+        self.agent_selection = "first"
+        self.rewards, self._cumulative_rewards = (dict.fromkeys(self.agents, 0) for _ in "ab")
+        self.terminations, self.truncations = (dict.fromkeys(self.agents, False) for _ in "ab")
+        self.infos = {agent: {} for agent in self.agents}
+
+    def observe(self, agent):
+        mask = np.int8([self.stones >= 1, self.stones >= 2])
+        return {"observation": np.array([self.stones]), "action_mask": mask}
+
+    def step(self, action):
+        mover = self.agent_selection
+        if self.terminations[mover]:
+            return self._was_dead_step(action)
+        other = "second" if mover == "first" else "first"
+        self.stones -= action + 1
+        assert self.stones >= 0, "illegal move"
+        won = self.stones == 0
+        self.rewards = {mover: 1 * won, other: 0.25 - won}
+        self.terminations = dict.fromkeys(self.agents, won)
+        self._cumulative_rewards[mover] = 0
+        self._accumulate_rewards()
+        self.agent_selection = other

@@ -12,6 +12,7 @@ from .._data.snapshot import snapshot
 from .._data.spaces import Array
 from .._errors import MarlvecError, OrderError, UnsupportedError
 from .engine import Engine, Phase
+from .fit import check_memory
 
 
 class Access:
@@ -19,6 +20,7 @@ class Access:
         self._engine = engine
         self._tracked: set[str] = set()
         self._has_masks = False
+        self.can_mask = any(group.masks.shape[1] for group in engine.batch.row_groups)
 
     def visit(self, action: str, arguments: dict[int, tuple[Any, ...]]) -> dict[int, Any]:
         """Runs a function of :mod:`.._copies.attributes` on each of the given copies."""
@@ -46,7 +48,7 @@ class Access:
 
     def has_masks(self) -> bool:
         engine = self._engine
-        if self._has_masks or not any(g.masks.shape[1] for g in engine.batch.row_groups):
+        if self._has_masks or not self.can_mask:
             return self._has_masks
         self._has_masks = any(self._ask_all("has_masks"))
         if not self._has_masks and engine.phase is Phase.NEW:
@@ -103,7 +105,7 @@ class Access:
         spans = dict(enumerate(engine.crew.spans))
         engine.batch.activate(what)
         try:
-            engine.check_memory()
+            check_memory(engine.batch, engine.options)
             engine.ask({shard: ("track", span, what, True) for shard, span in spans.items()})
         except Exception:
             with contextlib.suppress(MarlvecError):

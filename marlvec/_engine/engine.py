@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import enum
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from .._backends.base import LocalLink
 from .._data.batch import Batch
-from .._data.plan import CopySpec, make_plan
-from .._errors import ArgumentError, BatchTooLargeError, ClosedError, OrderError, name_copies
-from .._machine import usable_memory
-from .._options import PETTINGZOO, SB3, AutoresetMode
+from .._data.plan import make_plan
+from .._errors import ClosedError, OrderError, name_copies
+from .._options import PETTINGZOO, AutoresetMode
 from .._recipe import Recipe
 from .._shard import Report, Turnover
 from .backup import Backup
 from .crew import Crew, Job, Layout
+from .fit import check_memory, check_options
 from .opponents import Opponents
 from .seeds import Seeds
 
@@ -70,9 +70,9 @@ class Engine:
 
     def _start(self) -> None:
         self.specs = self.crew.build()
-        _check_specs(self.specs, self.recipe)
+        check_options(self.specs, self.recipe)
         self.batch = Batch(make_plan(self.specs, by_agent=self.recipe.base_class == PETTINGZOO))
-        self.check_memory()
+        check_memory(self.batch, self.options)
         self.seeds = Seeds([spec.games for spec in self.specs])
         self.opponents = Opponents(self.batch, self.specs)
         self.crew.attach(self.batch)
@@ -81,16 +81,6 @@ class Engine:
         self._must_reset_by_hand = self.options.autoreset_mode is AutoresetMode.DISABLED
         if self.options.learners is not None:
             self.set_opponent(self.options.opponent)
-
-    def check_memory(self) -> None:
-        size = self.batch.bytes_in_use
-        needed = size * (1 + self.options.copy + bool(self.options.max_restarts))
-        if needed > 1 << 24 and needed > (free := usable_memory()):
-            raise BatchTooLargeError(
-                f"a batch of {len(self.copies)} copies takes {size / 1e9:.2f} GB, and stepping it "
-                f"{needed / 1e9:.2f} GB, but only {free / 1e9:.2f} GB of memory is free. Use fewer "
-                "copies or smaller observations."
-            )
 
     def require(self, *phases: Phase) -> None:
         """Raises unless the env is open, has all its workers, and is in one of these phases."""
@@ -115,7 +105,7 @@ class Engine:
         """Clears away what an interrupt left, and fills in the seeds that first resets need."""
         self.require()
         was, self.phase = self.phase, _BROKEN
-        if was is _BROKEN:
+        if was is _BROKEN or (was in (Phase.NEW, _READY) and self.crew.busy):
             self.crew.recover()
         if (seed := requests.get(0, (None,))[0]) is not None:
             self.opponents.seed(seed)
@@ -304,26 +294,3 @@ class Engine:
                 turnover = None
             report.append((copy, [{"worker_restarted": True} for _ in batch.rows(copy)], turnover))
         return report
-
-
-def _check_specs(specs: Sequence[CopySpec], recipe: Recipe) -> None:
-    """Refuses the options that these games cannot honour."""
-    options = recipe.options
-    if options.learners is not None:
-        agents = list(dict.fromkeys(a for spec in specs for a in spec.agents + spec.rivals))
-        if unknown := [agent for agent in options.learners if agent not in agents]:
-            raise ArgumentError(
-                f"learners names {unknown}, but the game's agents are {agents}. Choose among those."
-            )
-    for copy, spec in enumerate(specs):
-        if spec.resets_itself and not options.same_step_reset:
-            raise ArgumentError(
-                f"copy {copy} is a vector env, which resets its games in the same step. Pass "
-                'autoreset_mode="SameStep", or the game itself.'
-            )
-        if spec.takes_turns and len(spec.agents) > 1 and recipe.base_class == SB3:
-            raise ArgumentError(
-                f"in a turn-based game only one of the learners {list(spec.agents)} acts in each "
-                "step, and Stable-Baselines3 would also train on the moves that were dropped. "
-                "Name one learner, and pass the model as the opponent for self-play."
-            )

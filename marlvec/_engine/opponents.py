@@ -16,7 +16,7 @@ import numpy as np
 from .._data.batch import Batch, GroupArrays
 from .._data.plan import Agent, CopySpec
 from .._data.spaces import Array
-from .._errors import ArgumentError, ArgumentTypeError, add_note
+from .._errors import ArgumentError, ArgumentTypeError, add_note, warn
 
 _Player = Callable[[Agent, Any, Array], Any]  # (agent, observations, masks) -> actions
 
@@ -104,6 +104,13 @@ class Opponents:
             raise ArgumentTypeError(
                 "a recurrent model cannot be an opponent, as it would play without its memory. "
                 "Pass a model that has none."
+            )
+        normalizer = getattr(model, "get_vec_normalize_env", lambda: None)()
+        if normalizer is not None and normalizer.norm_obs:
+            warn(
+                "this opponent learned under VecNormalize, but will be given the game's raw "
+                "observations. Pass a function instead:\n    lambda agent, seen: "
+                "model.predict(model.get_vec_normalize_env().normalize_obs(seen))[0]"
             )
         takes_masks = "action_masks" in inspect.signature(model.predict).parameters
         # A DQN would otherwise explore, drawing from the caller's NumPy generator.

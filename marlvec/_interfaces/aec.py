@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -14,11 +15,11 @@ from .._data.plan import Agent
 from .._data.snapshot import snapshot
 from .._data.spaces import Array, Space, zero
 from .._engine.layout import start_engine
-from .._env_fn import EnvFn
+from .._env_fn import FORMAT, EnvFn, check_format
 from .._errors import ArgumentError, OrderError
-from .._options import SUPERSUIT
+from .._options import SUPERSUIT, read_count
 from .._recipe import make_recipe
-from .supersuit import wrap
+from .supersuit import SuperSuitShape, wrap
 
 _TABLES = ("rewards", "_cumulative_rewards", "terminations", "truncations", "infos")
 
@@ -76,21 +77,24 @@ class AECVecEnv:
     terminations: dict[Agent, Array]
     truncations: dict[Agent, Array]
     infos: dict[Agent, list[Any]]
+    _views: tuple[dict[str, Any], ...] = ()
+    _tables: SuperSuitShape
 
     def __init__(self, aec_env: Any, num_envs: int, num_cpus: int = 0) -> None:
-        env_fn = EnvFn(aec_env)
-        recipe = make_recipe(lambda: _Table(env_fn), num_envs, num_cpus, SUPERSUIT, {})
-        self.num_envs = len(recipe.env_fns)
-        self.possible_agents = list(aec_env.possible_agents)
-        self.max_num_agents = len(self.possible_agents)
+        self.num_envs = read_count("num_envs", num_envs, 1)
+        self.possible_agents = agents = list(aec_env.possible_agents)
+        self.max_num_agents = len(agents)
         self._spaces: dict[Agent, tuple[Space, Space]] = snapshot(
-            {
-                a: (aec_env.observation_space(a), aec_env.action_space(a))
-                for a in self.possible_agents
-            }
+            {a: (aec_env.observation_space(a), aec_env.action_space(a)) for a in agents}
         )
-        self._views: tuple[dict[str, Any], ...] = ()
-        self._tables = wrap(start_engine(recipe))
+        self._env_fn = EnvFn(aec_env)
+        self._num_cpus = read_count("num_cpus", num_cpus, 0)
+        self._tables = self._start()
+
+    def _start(self) -> SuperSuitShape:
+        factory = functools.partial(_Table, self._env_fn)
+        recipe = make_recipe(factory, self.num_envs, self._num_cpus, SUPERSUIT, {})
+        return wrap(start_engine(recipe))
 
     def observation_space(self, agent: Agent) -> Space:
         return self._spaces[agent][0]
@@ -99,6 +103,8 @@ class AECVecEnv:
         return self._spaces[agent][1]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        if "_tables" not in vars(self):  # loaded from a pickle
+            self._tables = self._start()
         self._collect(self._tables.reset(seed, options)[0], first=0)
 
     def step(self, actions: Any, observe: bool = True) -> None:
@@ -144,17 +150,25 @@ class AECVecEnv:
         return (self.agent_selection for _ in range(max_iter))
 
     def close(self) -> None:
-        self._tables.close()
+        if "_tables" in vars(self):
+            self._tables.close()
 
     def __enter__(self) -> AECVecEnv:
         return self
 
-    def __exit__(self, *details: Any) -> None:
-        self._tables.__exit__(*details)
+    def __exit__(self, *details: object) -> None:
+        self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = ("num_envs", "possible_agents", "max_num_agents", "_spaces", "_tables")
-        return {**{name: getattr(self, name) for name in kept}, "_views": ()}
+        arguments = {"aec_env": self._env_fn, "num_envs": self.num_envs, "num_cpus": self._num_cpus}
+        return {"format": FORMAT, "arguments": arguments, "spaces": self._spaces}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state["format"], "vector env")
+        arguments, self._spaces = state["arguments"], state["spaces"]
+        self._env_fn, self._num_cpus = arguments["aec_env"], arguments["num_cpus"]
+        self.num_envs = arguments["num_envs"]
+        self.possible_agents, self.max_num_agents = list(self._spaces), len(self._spaces)
 
     def _require_games(self) -> None:
         if not self._views:

@@ -96,13 +96,13 @@ class BaseVecEnv(Storable):
     def has_attr(self, attr_name: str) -> bool:
         """Whether every copy has this attribute. Its value stays where it is."""
         self._engine.require()
-        if attr_name == "action_masks" and self._access.has_masks():
-            return True
+        if self._names_masks(attr_name):
+            return self._access.has_masks()
         return all(self._access.visit_all("has", self._engine.copies, attr_name).values())
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> Any:
         """The attribute of each row's copy."""
-        if attr_name == "action_masks" and self.has_attr(attr_name):  # older sb3-contrib's test
+        if self._names_masks(attr_name) and self.has_attr(attr_name):  # older sb3-contrib's test
             return [self.action_masks] * len(self._rows.copies_at(indices))
         return self._for_rows("get", indices, attr_name)
 
@@ -114,14 +114,14 @@ class BaseVecEnv(Storable):
         self, method_name: str, *method_args: Any, indices: Indices = None, **method_kwargs: Any
     ) -> list[Any]:
         """Runs a method once in each of these rows' copies, and repeats the result for each row."""
-        if method_name == "action_masks" and not (method_args or method_kwargs):
+        if self._names_masks(method_name) and not (method_args or method_kwargs):
             masks = self.action_masks()
             return list(masks) if indices is None else [masks[i] for i in self._rows.at(indices)]
         return self._for_rows("call", indices, method_name, method_args, method_kwargs)
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Gymnasium's form of :meth:`env_method`, for all rows."""
-        if name == "action_masks":
+        if self._names_masks(name):
             return tuple(self.env_method(name, *args, **kwargs))
         return tuple(self._for_rows("call", None, name, args, kwargs))
 
@@ -130,6 +130,10 @@ class BaseVecEnv(Storable):
         # By name, since sending the class would make the worker import it: torch, for Monitor.
         name = wrapper_class.__module__, wrapper_class.__name__
         return self._for_rows("is_wrapped", indices, name)
+
+    def _names_masks(self, name: str) -> bool:
+        """sb3-contrib asks for masks by name. They are answered from the batch."""
+        return name == "action_masks" and self._access.can_mask
 
     def _for_rows(self, action: str, indices: Indices, *args: Any) -> list[Any]:
         copies = self._rows.copies_at(indices)

@@ -1,0 +1,82 @@
+"""Attributes and methods of the games, reached through the vector env."""
+
+import copy
+import threading
+
+import gymnasium
+import pytest
+from games import Game
+from pettingzoo.utils.conversions import aec_to_parallel_wrapper, parallel_to_aec
+from pettingzoo.utils.wrappers import BaseParallelWrapper
+
+import marlvec
+
+
+def wrapped():
+    game = Game()
+    game.lock = threading.Lock()
+    return BaseParallelWrapper(aec_to_parallel_wrapper(parallel_to_aec(game)))
+
+
+def test_indices_are_rows_and_a_method_runs_once_for_each_copy(make):
+    env = make(Game(), 3)
+    env.reset(seed=10)
+    assert env.get_attr("seed") == [10, 10, 11, 11, 12, 12]
+    assert env.get_attr("seed", [5, 0]) == [12, 10] and env.get_attr("seed", -1) == [12]
+    env.env_method("state", indices=[0, 1, 4])
+    assert env.get_attr("state_calls") == [1, 1, 0, 0, 1, 1]
+    assert env.call("run", function=lambda game: game.seed + 1) == (11, 11, 12, 12, 13, 13)
+    with pytest.raises(IndexError, match="from 0 to 5"):
+        env.get_attr("seed", 6)
+
+
+def test_look_ups_walk_the_wrappers_and_set_attr_reaches_the_game(make):
+    env = make(wrapped, 2)
+    assert env.length == 3 and env.has_attr("lock") and not env.has_attr("missing")
+    env.set_attr("length", 1, indices=[3])
+    env.set_attr("render_mode", "rgb_array")
+    assert env.env_method("run", lambda game: game.render_mode) == ["rgb_array"] * 4
+    env.reset()
+    assert env.step([0] * 4)[3].tolist() == [False, False, True, True]
+    assert env.env_is_wrapped(BaseParallelWrapper) == [True] * 4
+    assert env.env_is_wrapped(gymnasium.Wrapper, 0) == [False]
+
+
+def test_values_are_never_shared_between_copies_or_with_the_caller(make):
+    env = make(Game(agents=1), 4)
+    env.set_attr("notes", mine := [])
+    mine.append("caller")
+    env.env_method("run", lambda game: game.notes.append("game"), indices=0)
+    env.get_attr("notes")[1].append("reader")
+    assert env.get_attr("notes") == [["game"], [], [], []]
+
+
+def test_what_is_not_forwarded_is_an_attribute_error(make):
+    env = make(Game(), 2)
+    for name in ("missing", "_action_space", "observe", "__array__"):
+        with pytest.raises(AttributeError, match=name):
+            getattr(env, name)
+    with pytest.raises(AttributeError, match="missing"):
+        env.get_attr("missing")
+    assert env.spec is None and env.length == 3
+    env.close()
+    assert not hasattr(env, "length")
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [marlvec.ConcatVecEnv, marlvec.ProcConcatVec, marlvec.GymnasiumVecEnv, marlvec.MarkovVectorEnv],
+)
+def test_a_half_built_env_has_no_attributes_and_closes_in_silence(kind):
+    env = kind.__new__(kind)
+    assert not any(hasattr(env, name) for name in ("pipes", "num_envs", "alive", "_engine"))
+    assert "not started" in repr(env)
+    env.close()
+
+
+def test_cleanrls_attributes_can_be_assigned(vec):
+    env = vec(Game(), 2)
+    assert env.is_vector_env and env.single_action_space == env.action_space
+    env.single_observation_space, env.is_vector_env = "mine", False
+    assert (env.single_observation_space, env.is_vector_env) == ("mine", False)
+    assert copy.deepcopy(env).num_envs == 4

@@ -1,0 +1,109 @@
+"""Every kind of space goes to the game as an action and comes back as an observation."""
+
+import numpy as np
+import pytest
+from games import Comings, Echo
+from gymnasium import spaces
+from gymnasium.utils.env_checker import data_equivalence
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import marlvec
+
+FIXED = [
+    spaces.Box(-1, 1, (), np.float32),
+    spaces.Box(-1, 1, (3,), np.float32),
+    spaces.Box(-1, 1, (2,), np.float16),
+    spaces.Box(0, 255, (2, 3, 2), np.uint8),
+    spaces.Box(0, 1, (3,), bool),
+    spaces.Discrete(4, start=-1),
+    spaces.MultiDiscrete([[2, 3], [4, 5]]),
+    spaces.MultiBinary(3),
+]
+UNSIZED = [
+    spaces.Text(5),
+    spaces.Sequence(spaces.Box(0, 1, (2,))),
+    spaces.Sequence(spaces.Box(0, 1, (2,)), stack=True),
+    spaces.Graph(spaces.Box(0, 1, (2,)), spaces.Discrete(3)),
+    spaces.OneOf([spaces.Discrete(2), spaces.Box(0, 1, (2,))]),
+]
+EVERYTHING = spaces.Dict(fixed=spaces.Tuple(FIXED), unsized=spaces.Tuple(UNSIZED))
+
+any_space = st.recursive(
+    st.sampled_from(FIXED + UNSIZED),
+    lambda parts: (
+        st.lists(parts, min_size=1, max_size=3).map(spaces.Tuple)
+        | st.dictionaries(st.sampled_from("abc"), parts, min_size=1).map(spaces.Dict)
+    ),
+    max_leaves=5,
+)
+
+
+def check_round_trip(env, space):
+    rows = env.num_envs
+    assert env.reset(seed=0)[0] in batch_space(space, rows)
+    space.seed(1)
+    for step in (1, 2, 3):
+        samples = [space.sample() for _ in range(rows)]
+        actions = concatenate(space, samples, create_empty_array(space, rows))
+        observations, *_, infos = env.step(actions)
+        if step == 3:
+            finals = [info["terminal_observation"] for info in infos]
+            observations = concatenate(space, finals, create_empty_array(space, rows))
+        assert data_equivalence(observations, actions, exact=True)
+
+
+def test_all_spaces_at_once(make):
+    check_round_trip(make(Echo(EVERYTHING), 3), EVERYTHING)
+
+
+@settings(max_examples=60)
+@given(any_space, st.integers(1, 3))
+def test_any_nesting(space, agents):
+    with marlvec.concat_vec_envs(Echo(space, agents=agents), 2) as env:
+        check_round_trip(env, space)
+
+
+def test_an_absent_agent_observes_nothing_in_any_space(make):
+    env = make(Comings(EVERYTHING), 2, black_death=True)
+    observations = env.reset(seed=0)[0]
+    absent = list(iterate(batch_space(EVERYTHING, 6), observations))[2]
+    assert not any(np.any(part) for part in absent["fixed"])
+    text, sequence, stacked, graph, one_of = absent["unsized"]
+    assert (text, sequence, stacked.shape, len(graph.nodes), one_of) == ("", (), (0, 2), 0, (0, 0))
+
+
+def test_actions_stay_valid_if_the_game_keeps_them(make):
+    def keep(game):
+        game.kept = [*getattr(game, "kept", []), game.last_actions["p0"]]
+
+    env = make(Echo(spaces.Box(0, 9, (2,)), hook=keep), 2)
+    env.reset()
+    actions = np.ones((4, 2))
+    env.step(actions)
+    actions[:] = 2
+    env.step(actions)
+    assert [action.tolist() for action in env.kept] == [[1, 1], [2, 2]]
+    assert env.kept[0].dtype == np.float32
+
+
+@pytest.mark.parametrize(
+    ("space", "by_row"),
+    [
+        (spaces.Dict(a=spaces.Discrete(3)), [{"a": 1}, {"a": 2}]),
+        (spaces.Tuple([spaces.Discrete(3)] * 2), [(0, 1), (2, 2)]),
+        (spaces.Tuple([spaces.Discrete(3)] * 3), [(0, 1, 2), (2, 2, 0)]),
+    ],
+)
+def test_nested_actions_may_be_a_list_with_one_for_each_row(vec, space, by_row):
+    env = vec(Echo(space), 1)
+    env.reset()
+    env.step(by_row)
+    assert list(env.last_actions.values()) == by_row
+
+
+def test_editing_the_envs_space_does_not_change_its_data(vec):
+    env = vec(Echo(spaces.Dict(a=spaces.Box(0, 255, (2,), np.uint8))), 1)
+    env.observation_space.spaces["a"] = spaces.Box(-1, 1, (5,))
+    assert env.reset()[0]["a"].shape == (2, 2)
