@@ -27,6 +27,6 @@ scratch=$(mktemp -d /tmp/ray.XXXX)
 trap 'rm -rf "$scratch"' EXIT
 unset RAY_ADDRESS
 unset PYTHONDONTWRITEBYTECODE # or every actor compiles Ray anew, which takes it seconds
-export HOME=$scratch RAY_TMPDIR=$scratch RAY_USAGE_STATS_ENABLED=0
+export HOME=$scratch RAY_TMPDIR=$scratch RAY_USAGE_STATS_ENABLED=0 MARLVEC_OFFLINE=1
 # shellcheck disable=SC2016
 unshare "$flags" sh -c '"$1" -c "$2" && shift 2 && exec "$@"' sh "$python" "$loopback_up" "$@"

@@ -41,7 +41,7 @@ class Demand:
         if room >= self._actors:
             return
         shortage = f"the Ray cluster has room for {room} of the actors: {self._compare()}"
-        if _started_here():
+        if started_here():
             raise BackendError(f"{shortage}.\n{_CURE}")
         log.warning("Waiting, up to start_timeout, for more nodes, as %s.", shortage)
 
@@ -65,7 +65,7 @@ class Demand:
         return ", ".join(f"{resources.get(name, 0):g} {name}" for name in self._each or ["CPU"])
 
 
-def _started_here() -> bool:
+def started_here() -> bool:
     """Whether this process started a Ray of one node. Ray tells that in no public way."""
     node = getattr(ray._private.worker, "_global_node", None)
     return getattr(node, "head", False) is True

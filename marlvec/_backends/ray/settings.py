@@ -16,6 +16,7 @@ from ..._errors import ArgumentError, ArgumentTypeError
 from ..._options import Options
 from ..._version import __version__
 from ..inheritance import worker_variables
+from .cluster import started_here
 
 PACKAGE = Path(__file__).parents[2]
 
@@ -70,8 +71,11 @@ def actor_settings(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
     ours = {**limits, **worker_variables(options)}
     ours = {name: value for name, value in ours.items() if name not in chosen}
     ours |= options.worker_env or {}
-    if variables := {**_variables(own), **ours}:
-        given["runtime_env"] = {**own, "env_vars": variables}
+    # A runtime_env doubles the time that an actor takes to start, and a Ray that this process
+    # started has its variables already.
+    needless = started_here() and not options.worker_env and ours.items() <= os.environ.items()
+    if ours and not needless:
+        given["runtime_env"] = {**own, "env_vars": {**_variables(own), **ours}}
     defaults: dict[str, Any] = {"num_cpus": 1, "enable_task_events": False}
     if "placement_group" not in given and ray.util.get_current_placement_group() is None:
         defaults["scheduling_strategy"] = "SPREAD"

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Tests the Ray backend inside a network namespace with only loopback up.
+#     scripts/test-ray.sh          the cluster tests, and a part of each file of the contract suite
+#     scripts/test-ray.sh --all    the cluster tests, and the whole contract suite
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+case "$*" in
+"") every=2 ;; # each test starts actors of its own, which takes seconds
+--all) every=1 ;;
+*)
+    echo "usage: $0 [--all]" >&2
+    exit 2
+    ;;
+esac
+
+if ! scripts/offline.sh true; then
+    if [ "${CI:-}" = true ]; then
+        echo "The Ray tests must run in CI." >&2
+        exit 1
+    fi
+    echo "Skipping the Ray tests, as Ray would contact outside addresses."
+    exit 0
+fi
+
+# Ray leaves its own log files and child processes for the garbage collector to warn about.
+pytest=(scripts/offline.sh .venv/bin/python -m pytest -q --layouts=ray -W ignore::ResourceWarning)
+status=0
+PYTHONPATH=tests/cluster "${pytest[@]}" -p one_ray --every "$every" tests/contract || status=1
+"${pytest[@]}" tests/cluster || status=1
+exit "$status"
