@@ -8,6 +8,7 @@ import io
 import pickle
 import sys
 import types
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -41,9 +42,25 @@ def _set_state_unless_known(
     return cls if cls in known else set_state(cls, state)
 
 
+def _reduce_code(code: types.CodeType) -> tuple[Any, ...]:
+    """Puts back the file name that newer cloudpickle erases, and tracebacks need."""
+    make, arguments = cloudpickle.Pickler.dispatch_table[types.CodeType](code)
+    return make, tuple(
+        code.co_filename if isinstance(part, str) and part == "<dynamic-code>" else part
+        for part in arguments
+    )
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    dispatch_table = ChainMap(
+        {types.CodeType: _reduce_code}, *cloudpickle.Pickler.dispatch_table.maps
+    )
+
+
 def dumps(value: Any) -> bytes:
-    data: bytes = cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    return data
+    file = io.BytesIO()
+    _Pickler(file, pickle.HIGHEST_PROTOCOL).dump(value)
+    return file.getvalue()
 
 
 def loads(data: bytes | bytearray) -> Any:
@@ -64,11 +81,15 @@ def dumps_to_send(value: Any, name: str) -> bytes:
 
 
 def is_picklable(value: Any) -> bool:
+    return type(value) in (int, float, str, bytes) or _failure(value) is None
+
+
+def _failure(value: Any) -> Exception | None:
     try:
         dumps(value)
-    except Exception:
-        return False
-    return True
+    except Exception as error:
+        return error
+    return None
 
 
 def find_culprit(value: Any, name: str) -> str:
@@ -78,6 +99,8 @@ def find_culprit(value: Any, name: str) -> str:
     fallback = None
     while trail:
         path, node, parts = trail[-1]
+        if len(trail) == 8 and "recursion" in str(_failure(node)):
+            return f"{path} is nested too deeply to pickle"
         for part_path, part in parts:
             if id(part) not in seen:
                 seen[id(part)] = part
@@ -95,8 +118,8 @@ def find_culprit(value: Any, name: str) -> str:
 
 def _describe(path: str, value: Any) -> str:
     kind = type(value)
-    module = "" if kind.__module__ == "builtins" else f"{kind.__module__}."
-    text = f"{path} is a {module}{kind.__qualname__}"
+    module = getattr(kind, "__module__", "builtins")  # SWIG's types have none
+    text = f"{path} is a {'' if module == 'builtins' else module + '.'}{kind.__qualname__}"
     if isinstance(value, io.IOBase):
         text += f" (the open file {getattr(value, 'name', '?')!r})"
     return text
@@ -176,5 +199,6 @@ def _state(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         yield f"{path}[{index}]", item
     for argument in arguments:
         yield f"a part of {path}", argument
-    if getattr(sys.modules.get(type(value).__module__), "__name__", "__main__") == "__main__":
+    module = sys.modules.get(getattr(type(value), "__module__", "builtins"))
+    if getattr(module, "__name__", "__main__") == "__main__":
         yield type(value).__name__, type(value)

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Runs Windows CPython under Wine, setting it up on first use:
-#     scripts/wine.sh -m pytest tests/test_faults.py
+#     scripts/wine.sh -m pytest tests/faults
 # Needs Debian or Ubuntu on x86-64, micromamba, and the project's .venv (make install).
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 home=${MARLVEC_CACHE:-$HOME/.cache/marlvec}/wine
-packages=(numpy gymnasium pettingzoo cloudpickle loky psutil pytest pytest-timeout hypothesis
-    colorama filelock typing-extensions sympy networkx jinja2 fsspec mpe2 pandas matplotlib)
+packages=(numpy gymnasium pettingzoo cloudpickle psutil threadpoolctl
+    pytest pytest-timeout pytest-xdist hypothesis colorama
+    filelock typing-extensions sympy networkx jinja2 fsspec) # this line is for torch
 # Without their dependencies: pip reads those for the host, and would fetch Linux's CUDA.
 bare_packages=(torch==2.13.0 stable-baselines3)
 
@@ -34,6 +35,8 @@ if [ "$(cat "$home/ready" 2>/dev/null)" != "$wanted" ]; then
     echo "$wanted" >"$home/ready"
 fi
 
+# Every worker imports NumPy and Gymnasium, which takes several times as long without bytecode.
+unset PYTHONDONTWRITEBYTECODE
 export WINEPATH="Z:$home/python;Z:$home/python/Library/bin" PYTHONPATH="Z:$root"
 # Wine gives Python valid standard handles only when they are pipes or a terminal.
 true | "$wine" "$home/python/python.exe" "$@" 2>&1 | cat

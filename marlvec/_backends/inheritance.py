@@ -32,8 +32,10 @@ _THREAD_VARIABLES = (
 def worker_variables(options: Options) -> dict[str, str]:
     """The environment variables that a worker has and the caller has not."""
     variables = {}
-    if options.worker_threads is not None:
-        unset = (name for name in _THREAD_VARIABLES if name not in os.environ)
+    given = {*os.environ, *(options.worker_env or ())}
+    # Most libraries fall back on OMP_NUM_THREADS, so setting their own would overrule the user.
+    if options.worker_threads is not None and "OMP_NUM_THREADS" not in given:
+        unset = (name for name in _THREAD_VARIABLES if name not in given)
         variables = dict.fromkeys(unset, str(options.worker_threads))
     if options.allow_duplicate_omp:
         variables["KMP_DUPLICATE_LIB_OK"] = "TRUE"

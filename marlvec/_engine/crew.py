@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from .._backends.base import Backend, Link, LocalLink, Reply
 from .._backends.workers.backend import WorkerBackend
+from .._backends.workers.interrupts import interrupts_deferred
 from .._copies.base import Rules
 from .._data.batch import Batch
 from .._data.plan import CopySpec
@@ -77,13 +78,19 @@ class Crew:
     def has_workers(self) -> bool:
         return self._layout.workers > 0
 
+    @property
+    def busy(self) -> bool:
+        """Whether some command has not been answered yet."""
+        return any(self._jobs)
+
     def build(self) -> list[CopySpec]:
         if self._options.backend == "ray":
             from .._backends.ray import RayBackend
 
             self._backend = RayBackend(self._options, len(self.spans))
         elif self._layout.workers:
-            self._backend = WorkerBackend(self._options, len(self.spans))
+            with interrupts_deferred():
+                self._backend = WorkerBackend(self._options, len(self.spans))
         for shard, copies in enumerate(self.spans):
             if self._backend is None or (self._layout.caller_steps and not shard):
                 self.links.append(LocalLink(copies))
@@ -210,9 +217,26 @@ class Crew:
         return True
 
     def _wait(self, job: Job) -> None:
+        while not job.done and self._receive(job.shard, self._tick):
+            pass
         while not job.done:
-            if not self._receive(job.shard, self._tick):
-                self._supervise(job)
+            self._supervise(job)
+            self._attend_to_all(job.shard)
+            while not job.done and self._receive(job.shard, 0):
+                pass
+
+    def _attend_to_all(self, awaited: int) -> None:
+        """Keeps long messages moving, or a slow worker would use up the others' time limit."""
+        busy = {
+            link: shard
+            for shard, link in enumerate(self.links)
+            if self._jobs[shard] and not isinstance(link, LocalLink)
+            if shard == awaited or not link.death()
+        }
+        assert self._backend is not None
+        for link in self._backend.wait(list(busy), self._tick):
+            with contextlib.suppress(*WORKER_LOST):  # raised again when that worker's turn comes
+                self._receive(busy[link], 0)
 
     def _wait_until(self, job: Job, until: float) -> bool:
         while not job.done:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
+import re
 import socket
 import sys
 import time
@@ -22,11 +23,13 @@ from ..inheritance import Inheritance
 from ..messages import decode_error, decode_result
 from ..station import RemoteLink
 from .channel import COMMAND, ERROR, RESULT, STDOUT, STEP, Channel, wait_for_any
+from .interrupts import interrupts_deferred
 from .launch import Launcher, Process, wait_for_exit
 from .postmortem import StderrRelay, explain_death, game_frames
 from .system import kill_descendants, native
 
 _SPIN = 200e-6  # seconds for which a worker looks out for its next command before it sleeps
+_LAST_FRAME = re.compile(r'serve\.py", line \d+ in main')
 
 
 class WorkerBackend(Backend):
@@ -42,10 +45,12 @@ class WorkerBackend(Backend):
         self.launcher = Launcher(options)
         can_spin = hasattr(os, "sched_yield") and busy_processes <= usable_cores()
         self.spin = _SPIN if can_spin else 0.0
-        self.links: weakref.WeakSet[WorkerLink] = weakref.WeakSet()
-        self.block = native.Block()
-        self.stderr = StderrRelay()
-        self.reaper = native.Reaper()
+        self.links: set[WorkerLink] = set()  # those not yet killed
+        with contextlib.ExitStack() as so_far:
+            self.block = so_far.enter_context(contextlib.closing(native.Block()))
+            self.stderr = so_far.enter_context(contextlib.closing(StderrRelay()))
+            self.reaper = so_far.enter_context(contextlib.closing(native.Reaper()))
+            self._open = so_far.pop_all()
         _backends.add(self)
 
     def launch(self, copies: range) -> Link:
@@ -56,7 +61,9 @@ class WorkerBackend(Backend):
 
     def wait(self, links: Sequence[Link], timeout: float) -> Sequence[Link]:
         by_channel = {link.channel: link for link in links if isinstance(link, WorkerLink)}
-        buffered = [channel for channel in by_channel if channel.receiving]
+        if ended := [link for link in by_channel.values() if link not in self.links]:
+            return ended
+        buffered = [channel for channel in by_channel if channel.has_message]
         ready = wait_for_any(list(by_channel), 0 if buffered else timeout)
         return [by_channel[channel] for channel in {*buffered, *ready}]
 
@@ -66,15 +73,14 @@ class WorkerBackend(Backend):
             for link in list(self.links):
                 link.wait_for_exit(until - time.monotonic())
         finally:
-            for link in list(self.links):
-                link.kill()
-            self.reaper.close()
-            self.stderr.close()
-            self.block.close()
+            with interrupts_deferred():
+                for link in list(self.links):
+                    link.kill()
+                self._open.close()
 
     def disown(self) -> None:
-        for link in self.links:
-            link.disown()
+        while self.links:
+            self.links.pop().disown()
         self.reaper.disown()
         self.stderr.disown()
 
@@ -104,7 +110,7 @@ class WorkerLink(RemoteLink):
         self._bare_step = False  # whether a step needs nothing but a header
         self._open = contextlib.ExitStack()
         try:
-            with contextlib.ExitStack() as theirs:
+            with interrupts_deferred(), contextlib.ExitStack() as theirs:
                 self._start(theirs)
         except BaseException:
             self.kill()
@@ -116,22 +122,25 @@ class WorkerLink(RemoteLink):
         for _ in range(2):
             near, far = socket.socketpair()
             ours.append(self._open.enter_context(near))
-            ends.append(theirs.enter_context(far).fileno())
+            ends.append(theirs.enter_context(far))
             if near.family != getattr(socket, "AF_UNIX", None):  # Windows makes a TCP pair
                 near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
                 far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        self.channel, self._lifeline = Channel(ours[0]), ours[1]
+        self.channel = Channel(ours[0])  # the other is the lifeline, which only ever closes
         self._notes = self._open.enter_context(native.nameless_file())
         backend.links.add(self)
         span = self.copies.start, self.copies.stop
         forward = sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__
-        arguments = (*ends, backend.block.key, span, backend.spin, forward)
+        handover = theirs.enter_context(contextlib.closing(native.Handover(ends)))
+        arguments = (handover.key, backend.block.key, span, backend.spin, forward)
+        handles = handover.handles + backend.block.handles
         with native.interrupts_held():
             self._process = backend.launcher.start(
-                arguments, ends + backend.block.handles, self._notes, backend.stderr.sink
+                arguments, handles, self._notes, backend.stderr.sink
             )
-            self.pid = self._process.pid
-            backend.reaper.watch(self.pid)
+        self.pid = self._process.pid
+        backend.reaper.watch(self.pid)
+        handover.complete(self.pid)
 
     def post(self, number: int, command: str, args: tuple[Any, ...]) -> None:
         if self._bare_step and command == "step" and args[0] == self.copies:
@@ -196,23 +205,22 @@ class WorkerLink(RemoteLink):
         if self._process is None:
             return ""
         with contextlib.suppress(OSError):
-            native.ask_for_stack(self._process.pid, self._lifeline)
-        for _ in range(50):
-            time.sleep(0.01)
-            if "in main" in (dump := self._read_notes()):
+            native.ask_for_stack(self._process.pid)
+        for _ in range(100):
+            ended = self._process.poll() is not None
+            if _LAST_FRAME.search(dump := self._read_notes()) or ended:
                 break
+            time.sleep(0.01)
         return game_frames(dump)
 
     def _read_notes(self) -> str:
-        if os.fstat(self._notes.fileno()).st_size == 0:
-            return ""
-        self._notes.seek(0)  # the worker shares this position, and read() puts it back
-        return self._notes.read().decode(errors="replace")
+        return native.read_notes(self._notes).decode(errors="replace")
 
     def wait_for_exit(self, timeout: float) -> None:
         if self._process is not None:
             wait_for_exit(self._process, timeout)
 
+    @interrupts_deferred()
     def kill(self) -> None:
         if (process := self._process) is not None:
             if process.poll() is None:
@@ -222,6 +230,7 @@ class WorkerLink(RemoteLink):
             self._backend.reaper.forget(process.pid)
             wait_for_exit(process, 2)
         self._process = None
+        self._backend.links.discard(self)
         self._open.close()
         self.release()
 

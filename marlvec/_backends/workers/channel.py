@@ -43,8 +43,9 @@ class Channel:
         return bool(self._outbox)
 
     @property
-    def receiving(self) -> bool:
-        return bool(self._inbox)
+    def has_message(self) -> bool:
+        size = len(self._inbox) - _HEADER.size
+        return size >= 0 and bool(size >= _HEADER.unpack_from(self._inbox)[0])
 
     def send(self, number: int, kind: int, body: bytes = b"") -> None:
         """What does not fit into the socket now goes out during later waits."""

@@ -21,6 +21,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any, NoReturn, Protocol
 
+from ..._errors import BackendError
 from ..._options import Options
 from ..inheritance import worker_variables
 from ..station import seed_global_generators
@@ -49,11 +50,18 @@ class Launcher:
     """Remembers the caller's surroundings, so that a replacement starts as the first worker did."""
 
     def __init__(self, options: Options) -> None:
+        if options.start_method == "spawn" and (getattr(sys, "frozen", 0) or not sys.executable):
+            raise BackendError(
+                "this program is frozen or embeds Python, so there is no interpreter to start "
+                'workers with. Pass num_cpus=0, or start_method="fork" where the system has it.'
+            )
+        _fill_standard_descriptors()
         self._options = options
         self._variables = worker_variables(options)
         self._environment = {**os.environ, **self._variables}
         self._directory = os.getcwd()
-        self._path = [str(entry) for entry in sys.path]
+        asked = filter(None, self._variables.get("PYTHONPATH", "").split(os.pathsep))
+        self._path = [*asked, *map(str, sys.path)]
         # With "" on the path, modules were found in a directory that may since have been left.
         extra = [_FIRST_DIRECTORY] * ("" in sys.path) + [_PACKAGE_PARENT]
         self._path += [entry for entry in extra if entry not in self._path]
@@ -67,7 +75,7 @@ class Launcher:
         notes.write(marshal.dumps((self._path, [str(word) for word in sys.argv], arguments)))
         notes.seek(0)
         flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-        return native.spawn(
+        process = native.spawn(
             [*flags, "-c", _PROGRAM],
             handles,
             self._environment,
@@ -75,6 +83,10 @@ class Launcher:
             stderr=stderr,
             cwd=self._directory,
         )
+        if os.name == "nt":
+            return process
+        process.returncode = 0  # or Popen warns that it is still running
+        return _Child(process.pid)
 
     def _fork(
         self, arguments: tuple[Any, ...], handles: Sequence[int], notes: IO[bytes], stderr: int
@@ -90,7 +102,7 @@ class Launcher:
         finally:
             for spare in spares:
                 os.close(spare)
-        return _Forked(pid)
+        return _Child(pid)
 
     def _serve_forked(self, arguments: tuple[Any, ...]) -> NoReturn:
         code = 1
@@ -105,7 +117,7 @@ class Launcher:
             gc.collect()  # flushes the files that games left open
             code = 0
         except SystemExit as stop:
-            code = stop.code if isinstance(stop.code, int) else 1
+            code = serve.exit_code(stop)
         except BaseException:
             traceback.print_exc()
         finally:
@@ -123,7 +135,9 @@ class Launcher:
                     sys.modules["torch"].set_num_threads(int(self._variables[name]))
 
 
-class _Forked:
+class _Child:
+    """``Popen.poll`` takes a lock, which Ctrl-C can leave locked for good."""
+
     def __init__(self, pid: int) -> None:
         self.pid = pid
         self.returncode: int | None = None
@@ -147,6 +161,13 @@ def wait_for_exit(process: Process, timeout: float) -> int | None:
     while process.poll() is None and time.monotonic() < until:
         time.sleep(0.002)
     return process.poll()
+
+
+def _fill_standard_descriptors() -> None:
+    """If a daemon has closed one, a socket of ours would get its number and be taken for it."""
+    while (number := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(number, True)
+    os.close(number)
 
 
 def _flush_streams() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import faulthandler
 import mmap
 import os
@@ -27,9 +28,17 @@ _DUMP_STACK = signal.SIGUSR2
 def nameless_file() -> IO[bytes]:
     """A file that vanishes with its last user, and that does not count against ``/dev/shm``."""
     if hasattr(os, "memfd_create"):
-        with contextlib.suppress(OSError):
+        try:
             return open(os.memfd_create("marlvec"), "w+b", buffering=0)
+        except OSError as error:  # a sandbox may forbid it
+            if error.errno == errno.EMFILE:
+                raise
     return tempfile.TemporaryFile(buffering=0)
+
+
+def read_notes(file: IO[bytes]) -> bytes:
+    """Leaves the position alone, since the worker shares it and may be writing."""
+    return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0)
 
 
 class Block:
@@ -40,20 +49,39 @@ class Block:
     """
 
     def __init__(self) -> None:
-        self._file = nameless_file()
-        self.key: Any = self._file.fileno()
+        with nameless_file() as file:  # a file object would warn in a forked child
+            self.key: Any = os.dup(file.fileno())
         self.handles = [self.key]
 
     def create(self, size: int) -> mmap.mmap:
-        self._file.truncate(size)
+        os.ftruncate(self.key, size)
         return open_block(self.key, size)
 
     def close(self) -> None:
-        self._file.close()
+        while self.handles:
+            os.close(self.handles.pop())
 
 
 def open_block(key: Any, size: int) -> mmap.mmap:
     return mmap.mmap(key, size)
+
+
+class Handover:
+    """Gives sockets to a new worker, which passes :attr:`key` to :func:`take_over`."""
+
+    def __init__(self, ends: Sequence[socket.socket]) -> None:
+        self.handles = [end.fileno() for end in ends]
+        self.key: Any = self.handles
+
+    def complete(self, pid: int) -> None:
+        """Nothing to do: the worker has inherited them."""
+
+    def close(self) -> None:
+        pass
+
+
+def take_over(key: Any) -> list[socket.socket]:
+    return [socket.socket(fileno=number) for number in key]
 
 
 @contextlib.contextmanager
@@ -72,8 +100,9 @@ def spawn(
     return subprocess.Popen([sys.executable, *arguments], pass_fds=handles, env=env, **options)
 
 
-def settle_in(notes: int) -> None:
+def settle_in(notes: int, block: Any) -> None:
     """The first thing that a worker does."""
+    os.set_inheritable(block, False)
     os.setpgid(0, 0)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # drops one that is pending
     signal.signal(signal.SIGINT, lambda *_: None)  # unlike SIG_IGN, children do not inherit it
@@ -86,7 +115,7 @@ def settle_in(notes: int) -> None:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-def ask_for_stack(pid: int, lifeline: socket.socket) -> None:
+def ask_for_stack(pid: int) -> None:
     """A signal works even while the game holds the interpreter lock."""
     os.kill(pid, _DUMP_STACK)
 

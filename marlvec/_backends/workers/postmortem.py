@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import linecache
 import os
+import re
 import threading
 import time
 from collections import deque
 
 from .system import native
 
+_MARK = b"\0"
 _CAUSES = {
     "exit": "the game, or a library under it, called exit(). Raise an exception there instead.",
     "killed": "the system ran out of memory, or somebody killed it. Try fewer copies.",
@@ -32,6 +35,8 @@ class StderrRelay:
         source, self.sink = os.pipe()
         self._recent: deque[tuple[float, bytes]] = deque(maxlen=32)
         self._open = True
+        self._caught_up = threading.Event()
+        self._caught_up.set()
         self._thread = threading.Thread(
             target=self._relay, args=(source,), name="marlvec stderr", daemon=True
         )
@@ -39,14 +44,21 @@ class StderrRelay:
 
     def _relay(self, source: int) -> None:
         while chunk := os.read(source, 1 << 14):
+            marked = not self._caught_up.is_set() and _MARK in chunk
+            chunk = chunk.replace(_MARK, b"") if marked else chunk
             self._recent.append((time.monotonic(), chunk))
+            if marked:
+                self._caught_up.set()
             with contextlib.suppress(OSError):
                 while chunk:
                     chunk = chunk[os.write(2, chunk) :]
         os.close(source)
 
     def last_words(self) -> str:
-        time.sleep(0.02)  # for the thread to catch up
+        if self._open:  # once the thread has read the mark, it has read all that came before
+            self._caught_up.clear()
+            os.write(self.sink, _MARK)
+            self._caught_up.wait(0.5)
         fresh = [chunk for when, chunk in list(self._recent) if time.monotonic() - when < 10]
         return "\n".join(b"".join(fresh).decode(errors="replace").strip().splitlines()[-12:])
 
@@ -71,9 +83,6 @@ def game_frames(dump: str) -> str:
 
 
 def _with_source(frame: str) -> str:
-    import linecache
-    import re
-
     place = re.match(r'  File "(.*)", line (\d+)', frame)
     source = linecache.getline(place[1], int(place[2])).strip() if place else ""
     return f"{frame}\n    {source}" if source else frame

@@ -27,20 +27,18 @@ from .system import kill_descendants, native
 _GRACE = 1.0  # seconds for closing the copies after the caller has died
 
 
-def main(
-    channel: int, lifeline: int, block: Any, copies: tuple[int, int], spin: float, forward: bool
-) -> None:
+def main(sockets: Any, block: Any, copies: tuple[int, int], spin: float, forward: bool) -> None:
     """Serves until told to close. Standard input is the file for the worker's crash notes."""
     notes = os.dup(0)
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
-    native.settle_in(notes)
+    native.settle_in(notes, block)
     faulthandler.enable(notes)
-    ends = socket.socket(fileno=channel), socket.socket(fileno=lifeline)
-    for end in ends:
+    channel, lifeline = native.take_over(sockets)
+    for end in (channel, lifeline):
         end.set_inheritable(False)
-    threading.Thread(target=_watch, args=(ends[1], notes), daemon=True).start()
-    worker = _Worker(Channel(ends[0]), block, range(*copies), spin)
+    threading.Thread(target=_watch, args=(lifeline,), daemon=True).start()
+    worker = _Worker(channel, block, range(*copies), spin)
     if forward:
         sys.stdout = _Forwarder(worker, STDOUT, sys.__stdout__)
         sys.stderr = _Forwarder(worker, STDERR, sys.__stderr__)
@@ -51,18 +49,26 @@ def main(
     except EOFError:
         with contextlib.suppress(Exception):
             worker.station.shard.close()
+    except SystemExit as stop:  # the game's threads must not keep the caller waiting
+        timer = threading.Timer(_GRACE / 2, os._exit, (exit_code(stop),))
+        timer.daemon = True
+        timer.start()
+        raise
     finally:
         if forward:
             sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
-        kill_descendants(os.getpid())
-        ends[0].detach()  # stays open until the exit, by when there is an exit code to read
+        kill_descendants(os.getpid(), spare_trackers=True)
+        channel.detach()  # stays open until the exit, by when there is an exit code to read
 
 
-def _watch(lifeline: socket.socket, notes: int) -> None:
+def exit_code(stop: SystemExit) -> int:
+    return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+
+
+def _watch(lifeline: socket.socket) -> None:
     with contextlib.suppress(OSError):
         lifeline.setblocking(True)
-        while lifeline.recv(1):
-            faulthandler.dump_traceback(notes)
+        lifeline.recv(1)
     time.sleep(_GRACE)
     kill_descendants(os.getpid())
     native.kill_group(os.getpid())
@@ -70,9 +76,10 @@ def _watch(lifeline: socket.socket, notes: int) -> None:
 
 
 class _Worker:
-    def __init__(self, channel: Channel, block: Any, copies: range, spin: float) -> None:
+    def __init__(self, end: socket.socket, block: Any, copies: range, spin: float) -> None:
         self.station = Station(functools.partial(native.open_block, block))
-        self._channel = channel
+        self._incoming = Channel(end)
+        self._outgoing = Channel(end)  # apart, since a channel that waits also sends
         self._copies = copies
         self._spin = spin
         self._sending = threading.RLock()  # the game's own threads may print
@@ -100,11 +107,11 @@ class _Worker:
 
     def send(self, number: int, kind: int, body: bytes) -> None:
         with self._sending:
-            self._channel.send(number, kind, body)
-            self._channel.drain()
+            self._outgoing.send(number, kind, body)
+            self._outgoing.drain()
 
     def _next(self) -> Message:
-        channel = self._channel
+        channel = self._incoming
         if self._spin:  # waking from sleep costs more than a cheap step does
             until = time.perf_counter() + self._spin
             while time.perf_counter() < until:

@@ -13,11 +13,16 @@ else:
 __all__ = ["kill_descendants", "native"]
 
 
-def kill_descendants(pid: int) -> None:
-    """Reaches even the children that have left the worker's process group."""
+def kill_descendants(pid: int, *, spare_trackers: bool = False) -> None:
+    """Reaches even the children that have left the worker's process group.
+
+    A worker that is exiting in good order still needs ``multiprocessing``'s resource tracker, and
+    would warn and start another. The tracker ends by itself.
+    """
     import psutil
 
-    with contextlib.suppress(psutil.Error):
+    with contextlib.suppress(psutil.Error, OSError):  # no descriptor may be left to look with
         for child in psutil.Process(pid).children(recursive=True):
             with contextlib.suppress(psutil.Error):
-                child.kill()
+                if not (spare_trackers and "resource_tracker" in " ".join(child.cmdline())):
+                    child.kill()

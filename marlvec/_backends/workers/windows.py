@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import marshal
 import mmap
+import msvcrt
 import os
 import signal
 import socket
@@ -23,6 +25,10 @@ interrupts_held = contextlib.nullcontext  # CREATE_NEW_PROCESS_GROUP keeps Ctrl-
 
 _kernel = ctypes.WinDLL("kernel32")
 _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = ctypes.c_void_p
+_kernel.CreateEventW.restype = ctypes.c_void_p
+_FOR_EVER = ctypes.c_uint32(0xFFFFFFFF)
+_ONLY_ONCE = 0x0008
+_SYNCHRONIZE = 0x00100000
 _EXTENDED_LIMIT_INFORMATION = 9
 _KILL_ON_JOB_CLOSE = 0x2000
 _SET_QUOTA_AND_TERMINATE = 0x0101
@@ -30,6 +36,11 @@ _SET_QUOTA_AND_TERMINATE = 0x0101
 
 def nameless_file() -> IO[bytes]:
     return tempfile.TemporaryFile(buffering=0)
+
+
+def read_notes(file: IO[bytes]) -> bytes:
+    file.seek(0)  # the worker shares this position, but it has ended or is about to be killed
+    return file.read()
 
 
 class Block:
@@ -50,6 +61,35 @@ def open_block(key: Any, size: int) -> mmap.mmap:
     return mmap.mmap(-1, size, tagname=key)
 
 
+class Handover:
+    """Shares the sockets once the worker's id is known, and tells it through a pipe.
+
+    An inherited socket is a bare handle, which Winsock does not always recognise.
+    """
+
+    def __init__(self, ends: Sequence[socket.socket]) -> None:
+        self._ends = ends
+        self._source, self._sink = os.pipe()
+        self.key: Any = msvcrt.get_osfhandle(self._source)
+        self.handles = [self.key]
+
+    def complete(self, pid: int) -> None:
+        with contextlib.suppress(OSError):  # it has died already, as the first receive will find
+            os.write(self._sink, marshal.dumps([end.share(pid) for end in self._ends]))
+
+    def close(self) -> None:
+        os.close(self._source)
+        os.close(self._sink)
+
+
+def take_over(key: Any) -> list[socket.socket]:
+    with open(msvcrt.open_osfhandle(key, os.O_RDONLY), "rb") as pipe:
+        shares = pipe.read()
+    if not shares:  # the caller has died
+        sys.exit(1)
+    return [socket.fromshare(share) for share in marshal.loads(shares)]
+
+
 def spawn(
     arguments: list[str], handles: Sequence[int], env: dict[str, str], **options: Any
 ) -> subprocess.Popen[bytes]:
@@ -68,13 +108,34 @@ def spawn(
     )
 
 
-def settle_in(notes: int) -> None:
+def settle_in(notes: int, block: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _kernel.SetErrorMode(0x0003)  # a crash ends the worker, and opens no dialog
+    # No signal can be sent from outside, and a Python thread cannot run while the game holds the
+    # interpreter lock. So a system thread waits for the event, and then calls raise(SIGABRT), at
+    # which faulthandler writes the stack.
+    _kernel.RegisterWaitForSingleObject(
+        ctypes.byref(ctypes.c_void_p()),
+        _stack_event(os.getpid()),
+        getattr(ctypes.CDLL("ucrtbase"), "raise"),
+        ctypes.c_void_p(signal.SIGABRT),
+        _FOR_EVER,
+        _ONLY_ONCE,
+    )
 
 
-def ask_for_stack(pid: int, lifeline: socket.socket) -> None:
-    lifeline.send(b"?")
+def ask_for_stack(pid: int) -> None:
+    """The worker does not survive this."""
+    event = _stack_event(pid)
+    process = ctypes.c_void_p(_kernel.OpenProcess(_SYNCHRONIZE, False, pid))
+    _kernel.SetEvent(event)
+    _kernel.WaitForSingleObject(process, 2000)
+    _kernel.CloseHandle(process)
+    _kernel.CloseHandle(event)
+
+
+def _stack_event(pid: int) -> ctypes.c_void_p:
+    return ctypes.c_void_p(_kernel.CreateEventW(None, False, False, f"marlvec-stack-{pid}"))
 
 
 def kill_group(pid: int) -> None:

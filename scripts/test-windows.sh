@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Runs the fault tests, one of which trains PPO from a script with no main guard, and the contract
+# tests on Windows CPython under Wine.
+#     scripts/test-windows.sh          of the contract's tests with workers, a part of each file
+#     scripts/test-windows.sh --all    all of them
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+case "$*" in
+"") every=6 ;;
+--all) every=1 ;;
+*)
+    echo "usage: $0 [--all]" >&2
+    exit 2
+    ;;
+esac
+
+# Without these the PPO test would be skipped, and the run would still pass.
+scripts/wine.sh -c "import sys, importlib.util as u
+sys.exit(not (sys.platform == 'win32' and u.find_spec('torch') and u.find_spec('stable_baselines3')))"
+
+scripts/wine.sh -m pytest -q -n 2 -o pythonpath=tests/faults -p thinning --every "$every" \
+    -p no:cacheprovider tests/faults tests/contract
