@@ -37,11 +37,11 @@ def _draw_panel(axes, title, rates):
         )
     widest = max(rate.high for rate in rates.values()) / 1000
     if ceiling:
-        limit = ceiling.median / 1000
+        limit, label = ceiling.median / 1000, "ceiling"
         if limit < 2 * widest:  # without work it is far off, and would flatten the bars
             axes.axvline(limit, color="black", linestyle="--", linewidth=1)
-            widest = max(widest, limit)
-        axes.set_xlabel(f"ceiling: {number(limit)}", loc="right", size=9)
+            widest, label = max(widest, limit), "ceiling (dashed)"
+        axes.set_xlabel(f"{label}: {number(limit)}", loc="right", size=9)
     axes.set_xlim(0, 1.2 * widest)
     axes.set_title(title, size=11)
     axes.spines[["top", "right"]].set_visible(False)
