@@ -87,7 +87,7 @@ def bench(game: Any, name: str, copies: int, seconds: float, timeout: float) -> 
             contenders = []
             for cpus in layouts(copies, cores):
                 # A timeout would keep "auto" from stepping copies in this process.
-                guard = {"timeout": timeout} if cpus not in (0, "auto") else {}
+                guard: dict[str, Any] = {"timeout": timeout} if cpus not in (0, "auto") else {}
                 env = stack.enter_context(concat_vec_envs(timed, copies, cpus, **options, **guard))
                 contenders.append(_Contender(cpus, env))
             for _ in range(_TURNS):

@@ -89,7 +89,8 @@ class _Examination:
         self._name = name
         self._timeout = timeout
         share = min(4.0, (timeout or TIMEOUT) / 12)  # a survey may start over three times
-        self._long, self._short = Limit(2000, share), Limit(100, share / 4)
+        self._long = Limit(2000, share)
+        self._short = Limit(97, share / 4)  # a prime, so that it stops a game's timers in mid-cycle
         self._repeats = self._workers_work = True
 
     def all_findings(self) -> list[str]:
@@ -212,7 +213,7 @@ class _Examination:
         return None
 
     def _run_call(self, found: Survey, copies: int, cpus: int) -> None:
-        guards = {}
+        guards: dict[str, Any] = {}
         if cpus and self._timeout is not None:
             guards = {"timeout": self._timeout, "start_timeout": self._timeout * copies}
 

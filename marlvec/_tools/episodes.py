@@ -112,8 +112,8 @@ class _Recorder:
         if is_float and not np.isfinite(value).all():
             what = _first(value, ~np.isfinite(value))
             found.not_finite = found.not_finite or f"{name} {what} {when}"
-        elif leaf is not None and not found.outside and (what := _outside(leaf, value)):
-            found.outside = f"{when}, {name} {what}"
+        elif leaf is not None and not found.outside and (how := _outside(leaf, value)):
+            found.outside = f"{when}, {name} {how}"
 
 
 def _outside(leaf: Leaf, value: Any) -> str | None:

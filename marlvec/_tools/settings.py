@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import math
 import reprlib
 import zlib
 from collections import deque
@@ -78,8 +79,14 @@ def lost(original: Settings, source: Source, options: Mapping[str, Any], limit: 
         ]
         if not suspects:
             return []
-        list(Player(env).play(limit))
+        steps = 0
+        for steps, _ in enumerate(Player(env).play(limit), 1):
+            if steps == 1:  # a counter that wraps round may be back where it began by the end
+                suspects = _agreed(suspects, before, read(game))
         suspects = _agreed(suspects, before, read(game))
+    if not suspects:
+        return []
+    limit = Limit(steps, math.inf)  # as many, so that what a reset overwrites ends up the same
     with contextlib.suppress(Exception), alone(game := source(), options) as env:
         suspects = _agreed(suspects, before, read(game))
         for path in suspects:
@@ -114,7 +121,7 @@ def _is_plain(value: Any, depth: int = 4) -> bool:
 
 def _label(value: Any) -> _Label:
     if isinstance(value, gymnasium.Space):
-        return _Label(repr(value))
+        return _Label(repr(snapshot(value)))  # a space caches parts of its repr
     if inspect.isroutine(value) or inspect.isclass(value):
         return _Label(getattr(value, "__qualname__", "a function"))
     if type(value) is np.ndarray and not value.dtype.hasobject:

@@ -61,9 +61,10 @@ def leftovers(source: Source, found: Survey, limit: Limit) -> list[str]:
         first, second = (record(Player(env), limit) for _ in range(2))
     if where := first.difference(second):
         return [
-            f"{UNREPEATABLE}: when one copy is reset again with the same seed, {where}.\n"
-            "Cure: have reset() restore everything that step() changes. If the game is meant to "
-            "change between episodes, make a new vector env to repeat a run."
+            f"An episode depends on the one before: when one copy is reset again with the same "
+            f"seed, {where}.\n"
+            "Cure: have reset() restore everything that step() changes. Training is not affected, "
+            "and a new vector env with the same seed repeats a run exactly."
         ]
     return []
 
@@ -80,7 +81,8 @@ def copying(
         f"A copy differs from the instance: {'; '.join(lost[:_SHOWN_SETTINGS])}{more}. EzPickle "
         "copies a game by running its constructor again, so later changes and a subclass's own "
         "arguments vanish, as does whatever a __getstate__ leaves out.\n"
-        "Cure: pass concat_vec_envs a factory that builds and sets up the game, not an instance."
+        "Cure: pass concat_vec_envs a factory that builds and sets up the game. Given an instance, "
+        "it runs with the copy's values."
     ]
 
 

@@ -1,0 +1,336 @@
+"""`marlvec.check` on games with one known fault each, and on games with none."""
+
+import os
+import pickle
+import random
+import subprocess
+import sys
+import threading
+
+import cloudpickle
+import games
+import numpy as np
+import pytest
+from games import Game
+from gymnasium import spaces
+from gymnasium.utils import EzPickle
+
+import marlvec
+
+PLAIN_CALL = "marlvec.concat_vec_envs(env, 8, num_cpus=2)"
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs a safe fork")
+
+
+def headings(report):
+    return [finding.partition(":")[0] for finding in report.findings]
+
+
+def only(report, heading):
+    assert headings(report) == [heading], report.findings
+    assert "\nCure: " in report.findings[0]
+    return report.findings[0]
+
+
+def test_a_sound_game_has_no_findings_and_is_left_as_it_was(capsys):
+    game = Game(hook=lambda game: random.random())  # a global draw that changes nothing
+    game.reset(seed=3)
+    game.step({"p0": 1, "p1": 2})
+    before = cloudpickle.dumps(game)
+    report = marlvec.check(game)
+    assert cloudpickle.dumps(game) == before
+    assert report.ok and report and report.findings == ()
+    assert report.call == PLAIN_CALL
+    printed = capsys.readouterr().out
+    assert "No findings." in printed
+    assert printed.splitlines()[-1].strip() == PLAIN_CALL
+    assert repr(report) == "<CheckReport: ok=True, 0 findings>"
+
+
+def test_importing_marlvec_does_not_load_the_tools():
+    program = "import sys, marlvec; print(*sys.modules); marlvec.check; print(*sys.modules)"
+    before, after = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
+    assert "marlvec._tools" not in before
+    assert "marlvec._tools" in after
+
+
+def test_bad_arguments_are_errors():
+    with pytest.raises(marlvec.MarlvecError, match="but found a str"):
+        marlvec.check("simple_spread")
+    with pytest.raises(marlvec.MarlvecError, match="timeout must be"):
+        marlvec.check(Game, timeout=0)
+
+
+# Pickling.
+
+
+class Locked(Game):
+    def __init__(self, length=3):
+        super().__init__(length=length)
+        self.sim = {"guard": threading.Lock()}
+
+
+def test_an_unpicklable_game_is_called_through_its_class():
+    report = marlvec.check(Locked())
+    assert "env.sim['guard'] is a _thread.lock" in only(report, "The game cannot be pickled")
+    assert report.call == "marlvec.concat_vec_envs(Locked, 8, num_cpus=2)"
+
+
+def test_its_class_is_not_offered_where_that_builds_another_game(capsys):
+    report = marlvec.check(Locked(length=9))
+    only(report, "The game cannot be pickled")
+    assert not report and not report.ok and report.call is None
+    assert capsys.readouterr().out.endswith("No call has run.\n")
+
+
+def test_a_factory_of_an_unpicklable_game_works():
+    report = marlvec.check(lambda: Locked(length=9))
+    assert "pass the factory itself" in only(report, "An instance cannot be pickled")
+    assert report.call == "marlvec.concat_vec_envs(make_env, 8, num_cpus=2)"
+
+
+def test_a_factory_that_captures_a_lock():
+    guard = threading.Lock()
+    report = marlvec.check(lambda: Game(hook=guard))
+    assert "captured variable guard" in only(report, "The factory cannot be pickled")
+    assert not report.ok
+
+
+class Rebuilt(Game, EzPickle):
+    def __init__(self, length=3):
+        EzPickle.__init__(self, length=length)
+        Game.__init__(self, length=length)
+
+
+class WithBonus(Rebuilt):
+    def __init__(self, bonus=0, **kwargs):
+        super().__init__(**kwargs)
+        self.bonus = bonus
+
+
+def test_settings_that_a_copy_loses_are_named_and_running_state_is_not():
+    game = WithBonus(bonus=5)
+    game.length = 10_000
+    game.hook = id
+    game.reset(seed=8)
+    game.step({"p0": 1, "p1": 2})
+    finding = only(marlvec.check(game), "A copy differs from the instance")
+    assert set(finding.split(": ")[1].partition(". EzPickle")[0].split("; ")) == {
+        "env.length is 10000, but 3 in a copy",
+        "env.hook is id, but None in a copy",
+        "env.bonus is 5, but 0 in a copy",
+    }
+    assert (game.t, game.seeds) == (1, [8])
+
+
+def test_a_subclass_whose_copy_cannot_be_loaded():
+    class Fixed(Rebuilt):
+        def __init__(self, bonus):
+            super().__init__()
+
+    finding = only(marlvec.check(Fixed(1)), "The game cannot be pickled")
+    assert "unexpected keyword argument 'length'" in finding
+
+
+# Repeatability.
+
+
+def test_a_game_that_ignores_its_seed():
+    class Unseeded(Game):
+        def reward(self, action):
+            return np.random.default_rng().random()
+
+    report = marlvec.check(Unseeded())
+    finding = only(report, "The same seed gives different episodes")
+    assert "the reward of agent 'p0' differs at step 1" in finding
+    assert report.call == PLAIN_CALL
+
+
+def test_a_reset_that_leaves_something_behind():
+    class Hoarding(Game):
+        total = 0
+
+        def reward(self, action):
+            self.total += 1
+            return self.total
+
+    finding = only(marlvec.check(Hoarding()), "An episode depends on the one before")
+    assert "reset again" in finding
+
+
+@pytest.mark.parametrize("name", ["random", "np.random"])
+def test_a_global_generator_is_named_and_the_callers_is_kept(name):
+    class Global(Game):
+        def reset(self, seed=None, options=None):
+            if seed is not None and name == "np.random":
+                np.random.seed(seed)  # repeats alone, but not beside other copies
+            return super().reset(seed, options)
+
+        def reward(self, action):
+            return random.random() if name == "random" else np.random.random()
+
+    before = pickle.dumps((random.getstate(), np.random.get_state()))
+    finding = only(marlvec.check(Global()), "The game draws from a global generator")
+    assert f"another state of {name}, the reward" in finding
+    assert pickle.dumps((random.getstate(), np.random.get_state())) == before
+
+
+# Values.
+
+
+def test_nan_and_values_outside_the_space():
+    class Wild(Game):
+        def observe(self, agent, action=0):
+            last = np.nan if (agent, self.t) == ("p1", self.length) else 0
+            return np.array([0, self.t, 0, last])
+
+    game = Wild()
+    game._observation_space = spaces.Box(0, 1, (4,), np.float64)
+    report = marlvec.check(game)
+    assert headings(report) == ["A value is NaN or infinite", "An observation is outside its space"]
+    assert "the last observation of agent 'p1' has nan at [3] at step 3" in report.findings[0]
+    assert "at step 2, the observation of agent 'p0' has 2.0 at [1]" in report.findings[1]
+    assert report.ok
+
+
+def test_an_observation_of_the_wrong_shape_leaves_no_call():
+    game = Game()
+    game._observation_space = spaces.Box(0, 1, (5,), np.float64)
+    report = marlvec.check(game)
+    assert "(5,)" in only(report, "The game fails")
+    assert not report.ok
+
+
+# Options.
+
+
+def test_agents_that_come_and_go_and_the_zeros_of_absent_ones():
+    game = games.Comings()
+    game._observation_space = spaces.Box(1, 9, (4,), np.float64)
+    report = marlvec.check(game)
+    assert "'p2'" in only(report, "Agents leave or join")
+    assert report.call == "marlvec.concat_vec_envs(env, 8, num_cpus=2, black_death=True)"
+
+
+def test_a_death_that_only_another_seed_brings_is_found_by_the_last_call():
+    class Rare(Game):
+        def step(self, actions):
+            result = super().step(actions)
+            if self.seed == 5 and self.t == 1:
+                result[2]["p0"], self.agents = True, ["p1"]
+            return result
+
+    report = marlvec.check(Rare())
+    assert "copy 5" in only(report, "Agents leave or join")
+    assert "black_death=True" in report.call
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        games.Single(),
+        games.Echo(spaces.Dict(word=spaces.Text(5), pair=spaces.MultiDiscrete([2, 3]))),
+        marlvec.pettingzoo_env_to_vec_env_v1(Game()),
+    ],
+    ids=["single agent", "nested spaces", "vector env"],
+)
+def test_other_kinds_of_game(env):
+    report = marlvec.check(env)
+    assert (report.findings, report.call) == ((), PLAIN_CALL)
+
+
+@pytest.mark.parametrize(
+    ("module", "factory", "expected"),
+    [
+        ("mpe2.simple_speaker_listener_v4", "env", ["The agents' spaces differ"]),
+        ("pettingzoo.classic.tictactoe_v3", "env", ["The game is turn-based"]),
+    ],
+)
+def test_no_false_alarm_on_a_real_game_that_has_been_played(module, factory, expected):
+    env = getattr(pytest.importorskip(module), factory)()
+    env.reset(seed=1)
+    report = marlvec.check(env)
+    assert headings(report) == expected, report.findings
+    with eval(report.call.replace("cpus=2", "cpus=0"), {"marlvec": marlvec, "env": env}) as made:
+        assert made.num_copies == 8
+
+
+def test_a_change_to_a_real_game_is_found_under_its_wrappers():
+    env = pytest.importorskip("mpe2.simple_v3").parallel_env()
+    env.unwrapped.max_cycles = 500
+    finding = only(marlvec.check(env), "A copy differs from the instance")
+    assert ": env.unwrapped.max_cycles is 500, but 25 in a copy. " in finding
+
+
+# Workers.
+
+IN_A_WORKER = "The game behaves differently in a worker"
+IN_PROCESS_CALL = "marlvec.concat_vec_envs(env, 8, num_cpus=0)"
+
+
+def test_a_patch_that_workers_do_not_see(monkeypatch):
+    monkeypatch.setattr(Game, "reward", lambda self, action: -1)
+    report = marlvec.check(Game())
+    assert "the reward of agent 'p0' differs at step 1" in only(report, IN_A_WORKER)
+    assert report.call == IN_PROCESS_CALL
+
+
+def test_a_game_that_raises_only_in_a_worker(monkeypatch):
+    monkeypatch.setattr(games, "SETTING", 1, raising=False)
+    report = marlvec.check(Game(hook=lambda game: games.SETTING))
+    assert "has no attribute 'SETTING'" in only(report, IN_A_WORKER)
+    assert report.call == IN_PROCESS_CALL
+
+
+def test_an_info_that_cannot_leave_a_worker():
+    class Leaky(Game):
+        def info(self, agent):
+            return {"guard": threading.Lock()}
+
+    report = marlvec.check(Leaky())
+    assert "info['guard']" in only(report, IN_A_WORKER)
+    assert report.call == IN_PROCESS_CALL
+
+
+def test_copies_that_compete_for_a_file(tmp_path):
+    claim = tmp_path / "claim"
+
+    class Exclusive(Game):
+        def reset(self, seed=None, options=None):
+            if not self.seeds:
+                claim.mkdir()
+            return super().reset(seed, options)
+
+        def close(self):
+            if self.seeds:
+                claim.rmdir()
+
+    report = marlvec.check(Exclusive())
+    assert "FileExistsError" in only(report, "One copy runs, but several do not")
+    assert report.call == "marlvec.concat_vec_envs(env, 1, num_cpus=0)"
+
+
+def test_a_game_that_raises_is_shown_with_its_line():
+    report = marlvec.check(Game(hook=int))
+    finding = only(report, "The game fails")
+    assert "TypeError" in finding and "self.hook(self)" in finding
+    assert not report.ok
+
+
+def test_a_game_that_crashes_never_runs_in_the_caller():
+    report = marlvec.check(Game(hook=games.at(2, lambda: os._exit(7))))
+    assert "code 7" in only(report, "The game hangs or crashes")
+    assert not report.ok
+
+
+def test_a_game_that_hangs_is_shown_with_its_line():
+    report = marlvec.check(Game(hook=games.at(1, games.hang)), timeout=3)
+    assert "the stuck line" in only(report, "The game hangs or crashes")
+    assert not report.ok
+
+
+@linux_only
+def test_a_game_that_crashes_only_in_a_clean_worker(monkeypatch):
+    monkeypatch.setattr(games, "SETTING", 1, raising=False)
+    report = marlvec.check(Game(hook=lambda game: hasattr(games, "SETTING") or os._exit(7)))
+    assert "code 7" in only(report, IN_A_WORKER)
+    assert report.call == IN_PROCESS_CALL

@@ -1,0 +1,250 @@
+"""The notebooks, run in a real kernel with small budgets, and used as people use them."""
+
+import base64
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+jupyter_client = pytest.importorskip("jupyter_client")
+pytest.importorskip("ipykernel")
+Image = pytest.importorskip("PIL.Image")
+
+ROOT = Path(__file__).parents[1]
+NAMES = ["coming_from_supersuit", "quick_start", "your_own_game"]
+PATIENCE = 240  # seconds for one cell
+
+pytestmark = pytest.mark.timeout(480)
+
+
+def code_cells(name):
+    cells = json.loads((ROOT / "notebooks" / f"{name}.ipynb").read_text())["cells"]
+    return {cell["id"]: cell for cell in cells if cell["cell_type"] == "code"}
+
+
+def sources(name):
+    return {key: "".join(cell["source"]) for key, cell in code_cells(name).items()}
+
+
+class Output:
+    """What one cell showed."""
+
+    def __init__(self):
+        self.text, self.data, self.error = "", {}, None
+
+    def picture(self):
+        return Image.open(io.BytesIO(base64.b64decode(self.data["image/png"])))
+
+
+class Kernel:
+    def __init__(self, manager, client):
+        self.manager, self.client = manager, client
+        self.process = psutil.Process(manager.provisioner.pid)
+
+    def run(self, code, interrupt_at=None):
+        """Runs a cell. Interrupts it once it has printed `interrupt_at`, if that is given."""
+        output, waiting = Output(), interrupt_at
+
+        def take(message):
+            nonlocal waiting
+            kind, content = message["msg_type"], message["content"]
+            output.text += content.get("text", "")
+            output.data.update(content.get("data", {}))
+            if kind == "error":
+                output.error = content
+            if waiting and waiting in output.text:
+                waiting = None
+                self.manager.interrupt_kernel()
+
+        # This passes on only the messages that the kernel attributes to this cell.
+        self.client.execute_interactive(
+            code, output_hook=take, timeout=PATIENCE, stop_on_error=False
+        )
+        expected = "KeyboardInterrupt" if interrupt_at else None
+        assert (output.error and output.error["ename"]) == expected, output.error
+        return output
+
+    def value(self, expression):
+        return json.loads(self.run(f"import json; print(json.dumps({expression}))").text)
+
+    def children(self):
+        return {child.pid for child in self.process.children(recursive=True)}
+
+
+def assert_ended(pids):
+    until = time.monotonic() + 20
+    while (left := [pid for pid in pids if is_running(pid)]) and time.monotonic() < until:
+        time.sleep(0.05)
+    assert not left
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.fixture
+def kernel(tmp_path):
+    import zmq
+
+    variables = {
+        **os.environ,
+        "MARLVEC_NOTEBOOK_BUDGET": "0.01",
+        "IPYTHONDIR": str(tmp_path / "ipython"),
+        "OMP_NUM_THREADS": "1",
+        "PIP_NO_INDEX": "1",
+    }
+    variables.pop("MPLBACKEND", None)
+    variables.pop("PYTEST_CURRENT_TEST", None)  # with it, ipykernel handles output differently
+    with zmq.Context() as context:
+        manager = jupyter_client.KernelManager(ip="127.0.0.1", context=context)
+        # This interpreter, whatever other kernels are installed.
+        manager.kernel_spec.argv[:] = [sys.executable, "-m", "ipykernel", "-f", "{connection_file}"]
+        manager.start_kernel(cwd=str(tmp_path), env=variables)
+        client = manager.client(context=context)
+        try:
+            client.start_channels()
+            client.wait_for_ready(PATIENCE)
+            yield Kernel(manager, client)
+        finally:
+            client.stop_channels()
+            manager.shutdown_kernel(now=True)
+            context.destroy(0)
+
+
+def run_notebook(kernel, name):
+    outputs = {key: kernel.run(source) for key, source in sources(name).items()}
+    assert outputs["install"].text == ""  # all is there, so it does nothing
+    assert not any("Warning" in output.text for output in outputs.values())
+    assert not kernel.children()
+    return outputs
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_notebooks_are_stored_without_outputs(name):
+    assert sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb")) == NAMES
+    for cell in code_cells(name).values():
+        assert (cell["outputs"], cell["execution_count"]) == ([], None)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_first_cell_asks_pip_for_a_checkout_and_never_for_the_name(name, tmp_path, monkeypatch):
+    """Runs it in an interpreter that lacks marlvec, and whose pip only shows its arguments."""
+    (tmp_path / "marlvec").mkdir()  # as after a clone, which must not pass for the package
+    (tmp_path / "pip.py").write_text("import sys; sys.exit('pip got ' + ' '.join(sys.argv[1:]))")
+
+    def run(source):
+        monkeypatch.setenv("MARLVEC_SOURCE", source)
+        command = [sys.executable, "-S", "-E", "-c", next(iter(sources(name).values()))]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr.strip()
+
+    for source in (str(ROOT.resolve()), "git+file:///somewhere/marlvec.git"):
+        request = run(source).partition("RuntimeError: pip got ")[2]
+        assert request.startswith("install ") and request.endswith(f" {source}")
+        assert "marlvec" not in request.split()
+    assert run("marlvec").endswith("'marlvec' is no marlvec checkout. Set SOURCE, above.")
+
+
+def test_quick_start(kernel):
+    outputs = run_notebook(kernel, "quick_start")
+    assert outputs["check"].text.count("No findings.") == 1
+    assert outputs["check"].data == {"text/plain": "<CheckReport: ok=True, 0 findings>"}
+    assert "100%" in outputs["train"].text
+    assert kernel.value("list(curve)") == [2400, 4800]
+    assert outputs["curve"].picture().width > 300
+    encoded = re.search('base64,(.*)"', outputs["animation"].data["text/html"])[1]
+    assert Image.open(io.BytesIO(base64.b64decode(encoded))).n_frames == 25
+
+    cells = sources("quick_start")
+    kernel.run("BUDGET = 100")
+    kernel.run(cells["train"], interrupt_at="return ")
+    assert not kernel.children()
+    assert "trained policy" in kernel.run("BUDGET = 0.01\n" + cells["curve"]).text
+
+
+def test_coming_from_supersuit(kernel):
+    outputs = run_notebook(kernel, "coming_from_supersuit")
+    assert outputs["agree"].text == "30 steps agree.\n"
+    assert len(re.findall(r"num_cpus=\S+ +[\d,]+ steps/s", outputs["race"].text)) == 10
+    assert outputs["plot"].picture().width > 300
+
+
+def test_your_own_game_then_running_cells_again(kernel):
+    outputs, cells = run_notebook(kernel, "your_own_game"), sources("your_own_game")
+    assert "(Foragers, 8, num_cpus=2, black_death=True)" in outputs["check"].text
+    assert "2. " not in outputs["check"].text
+    assert outputs["play"].picture().width > 300
+    printed = dict(re.findall(r"seed (\d+) in process (\d+)", outputs["inside"].text))
+    assert sorted(printed) == ["10", "11"]
+    assert len({*printed.values(), str(kernel.process.pid)}) == 3
+    assert "[20, 20, 20, 12, 12, 12]" in outputs["inside"].text
+
+    kernel.run(cells["start"])
+    first = kernel.children()
+    kernel.run(cells["game"].replace("= 15, 12, 60", "= 15, 33, 60"))
+    assert kernel.value("env.ENERGY") == 12
+    kernel.run(cells["start"])
+    assert kernel.value("env.ENERGY") == 33
+    assert_ended(first)
+    assert len(kernel.children()) == len(first) >= 2
+
+    # A kernel that is killed, as a restart may do, takes its workers along.
+    second = kernel.children()
+    kernel.process.kill()
+    assert_ended(second)
+
+
+SLOW = """
+import time
+
+
+class Slow(Foragers):
+    pause = 0
+
+    def step(self, actions):
+        print("stepping", self.steps)
+        time.sleep(self.pause)
+        return super().step(actions)
+
+
+import marlvec
+
+env = marlvec.concat_vec_envs(Slow, 2, num_cpus=2, black_death=True)
+env.reset(seed=0);
+"""
+STEP = "env.step([1] * 6);"
+
+
+def test_prints_reach_their_cell_and_a_step_can_be_interrupted(kernel):
+    kernel.run(sources("your_own_game")["game"])
+    assert kernel.run(SLOW).text == ""
+    for step in range(2):
+        assert kernel.run(STEP).text == f"stepping {step}\n" * 2
+
+    kernel.run("env.set_attr('pause', 600, indices=0)")
+    stuck, sound = kernel.value("env.worker_pids")
+    everyone = kernel.children()
+    kernel.run(STEP, interrupt_at="stepping")
+    kernel.run("env.reset(seed=0); env.set_attr('pause', 0)")
+    assert kernel.run(STEP).text == "stepping 0\n" * 2
+    assert kernel.value("env.worker_pids")[1] == sound
+    assert_ended([stuck])
+    assert len(kernel.children()) == len(everyone)
+
+    # The interrupt's traceback still refers to this env when a new one takes its name.
+    kernel.run("env.set_attr('pause', 600)")
+    everyone = kernel.children()
+    kernel.run(STEP, interrupt_at="stepping")
+    kernel.run(SLOW)
+    assert_ended(everyone)
+    kernel.run("env.close()")
+    assert not kernel.children()
