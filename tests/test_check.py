@@ -16,6 +16,8 @@ from gymnasium import spaces
 from gymnasium.utils import EzPickle
 
 import marlvec
+from marlvec._tools import settings
+from marlvec._tools.player import Limit
 
 PLAIN_CALL = "marlvec.concat_vec_envs(env, 8, num_cpus=2)"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs a safe fork")
@@ -95,10 +97,14 @@ def test_a_factory_that_captures_a_lock():
     assert not report.ok
 
 
+RULES = {"gravity": 10}
+
+
 class Rebuilt(Game, EzPickle):
     def __init__(self, length=3):
         EzPickle.__init__(self, length=length)
         Game.__init__(self, length=length)
+        self.rules = RULES
 
 
 class WithBonus(Rebuilt):
@@ -120,6 +126,37 @@ def test_settings_that_a_copy_loses_are_named_and_running_state_is_not():
         "env.bonus is 5, but 0 in a copy",
     }
     assert (game.t, game.seeds) == (1, [8])
+
+
+def test_comparing_with_a_copy_changes_nothing_that_copies_share():
+    game = Rebuilt()
+    game.rules = {"gravity": 1}
+    lost = settings.lost(settings.read(game), marlvec.EnvFn(game), {}, Limit(5, 60))
+    assert lost == ["env.rules['gravity'] is 1, but 10 in a copy"]
+    assert RULES == {"gravity": 10}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("module", "options"),
+    [
+        ("mpe2.simple_spread_v4", {}),
+        ("pettingzoo.sisl.multiwalker_v10", {}),
+        (
+            "pettingzoo.classic.texas_holdem_no_limit_v6",
+            {"learners": ["player_0"], "opponent": "random"},
+        ),
+    ],
+)
+def test_what_a_finished_game_leaves_in_an_instance_is_no_setting(module, options):
+    env = pytest.importorskip(module).env()
+    env.reset(seed=5)
+    for agent in env.agent_iter():
+        _, _, terminated, truncated, _ = env.last()
+        space = env.action_space(agent)
+        move = 1 if isinstance(space, spaces.Discrete) else space.high
+        env.step(None if terminated or truncated else move)
+    assert settings.lost(settings.read(env), marlvec.EnvFn(env), options, Limit(10, 60)) == []
 
 
 def test_a_subclass_whose_copy_cannot_be_loaded():

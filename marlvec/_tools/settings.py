@@ -9,9 +9,12 @@ instance's value, written into a copy, outlasts a reset.
 from __future__ import annotations
 
 import contextlib
+import copy
+import enum
 import inspect
 import math
 import reprlib
+import types
 import zlib
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -34,6 +37,7 @@ _MOST_VALUES = 20_000
 _MOST_ITEMS = 1000  # in one container
 _LARGEST_ARRAY = 1 << 20  # bytes
 _SCALARS = (type(None), bool, int, float, complex, str, bytes)
+_WHOLE = (type, types.ModuleType, enum.Enum, gymnasium.Space)  # not looked into
 _NOT_SETTINGS = ("marlvec", "pygame", "logging")  # packages
 
 
@@ -60,7 +64,7 @@ def read(env: Any) -> Settings:
         path, value = queue.popleft()
         if _is_plain(value):
             found[path] = snapshot(value)
-        elif type(value).__module__.partition(".")[0] not in _NOT_SETTINGS:
+        elif getattr(type(value), "__module__", "").partition(".")[0] not in _NOT_SETTINGS:
             found[path] = _label(value)
             if id(value) not in seen:
                 seen.add(id(value))
@@ -70,27 +74,27 @@ def read(env: Any) -> Settings:
 
 def lost(original: Settings, source: Source, options: Mapping[str, Any], limit: Limit) -> list[str]:
     """Describes each setting of the original that the copies from ``source`` do not have."""
-    with alone(game := source(), options) as env:
-        before = read(game)
+    with alone(first := source(), options) as env:
+        before = read(first)
         suspects = [
             path
             for path, value in original.items()
-            if path[:-1] in before and not _same(value, before.get(path, _ABSENT))
+            if path[:-1] in before and not _same(value, before.get(path))  # unset counts as None
         ]
         if not suspects:
             return []
         steps = 0
         for steps, _ in enumerate(Player(env).play(limit), 1):
             if steps == 1:  # a counter that wraps round may be back where it began by the end
-                suspects = _agreed(suspects, before, read(game))
-        suspects = _agreed(suspects, before, read(game))
+                suspects = _agreed(suspects, before, read(first))
+        suspects = _agreed(suspects, before, read(first))
     if not suspects:
         return []
     limit = Limit(steps, math.inf)  # as many, so that what a reset overwrites ends up the same
     with contextlib.suppress(Exception), alone(game := source(), options) as env:
         suspects = _agreed(suspects, before, read(game))
         for path in suspects:
-            _write(game, path, snapshot(original[path]))
+            _write(game, first, path, snapshot(original[path]))
         list(Player(env).play(limit))  # if the values break it, they matter all the more
         suspects = _agreed(suspects, original, read(game))
     return [
@@ -120,7 +124,7 @@ def _is_plain(value: Any, depth: int = 4) -> bool:
 
 
 def _label(value: Any) -> _Label:
-    if isinstance(value, gymnasium.Space):
+    if isinstance(value, gymnasium.Space | enum.Enum):
         return _Label(repr(snapshot(value)))  # a space caches parts of its repr
     if inspect.isroutine(value) or inspect.isclass(value):
         return _Label(getattr(value, "__qualname__", "a function"))
@@ -134,22 +138,29 @@ def _parts(value: Any) -> Iterator[tuple[tuple[str, Any], Any]]:
         items = value.items() if isinstance(value, dict) else enumerate(value)
         if len(value) <= _MOST_ITEMS:
             yield from ((("[", key), item) for key, item in items if type(key) in _SCALARS)
-    elif not (
-        inspect.isroutine(value) or isinstance(value, type | gymnasium.Space | type(inspect))
-    ):
+    elif not (inspect.isroutine(value) or isinstance(value, _WHOLE)):
         for name, part in getattr(value, "__dict__", {}).items():
             drawing = "render" in name.lower() and name != "render_mode"  # set by render()
             if not drawing and not name.startswith("_ezpickle"):
                 yield (".", name), part
 
 
-def _write(env: Any, path: Path, value: Any) -> None:
-    holder = dict(_roots(env))[path[0][1]]
+def _write(env: Any, sibling: Any, path: Path, value: Any) -> None:
+    """Writes into ``env`` alone: what it shares with ``sibling``, such as a constant, is copied."""
+    holder, other = (dict(_roots(each))[path[0][1]] for each in (env, sibling))
     with contextlib.suppress(LookupError, TypeError):  # an earlier write replaced its holder
         for kind, key in path[1:-1]:
-            holder = (vars(holder) if kind == "." else holder)[key]
-        kind, key = path[-1]
-        (vars(holder) if kind == "." else holder)[key] = value
+            fields = _fields(holder, kind)
+            holder, other = fields[key], _fields(other, kind)[key]
+            if holder is other:
+                holder = fields[key] = copy.copy(holder)
+            if holder is other:
+                return
+        _fields(holder, path[-1][0])[path[-1][1]] = value
+
+
+def _fields(holder: Any, kind: str) -> Any:
+    return vars(holder) if kind == "." else holder
 
 
 def _same(one: Any, other: Any) -> bool:
