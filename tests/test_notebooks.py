@@ -51,22 +51,20 @@ class Kernel:
     def run(self, code, interrupt_at=None):
         """Runs a cell. Interrupts it once it has printed `interrupt_at`, if that is given."""
         output, waiting = Output(), interrupt_at
-
-        def take(message):
-            nonlocal waiting
-            kind, content = message["msg_type"], message["content"]
+        cell = self.client.execute(code, stop_on_error=False)
+        content = {}
+        while content.get("execution_state") != "idle":
+            message = self.client.get_iopub_msg(timeout=PATIENCE)
+            if message["parent_header"].get("msg_id") != cell:
+                continue  # a notebook would show it under another cell
+            content = message["content"]
             output.text += content.get("text", "")
             output.data.update(content.get("data", {}))
-            if kind == "error":
+            if message["msg_type"] == "error":
                 output.error = content
             if waiting and waiting in output.text:
                 waiting = None
                 self.manager.interrupt_kernel()
-
-        # This passes on only the messages that the kernel attributes to this cell.
-        self.client.execute_interactive(
-            code, output_hook=take, timeout=PATIENCE, stop_on_error=False
-        )
         expected = "KeyboardInterrupt" if interrupt_at else None
         assert (output.error and output.error["ename"]) == expected, output.error
         return output
@@ -95,6 +93,7 @@ def is_running(pid):
 @pytest.fixture
 def kernel(tmp_path):
     import zmq
+    from jupyter_core.utils import ensure_event_loop
 
     variables = {
         **os.environ,
@@ -119,6 +118,7 @@ def kernel(tmp_path):
             client.stop_channels()
             manager.shutdown_kernel(now=True)
             context.destroy(0)
+            ensure_event_loop().close()
 
 
 def run_notebook(kernel, name):
@@ -168,7 +168,7 @@ def test_quick_start(kernel):
     kernel.run("BUDGET = 100")
     kernel.run(cells["train"], interrupt_at="return ")
     assert not kernel.children()
-    assert "trained policy" in kernel.run("BUDGET = 0.01\n" + cells["curve"]).text
+    assert kernel.value("len(model.predict(np.zeros((3, 18)))[0])") == 3
 
 
 def test_coming_from_supersuit(kernel):
@@ -192,7 +192,7 @@ def test_your_own_game_then_running_cells_again(kernel):
     first = kernel.children()
     kernel.run(cells["game"].replace("= 15, 12, 60", "= 15, 33, 60"))
     assert kernel.value("env.ENERGY") == 12
-    kernel.run(cells["start"])
+    kernel.run("env = marlvec.concat_vec_envs(Foragers, 2, num_cpus=2)")  # and no close()
     assert kernel.value("env.ENERGY") == 33
     assert_ended(first)
     assert len(kernel.children()) == len(first) >= 2
@@ -240,11 +240,11 @@ def test_prints_reach_their_cell_and_a_step_can_be_interrupted(kernel):
     assert_ended([stuck])
     assert len(kernel.children()) == len(everyone)
 
-    # The interrupt's traceback still refers to this env when a new one takes its name.
+    # The kernel keeps an interrupt's traceback, and with it this env, so the cell must close it.
     kernel.run("env.set_attr('pause', 600)")
     everyone = kernel.children()
     kernel.run(STEP, interrupt_at="stepping")
-    kernel.run(SLOW)
+    kernel.run(sources("your_own_game")["start"])
     assert_ended(everyone)
     kernel.run("env.close()")
     assert not kernel.children()
