@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -30,6 +31,12 @@ def usable_memory() -> int:
     for folder in _folders("memory"):
         limits += _numbers(folder / "memory.max") + _numbers(folder / "memory.limit_in_bytes")
     return int(min(limits))
+
+
+def busy_seconds() -> float:
+    """How long this thread has run or, where Linux says so, queued for a core. Not its sleep."""
+    statistics = _numbers(Path("/proc/thread-self/schedstat"))
+    return time.thread_time() + (statistics[1] / 1e9 if statistics else 0)
 
 
 def _folders(controller: str) -> Iterator[Path]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from ._data.plan import Agent, CopySpec
 from ._data.snapshot import snapshot
 from ._data.window import Window
 from ._errors import ArgumentError, blame
+from ._machine import busy_seconds
 
 
 class Turnover(NamedTuple):
@@ -157,7 +157,7 @@ class Shard:
         return results
 
     def cpu_time(self) -> float:
-        return time.thread_time()
+        return busy_seconds()
 
     def close(self) -> None:
         """Closes every copy once, even if some raise; then raises the first error."""

@@ -78,7 +78,7 @@ def test_a_game_that_ends_before_the_learners_turn_is_dealt_again(vec):
     assert env.reset(seed=0)[0]["observation"].tolist() == [[1]] * 4
     for _ in range(5):
         assert env.step([0] * 4)[1].tolist() == [1.25] * 4
-    with pytest.raises(marlvec.MarlvecError, match="none of .'second'. got a turn"):
+    with pytest.raises(marlvec.MarlvecError, match=r"none of \['second'\] got a turn"):
         vec(Nim(1), 1, learners=["second"], opponent="random").reset()
 
 
