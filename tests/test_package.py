@@ -22,7 +22,6 @@ def public(thing):
 def test_the_public_names():
     expected = {
         "AECVecEnv",
-        "CheckReport",
         "ClosedError",
         "ConcatVecEnv",
         "EnvFn",

@@ -82,6 +82,21 @@ class Field:
                 parts.append(tuple(map(snapshot, part)))
         return assemble(self.space, iter(parts))
 
+    def give_away(self) -> Any:
+        """Like :meth:`take`, but parts with images rather than copy them.
+
+        Only for private memory, and only where every seat is written again before it is read.
+        """
+        parts: list[Any] = []
+        for leaf, column in zip(self.leaves, self.columns):
+            part = column.array
+            if len(leaf.shape) > 1:  # the writers of these keep no view of the array
+                column.array = np.empty_like(part)
+                parts.append(part)
+            else:
+                parts.append(part.copy() if leaf.fixed else tuple(map(snapshot, part)))
+        return parts[0] if self.plain else assemble(self.space, iter(parts))
+
     def split(self, start: int, stop: int) -> Sequence[Any]:
         """One value for each seat, which stays valid when the field is written again."""
         if self._discrete:

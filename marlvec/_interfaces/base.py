@@ -17,7 +17,7 @@ from .._engine.engine import Phase, Requests
 from .._engine.first_ready import FirstReady
 from .._engine.seeds import read_seed
 from .._errors import ArgumentError, ClosedError, UnsendableError
-from .._options import GYMNASIUM_V1
+from .._options import GYMNASIUM_V1, PETTINGZOO
 from .._shard import Report
 from .rows import ALL, Rows
 from .stored import Started, Storable
@@ -48,6 +48,12 @@ class BaseVecEnv(Storable):
         self._first_ready = FirstReady(engine)
         self._copy = engine.options.copy
         self._group = engine.batch.row_groups[0]
+        self._resets_in_part = engine.recipe.base_class in (GYMNASIUM_V1, PETTINGZOO)
+        self._gives_away = (
+            self._copy
+            and not (engine.crew.has_workers or self._resets_in_part)
+            and any(len(leaf.shape) > 1 for leaf in self._group.observations.leaves)
+        )
         self.num_envs = self._rows.count
         self.num_copies = self._rows.num_copies
         self.row_agents = list(self._rows.agents)
@@ -200,9 +206,9 @@ class BaseVecEnv(Storable):
         self._group.actions.put(actions, rows)
 
     def _results(self, report: Report, rows: Index = ALL) -> tuple[Any, Any, Any, Any, Any]:
-        table, copy = self._rows, self._copy
+        table, copy, field = self._rows, self._copy, self._group.observations
         return (
-            self._group.observations.take(rows, copy=copy),
+            field.give_away() if self._gives_away and rows is ALL else field.take(rows, copy=copy),
             *table.outcome(rows, self._reward_dtype, copy),
             table.infos(report, rows),
         )
@@ -217,6 +223,8 @@ class BaseVecEnv(Storable):
             seeds = self._engine.seeds.spread(seed)
         chosen = [True] * len(seeds)
         if isinstance(options, dict) and "reset_mask" in options:
+            if not self._resets_in_part:
+                raise ArgumentError('reset_mask needs base_class="gymnasium_v1" or "pettingzoo".')
             options = dict(options)
             mask = np.asarray(options.pop("reset_mask"))
             if mask.dtype != bool or mask.ndim != 1 or not mask.any():

@@ -103,6 +103,21 @@ def test_nested_actions_may_be_a_list_with_one_for_each_row(vec, space, by_row):
     assert list(env.last_actions.values()) == by_row
 
 
+@pytest.mark.parametrize("base_class", ["gymnasium", "gymnasium_v1"])
+def test_images_belong_to_the_caller(vec, base_class):
+    env = vec(Echo(spaces.Box(0, 9, (2, 2), np.uint8), length=9), 2, base_class=base_class)
+    env.reset()
+    steps = [env.step(np.full((4, 2, 2), step))[0] for step in range(3)]
+    assert [np.unique(images).tolist() for images in steps] == [[0], [1], [2]]
+    steps[2][:] = 9
+    options = {"reset_mask": np.array([True, False])}
+    if base_class == "gymnasium":
+        with pytest.raises(ValueError, match="reset_mask needs"):
+            env.reset(options=options)
+    else:
+        assert (env.reset(options=options)[0][2:] == 2).all()
+
+
 def test_editing_the_envs_space_does_not_change_its_data(vec):
     env = vec(Echo(spaces.Dict(a=spaces.Box(0, 255, (2,), np.uint8))), 1)
     env.observation_space.spaces["a"] = spaces.Box(-1, 1, (5,))
