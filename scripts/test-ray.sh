@@ -23,6 +23,7 @@ if ! scripts/offline.sh true; then
     exit 0
 fi
 
+export RAY_worker_niceness=0 # at its default of 15, actors starve on a busy machine
 # Ray leaves its own log files and child processes for the garbage collector to warn about.
 pytest=(scripts/offline.sh .venv/bin/python -m pytest -q --layouts=ray -W ignore::ResourceWarning)
 status=0

@@ -93,9 +93,9 @@ class RayBackend(Backend):
     def close(self, links: Sequence[Link], timeout: float) -> None:
         atexit.unregister(self._close_at_exit)
         try:
-            exits = {ref: link for link in self.links if (ref := link.ask_to_exit()) is not None}
-            for ref in _wait_for_all(list(exits), timeout):
-                exits[ref].forget()
+            until = time.monotonic() + timeout
+            for link in list(self.links):
+                link.let_go(until - time.monotonic())
         finally:
             for link in list(self.links):
                 link.kill()
@@ -125,6 +125,7 @@ class ActorLink(RemoteLink):
         super().__init__(copies, backend.inheritance)
         self._backend = backend
         self._actor = actor
+        self._closing = False
         self._death: str | None = None
         self._home: dict[str, Any] | None = None  # what the actor says once it has started
         self._calls: deque[tuple[int, Any]] = deque()  # the number and the reference of each
@@ -142,6 +143,7 @@ class ActorLink(RemoteLink):
         if self.reachable():
             try:
                 self._calls.append((number, self._actor.run.remote(wrap(body, large))))
+                self._closing = command == "close"
             except Exception as error:
                 self._lose(str(error))
 
@@ -199,20 +201,25 @@ class ActorLink(RemoteLink):
             return game_frames(dump.replace(home["package"], str(PACKAGE)))
         return ""
 
-    def ask_to_exit(self) -> Any:
-        """Unlike a kill, this runs the game's exit handlers."""
-        if self._home is not None and ray.is_initialized():
-            with contextlib.suppress(Exception):
-                return self._actor.__ray_terminate__.remote()
-        return None
+    def let_go(self, timeout: float) -> None:
+        """Drops the handle of an actor that has closed its games, so that Ray ends it in peace.
+
+        Unlike a kill, that runs the game's exit handlers. ``__ray_terminate__`` would too, but an
+        actor that is ended again while it exits can abort.
+        """
+        if self._closing and self._home is not None and self.reachable():
+            refs = [ref for _, ref in self._calls]
+            with contextlib.suppress(Exception):  # it may belong to an earlier connection
+                if len(_wait_for_all(refs, timeout)) == len(refs):
+                    self._forget()
 
     def kill(self) -> None:
         if self._actor is not None and ray.is_initialized():
             with contextlib.suppress(Exception):  # it may belong to an earlier connection
                 ray.kill(self._actor)
-        self.forget()
+        self._forget()
 
-    def forget(self) -> None:
+    def _forget(self) -> None:
         self._death = self._death or f"{self._name()} has been ended."
         self._actor = self._starting = None
         self._calls.clear()

@@ -14,7 +14,7 @@ from ..station import Station
 from ..workers.system import kill_descendants
 from .parcels import Failure, Parcel, set_aside, unwrap, wrap
 
-_GRACE = 2.0  # seconds for the process to exit, which a game's own threads may hold up
+_GRACE = 5.0  # seconds for the process to exit, which a game's own threads may hold up
 
 
 class Server:
