@@ -15,12 +15,12 @@ with marlvec.concat_vec_envs(game, 32, args.num_cpus, base_class="stable_baselin
     model = PPO(
         "MlpPolicy",
         VecNormalize(env, norm_obs=False, gamma=0.9),
-        n_steps=25,
-        batch_size=400,
+        n_steps=50,
+        batch_size=480,
         n_epochs=6,
         gamma=0.9,
         gae_lambda=0.8,
-        learning_rate=lambda remaining: 2e-3 * max(remaining, 0),
+        learning_rate=lambda remaining: 3e-3 * max(remaining, 0),
         seed=args.seed,
         device="cpu",
     )
