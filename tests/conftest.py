@@ -32,6 +32,11 @@ def pytest_addoption(parser):
     parser.addoption("--layouts", default=default, help=f"some of: {', '.join(LAYOUTS)}")
 
 
+def pytest_configure(config):
+    if "ray" in config.getoption("layouts") and not os.environ.get("MARLVEC_OFFLINE"):
+        raise pytest.UsageError("Ray contacts outside addresses: run `make test-ray` instead.")
+
+
 def pytest_generate_tests(metafunc):
     if "layout" in metafunc.fixturenames:
         names = metafunc.config.getoption("layouts").split(",")
