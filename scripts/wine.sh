@@ -12,8 +12,10 @@ packages=(numpy gymnasium pettingzoo cloudpickle psutil threadpoolctl
 bare_packages=(torch==2.13.0 stable-baselines3)
 
 export WINEPREFIX=$home/prefix WINEDEBUG=-all
-export WINEDLLOVERRIDES="ucrtbase=n,b;mscoree=;mshtml=" # Wine's own C runtime lacks functions NumPy calls
-export KMP_AFFINITY=disabled                            # torch's OpenMP crashes on Wine's CPU topology
+# Wine's own C runtime lacks functions that NumPy calls, and its debugger would hold on to a
+# process that has crashed.
+export WINEDLLOVERRIDES="ucrtbase=n,b;mscoree=;mshtml=;winedbg.exe="
+export KMP_AFFINITY=disabled # torch's OpenMP crashes on Wine's CPU topology
 
 if ! command -v wine >/dev/null; then
     "$root/scripts/apt-install.sh" wine wine64

@@ -47,6 +47,12 @@ def started(folder, source, *, inline=False, under=()):
             process.kill()
 
 
+def complaints(stderr):
+    """Leaves out what a slow machine makes marlvec log, and Wine's own reports of a crash."""
+    lines = stderr.splitlines(keepends=True)
+    return "".join(line for line in lines if not line.startswith(("Still waiting", "wine:")))
+
+
 def run(folder, source, **options):
     """The lines printed by a script, which must succeed and write nothing to standard error.
 
@@ -54,7 +60,7 @@ def run(folder, source, **options):
     """
     with started(folder, source, **options) as process:
         out, err = process.communicate(timeout=150)
-    assert (process.returncode, err) == (0, ""), out + err
+    assert (process.returncode, complaints(err)) == (0, ""), out + err
     return out.splitlines()
 
 

@@ -14,6 +14,7 @@ from harness import (
     SLACK,
     assert_gone,
     assert_plays,
+    complaints,
     each_start_method,
     linux_only,
     posix_only,
@@ -63,29 +64,29 @@ def test_workers_and_their_children_end_with_the_script(tmp_path, ending, start_
         family = psutil.Process(caller.pid).children(recursive=True)
         caller.stdin.write("\n")
         caller.stdin.flush()
-        caller.wait(1 + SLACK)
+        caller.wait(60 if ending == "segfaults" else 1 + SLACK)  # a crash report takes time
         assert_gone(family)
         out, err = caller.communicate(timeout=SLACK)
     assert out == ""
     assert (caller.returncode == 0) == (ending == "returns")
     if ending == "raises":
         assert (err.count("Traceback"), err.count("Error:")) == (1, 1)
-    elif ending == "segfaults":  # Wine reports the caller's own crash
-        assert [line for line in err.splitlines() if not line.startswith("wine:")] == []
     else:
-        assert err == ""
+        assert complaints(err) == ""
 
 
 def test_workers_end_with_a_script_that_is_killed_as_they_start(tmp_path):
     script = """
-        import threading, time
+        import sys, threading, time, traceback
         import psutil
         import faulty, marlvec
 
         def watch():
-            while len(children := psutil.Process().children()) < 2:
+            # Not sooner: a process whose parent dies inside CreateProcess is never resumed.
+            main = threading.main_thread().ident
+            while "finish_any" not in str(traceback.extract_stack(sys._current_frames()[main])):
                 time.sleep(0.001)
-            print(*(child.pid for child in children))
+            print(*(child.pid for child in psutil.Process().children()))
             faulty.killed()
 
         threading.Thread(target=watch).start()

@@ -1,5 +1,6 @@
 """Workers start from any kind of caller, and know what the script knew."""
 
+import importlib.util
 import multiprocessing
 import subprocess
 import sys
@@ -48,7 +49,8 @@ def test_the_start_method_of_multiprocessing_plays_no_part(tmp_path, method):
 
 
 def test_an_unguarded_script_trains_with_torch_only_in_the_caller(tmp_path):
-    pytest.importorskip("stable_baselines3")
+    if not importlib.util.find_spec("stable_baselines3"):
+        pytest.skip("needs Stable-Baselines3")
     script = """
         import sys
         import torch

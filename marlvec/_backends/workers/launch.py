@@ -50,7 +50,7 @@ class Launcher:
     """Remembers the caller's surroundings, so that a replacement starts as the first worker did."""
 
     def __init__(self, options: Options) -> None:
-        if options.start_method == "spawn" and (getattr(sys, "frozen", 0) or not sys.executable):
+        if options.start_method == "spawn" and (hasattr(sys, "frozen") or not sys.executable):
             raise BackendError(
                 "this program is frozen or embeds Python, so there is no interpreter to start "
                 'workers with. Pass num_cpus=0, or start_method="fork" where the system has it.'
