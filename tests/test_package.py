@@ -84,7 +84,7 @@ def test_the_public_members():
         (marlvec.MarkovVectorEnv, "is_vector_env"),
         (marlvec.GymnasiumVecEnv, ""),
         (marlvec.sb3.SB3VecEnv, "getattr_recursive"),
-        (marlvec.PettingZooVecEnv, "action_space agents by_agent observation_space"),
+        (marlvec.PettingZooVecEnv, "action_space agents by_agent observation_space unwrapped"),
     ]:
         theirs = [base for base in kind.__mro__ if not base.__module__.startswith("marlvec")]
         assert public(kind) == common.union(own.split(), *map(public, theirs)), kind
@@ -111,6 +111,7 @@ LAYERS = [
     "_version",
     "_errors",
     "_machine",
+    "_generators",
     "_pickling",
     "_env_fn",
     "_data",

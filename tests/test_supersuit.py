@@ -65,6 +65,19 @@ def test_black_death_v3_gets_one_warning_with_the_cure(vec):
     assert [warning.filename.endswith("conftest.py") for warning in caught] == [True]
 
 
+def test_masks_outlive_a_wrapper_that_takes_them_out_of_the_observation(vec):
+    board = ss.observation_lambda_v0(
+        game("classic/tictactoe_v3", "aec"),
+        lambda o, s: o["observation"],
+        lambda s: s["observation"],
+    )
+    env = vec(board, 4, learners=["player_2"], opponent="random")
+    env.reset(seed=0)
+    steps = [env.step(env.action_masks().argmax(axis=1)) for _ in range(30)]
+    assert sum(step[2].sum() for step in steps) > 20
+    assert not any(step[3].any() for step in steps)  # an illegal move would truncate
+
+
 def test_supersuits_concat_result_is_an_input_too(vec):
     env = vec(ss.concat_vec_envs_v1(ss.pettingzoo_env_to_vec_env_v1(Game(length=1)), 2), 2, 2)
     assert env.reset(seed=10)[0][::2, 0].tolist() == [10, 11, 12, 13]

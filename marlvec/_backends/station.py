@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import random
-import sys
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from .. import _pickling
+from .. import _generators, _pickling
 from .._data.batch import Batch, Cargo
 from .._data.plan import Plan
 from .._errors import add_note
@@ -72,10 +68,14 @@ class Station:
         if cargo and batch is not None:
             batch.unpack(batch.inputs, args[0], cargo)
         result = getattr(self.shard, command)(*args)
-        if command not in WRITES_ROWS or batch is None:
-            return result, None
-        cargo = batch.pack(batch.outputs, args[0], shared=self._open_block is not None)
-        return result, (args[0], cargo) if cargo else None
+        return result, self.cargo(args[0]) if command in WRITES_ROWS else None
+
+    def cargo(self, copies: range) -> tuple[range, Cargo] | None:
+        batch, shared = self.batch, self._open_block is not None
+        if batch is None or (shared and batch.all_fixed):
+            return None
+        cargo = batch.pack(batch.outputs, copies, shared=shared)
+        return (copies, cargo) if cargo else None
 
     def _build(self, inheritance: Inheritance, *args: Any) -> Any:
         inheritance.apply()
@@ -98,11 +98,4 @@ class Station:
 def _seed_global_generators(requests: dict[int, tuple[int | None, Any]]) -> None:
     seed = next((seed for seed, _ in requests.values() if seed is not None), None)
     if seed is not None:
-        seed_global_generators(seed)
-
-
-def seed_global_generators(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(seed % 2**64)
+        _generators.seed(seed, gpus=True)

@@ -58,7 +58,7 @@ class Copy(abc.ABC):
         self.size = len(self.agents)
         self.spaces = tuple(spaces)
         self.status = OVER
-        self.seen: tuple[Sequence[Any], Infos] = ((), None)  # by row, for finding masks
+        self.seen: tuple[Sequence[Any], Any] = ((), None)  # the game's own observations and infos
 
     def spec(self) -> CopySpec:
         metadata = attributes.find(self.env, "metadata", None) or {}

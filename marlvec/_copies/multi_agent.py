@@ -71,7 +71,7 @@ class MultiAgentCopy(Copy):
     def show(self, observations: list[Any], infos: Sequence[Any], acting: list[bool]) -> Infos:
         """Writes the rows. An observation of None stands for an absent agent."""
         own = self.own_infos(infos)
-        self.seen = (observations, own)
+        self.seen = (observations, infos)
         self.window.alive[:] = acting
         absent = [row for row, observation in enumerate(observations) if observation is None]
         for row in absent:

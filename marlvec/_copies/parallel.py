@@ -73,13 +73,13 @@ class ParallelCopy(MultiAgentCopy):
                 self._pack_rewards(*pick(rewards))
                 observations = pick(observations)
                 self._observe(observations)
-                if any(infos.values()):
-                    whole = len(infos) >= self.size  # else a defaultdict would gain keys
-                    infos = snapshot_infos(pick(infos if whole else self._filled(infos)))
-                else:
-                    infos = None
+                if not any(infos.values()):
+                    self.seen = observations, None
+                    return None
+                whole = len(infos) >= self.size  # else a defaultdict would gain keys
+                infos = pick(infos if whole else self._filled(infos))
                 self.seen = observations, infos
-                return infos  # type: ignore[no-any-return]
+                return snapshot_infos(infos)
         except Exception:
             pass  # the careful path handles it, or finds the same fault and names it
         return self._absorb(result)

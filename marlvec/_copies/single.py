@@ -39,6 +39,5 @@ class SingleCopy(Copy):
     def _show(self, observation: Any, info: Any) -> Infos:
         observations = (observation,)
         self.window.observe(observations)
-        infos = self.own_infos((info,))
-        self.seen = observations, infos
-        return infos
+        self.seen = observations, (info,)
+        return self.own_infos((info,))

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import Any
+
+from pettingzoo import AECEnv
 
 from .._data.plan import Agent, CopySpec
 from .._data.snapshot import snapshot
 from .._data.spaces import Array, Space
 from .._errors import GameDataError
+from . import attributes
 from .base import OVER, PLAYING, WAITING, Infos, Rules
+from .masks import KEY
 from .multi_agent import MultiAgentCopy
 
 _MAX_DEALS = 1000
@@ -50,7 +55,22 @@ class TurnCopy(MultiAgentCopy):
 
     def mask_of(self, agent: Agent, space: Space, observation: Any, info: Any) -> Array | None:
         self.finder.forget()
-        return self.finder.find(self._places[agent], space, observation, info, alone=True)
+        seat = self._places[agent]
+        mask = self.finder.find(seat, space, observation, info, alone=True)
+        if mask is None and (layer := self._masking_layers.get(agent)) is not None:
+            return self.finder.find(seat, space, layer.observe(agent), None, alone=True)
+        return mask
+
+    @functools.cached_property
+    def _masking_layers(self) -> dict[Agent, Any]:
+        """A wrapper may have taken the mask out of the observation. A layer below still has it."""
+        return {
+            agent: layer
+            for layer in reversed(attributes.layers(self.env)[1:])
+            for agent in (self.everyone if isinstance(layer, AECEnv) else ())
+            if KEY in getattr(layer.observation_space(agent), "spaces", ())
+            and layer.action_space(agent) == self.env.action_space(agent)
+        }
 
     def _deal(self, seed: int | None, options: Any) -> _Play:
         """A game can end before any learner has moved, as when a rival folds. It is dealt again."""

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .._data.field import Field
 from .._data.plan import CopySpec
 from .._data.window import Window
@@ -23,15 +25,15 @@ class VectorCopy(Copy):
         if len(agents) != size:
             agents = [f"agent_{row}" for row in range(size)]
         super().__init__(env, index, agents, [(env.observation_space, env.action_space)] * size)
-        inner = attributes.layers(env)[-1]
-        knows_alive = isinstance(getattr(type(inner), "alive", None), property)
-        self._inner = inner if knows_alive and inner.num_envs == size else None
+        ours = (layer for layer in attributes.layers(env) if hasattr(type(layer), "worker_pids"))
+        self._inner = next((layer for layer in ours if layer.num_envs == size), None)
 
     def spec(self) -> CopySpec:
         # It gives its games seed, seed + 1, ..., so the next copy must start after those.
-        games = attributes.find(self.env, "num_copies", None) or len(
-            attributes.find(self.env, "vec_envs", [self.env])
-        )
+        if self._inner is not None:
+            games = self._inner._count_games()
+        else:
+            games = len(attributes.find(self.env, "vec_envs", [self.env]))
         return replace(super().spec(), games=games, resets_itself=True, state_space=None)
 
     def attach(self, window: Window) -> None:
@@ -61,6 +63,11 @@ class VectorCopy(Copy):
             self.status = FLAGGED
         return self._show(observations, infos)
 
+    def state(self) -> Any:
+        state = super().state()
+        one_game = self._inner is not None and self._inner.num_copies == 1
+        return state[0] if one_game and isinstance(state, np.ndarray) else state
+
     def endings(self, infos: Infos) -> tuple[Infos, list[Any]]:
         """After a step that ended games: the infos of their resets, and their last observations."""
         finals = [info.pop("terminal_observation", None) for info in infos or [{}] * self.size]
@@ -75,9 +82,8 @@ class VectorCopy(Copy):
         self.window.alive[:] = True if self._inner is None else self._inner.alive
         if infos:
             self._check_count("infos", infos)
-        own = self.own_infos(infos or ())
-        self.seen = rows, own
-        return own
+        self.seen = rows, infos
+        return self.own_infos(infos or ())
 
     def _check_count(self, name: str, values: Any) -> None:
         if isinstance(values, dict) or not hasattr(values, "__len__") or len(values) != self.size:

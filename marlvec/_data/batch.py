@@ -66,6 +66,7 @@ class Batch:
             self.outputs += [*group.observations.columns, group.masks, group.on_turn]
         self.outputs += self.states.columns
         self._columns = self.inputs + self.outputs
+        self._note_activity()
 
     @property
     def block_size(self) -> int:
@@ -95,6 +96,10 @@ class Batch:
         masks = [group.masks for group in self.row_groups]
         for column in self.states.columns if what == "state" else masks:
             column.active = active
+        self._note_activity()
+
+    def _note_activity(self) -> None:
+        self.all_fixed = not any(c.active and c.dtype.hasobject for c in self.outputs)
 
     def pack(self, columns: Sequence[Column], copies: range, *, shared: bool) -> Cargo:
         """The parts of these copies that the other side cannot see for itself."""

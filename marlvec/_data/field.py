@@ -196,11 +196,14 @@ class Field:
             return not isinstance(batch, Mapping)
         if not isinstance(self.space, spaces.Tuple):
             return False
-        if isinstance(batch, list) and len(batch) == count == len(self.space):
-            return all(isinstance(item, tuple) for item in batch)  # the sizes cannot tell
-        return isinstance(batch, np.ndarray) or (
-            isinstance(batch, list) and len(batch) != len(self.space)
-        )
+        if not isinstance(batch, list):
+            return isinstance(batch, np.ndarray)
+        if len(batch) == count == len(self.space) and not all(type(x) is tuple for x in batch):
+            raise self._error(
+                f"a list of {count} {self.name}s could hold one for each row, or a batch for each "
+                f"part of {self.space}. Pass a list of tuples, or a tuple of batches."
+            )
+        return len(batch) == count or len(batch) != len(self.space)
 
     def _pick(self, leaf: Leaf, values: Sequence[Any], seats: Sequence[int]) -> list[Any]:
         picked = []

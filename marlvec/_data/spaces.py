@@ -101,7 +101,7 @@ def mask_width(space: Space) -> int:
 def sample_legal(space: Space, mask: Array | None) -> Any:
     """A random action that ``mask`` allows, drawn with the space's own generator."""
     if mask is None or not mask.any():
-        return space.sample()
+        return int(space.sample()) if isinstance(space, spaces.Discrete) else space.sample()
     rng = space.np_random
 
     def choose(allowed: Array) -> int:

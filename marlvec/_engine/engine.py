@@ -37,7 +37,7 @@ class Phase(enum.Enum):
     CLOSED = "the vector env is closed. Make a new one."
 
 
-_READY, _BROKEN = Phase.READY, Phase.BROKEN
+_READY, _STEPPING, _BROKEN = Phase.READY, Phase.STEPPING, Phase.BROKEN  # quicker to look up
 
 
 class Engine:
@@ -147,10 +147,10 @@ class Engine:
             for shard, span in enumerate(crew.spans)
             if not crew.orphans or self._prepare_orphans(span)
         ]
-        self.phase = Phase.STEPPING
+        self.phase = _STEPPING
 
     def step_wait(self) -> Report:
-        if self.phase is not Phase.STEPPING:
+        if self.phase is not _STEPPING:
             self.require(_READY)
             raise OrderError("step_wait() has no step to wait for. Call step_async() first.")
         self.phase = _BROKEN

@@ -40,6 +40,12 @@ def check_options(specs: Sequence[CopySpec], recipe: Recipe) -> None:
                 f"copy {copy} is a vector env, which resets its games in the same step. Pass "
                 'autoreset_mode="SameStep", or the game itself.'
             )
+        if spec.resets_itself and recipe.given.get("black_death"):
+            raise ArgumentError(
+                f"black_death cannot reach into copy {copy}, which is a wrapped or nested vector "
+                "env. Pass it where that one is made: pettingzoo_env_to_vec_env_v1(env, "
+                "black_death=True)."
+            )
         if spec.takes_turns and len(spec.agents) > 1 and recipe.base_class == SB3:
             raise ArgumentError(
                 f"in a turn-based game only one of the learners {list(spec.agents)} acts in each "

@@ -6,16 +6,12 @@ import contextlib
 import copy
 import math
 import pickle
-import random
 import statistics
-import sys
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
+from .. import _generators
 from .._data.spaces import sample_legal
 from .._errors import log, warn
 from .._machine import usable_cores
@@ -29,7 +25,7 @@ IN_PROCESS = Layout(0, True)
 
 _PROBE_SECONDS = 0.3
 _PROBE_STEPS = 200
-_HANDOVER = 40e-6  # seconds that a step loses to each worker: two messages and a wake-up
+_HANDOVER = 90e-6  # seconds that a step loses to each worker: two messages and a wake-up
 _MARGIN = 1.15  # how much faster workers must promise to be, to be worth their start
 _MOST_WORKERS_PER_CORE = 8
 
@@ -109,7 +105,7 @@ def _measure(recipe: Recipe, isolate: bool) -> Cost | None:
         max_restarts=0,
     )
     trial = replace(recipe, env_fns=recipe.env_fns[:1], options=options)
-    with _generators_kept():
+    with _generators.kept():
         try:
             engine = Engine(trial, Layout(1, False) if isolate else IN_PROCESS)
         except TimeoutError:
@@ -153,16 +149,3 @@ def _play(engine: Engine) -> Cost:
     warm = sorted(steps[1:] or steps)
     step = statistics.fmean(warm[: math.ceil(0.97 * len(warm))])  # less the scheduler's hiccups
     return Cost(step, step * min(1.0, busy), statistics.median(transfers))
-
-
-@contextlib.contextmanager
-def _generators_kept() -> Iterator[None]:
-    torch = sys.modules.get("torch")
-    saved = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
-    try:
-        yield
-    finally:
-        random.setstate(saved[0])
-        np.random.set_state(saved[1])
-        if torch is not None:
-            torch.set_rng_state(saved[2])

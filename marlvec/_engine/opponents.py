@@ -34,6 +34,7 @@ class Opponents:
         }
         self._takes_turns = np.array([spec.takes_turns for spec in specs])
         self._players: dict[Agent, _Player] = {}
+        self._turn_players: dict[Agent, _Player] = {}
         self._rng = np.random.default_rng()
         self.in_caller = False
 
@@ -60,7 +61,9 @@ class Opponents:
             )
         random = [a for a in rivals if isinstance(chosen[a], str) and chosen[a] == "random"]
         self._players = {a: self._as_player(chosen[a]) for a in rivals if a not in random}
-        self.in_caller = bool(self._players)
+        # A copy may be waiting for a move from a player that has just been relieved.
+        self._turn_players.update(self._players if self._takes_turns.any() else {})
+        self.in_caller = bool(self._players or self._turn_players)
         return random
 
     def seed(self, seed: int) -> None:
@@ -72,7 +75,7 @@ class Opponents:
         Rivals in a simultaneous game move before a step, and those in a turn-based game during it.
         """
         moved: set[int] = set()
-        for agent, player in self._players.items():
+        for agent, player in (self._turn_players if mid_step else self._players).items():
             group, copy_of = self._groups[agent], self._copy_of[agent]
             start, stop = group.starts[copies.start], group.starts[copies.stop]
             seats = start + np.flatnonzero(group.on_turn.array[start:stop])

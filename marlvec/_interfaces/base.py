@@ -115,6 +115,8 @@ class BaseVecEnv(Storable):
     def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
         """Sets the attribute in these rows' copies, on the wrapper or game where it lives."""
         self._access.put(attr_name, dict.fromkeys(self._rows.copies_at(indices), value))
+        if attr_name == "render_mode":
+            self.render_mode = self.get_attr(attr_name, 0)[0]
 
     def env_method(
         self, method_name: str, *method_args: Any, indices: Indices = None, **method_kwargs: Any
@@ -142,9 +144,18 @@ class BaseVecEnv(Storable):
         return name == "action_masks" and self._access.can_mask
 
     def _for_rows(self, action: str, indices: Indices, *args: Any) -> list[Any]:
+        if action == "call" and args[0] in ("reset", "step"):
+            raise ArgumentError(
+                f"running a game's own {args[0]}() would put it out of step with its rows. Use the "
+                f"vector env's {args[0]}()."
+            )
         copies = self._rows.copies_at(indices)
         results = self._access.visit_all(action, copies, *args)
         return [results[copy] for copy in copies]
+
+    def _count_games(self) -> int:
+        """For a vector env that has this one as a copy, and must leave room for its seeds."""
+        return sum(spec.games for spec in self._engine.specs)
 
     def _frames(self, copies: Iterable[int]) -> list[Any]:
         return list(self._access.visit_all("call", copies, "render", (), {}).values())

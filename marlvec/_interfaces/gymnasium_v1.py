@@ -50,6 +50,11 @@ class GymnasiumVecEnv(BaseVecEnv, gymnasium.vector.VectorEnv):  # type: ignore[t
     def step_wait(self) -> Step:
         return self._results(self._engine.step_wait())
 
+    @property
+    def np_random_seed(self) -> Any:
+        """As in Gymnasium's own vector envs, that of each row's game."""
+        return self.get_attr("np_random_seed")
+
     def render(self) -> tuple[Any, ...]:
         """A frame for each row. Each copy is drawn once."""
         return self.call("render")

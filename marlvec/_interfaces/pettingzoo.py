@@ -66,6 +66,10 @@ class PettingZooVecEnv(BaseVecEnv):
         return self.action_spaces[agent]
 
     @property
+    def unwrapped(self) -> PettingZooVecEnv:
+        return self
+
+    @property
     def agents(self) -> list[Agent]:
         """The agents that act next in at least one copy."""
         return [agent for agent, alive in self.by_agent(self.alive).items() if alive.any()]

@@ -14,11 +14,12 @@ import traceback
 from dataclasses import dataclass
 from typing import Any
 
+from .. import _generators
 from .._concat import concat_vec_envs
 from .._env_fn import EnvFn, check_source, is_factory
 from .._errors import WORKER_LOST, MarlvecError, UnpicklableEnvError
 from .._options import SUPERSUIT, read_options
-from . import generators, settings, trials
+from . import settings, trials
 from .host import Run, run_here, worker
 from .needs import NotAGameError, Survey, play_afresh, survey, write_call
 from .player import Limit, Player
@@ -73,7 +74,7 @@ def check_named(env: Any, name: str, timeout: float) -> CheckReport:
     """``name`` is how the call is to spell ``env``."""
     check_source(env)
     read_options({"timeout": timeout}, SUPERSUIT)
-    with generators.kept():
+    with _generators.kept():
         examination = _Examination(env, name, timeout)
         call = examination.run()
     report = CheckReport(tuple(examination.all_findings()), call)

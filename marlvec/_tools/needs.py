@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from pettingzoo import AECEnv
 
+from .. import _generators
 from .._copies import attributes
 from .._errors import AbsentAgentError, ArgumentTypeError, UnlikeSpacesError
-from . import generators
 from .episodes import Record, alone, record
 from .player import Limit, Player
 
@@ -86,14 +86,14 @@ def play_afresh(
     source: Source, options: Mapping[str, Any], limit: Limit, global_seed: int = 0
 ) -> tuple[Record, list[str]]:
     """Builds a copy and plays it. Also names the global generators that it touched."""
-    generators.seed(global_seed)
-    seeded = generators.states()
+    _generators.seed(global_seed)
+    seeded = _generators.states()
     with alone(source(), options) as env:
         player = Player(env)
-        after_reset = generators.states()
-        generators.seed(global_seed)  # reset() may have seeded them, as other copies will
+        after_reset = _generators.states()
+        _generators.seed(global_seed)  # reset() may have seeded them, as other copies will
         played = record(player, limit)
-    at_end = generators.states()
+    at_end = _generators.states()
     return played, [n for n, state in seeded.items() if not state == after_reset[n] == at_end[n]]
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .. import _generators
 from .._env_fn import EnvFn
 from .._errors import UnpicklableEnvError
-from . import generators, settings
+from . import settings
 from .episodes import alone, record
 from .needs import Source, Survey, close, play_afresh
 from .player import Limit, Player
@@ -56,7 +57,7 @@ def repeatability(source: Source, found: Survey, limit: Limit) -> list[str]:
 
 def leftovers(source: Source, found: Survey, limit: Limit) -> list[str]:
     """Whether a seeded reset wipes out the game before it."""
-    generators.seed(0)
+    _generators.seed(0)
     with alone(source(), found.needs.options) as env:
         first, second = (record(Player(env), limit) for _ in range(2))
     if where := first.difference(second):

@@ -58,4 +58,4 @@ def test_ray_is_not_imported_until_wanted_and_its_absence_is_named(script):
     """)
     imported, error = process.communicate(timeout=120)[0].splitlines()
     assert imported == "False"
-    assert error.startswith("True") and error.endswith('pip install "marlvec[ray]"')
+    assert error.startswith("True") and error.endswith("pip install ray")

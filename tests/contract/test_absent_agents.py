@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from games import Comings, Echo, Game, Masked, Single
 from gymnasium import spaces
+from gymnasium.vector import VectorWrapper
 from pettingzoo import ParallelEnv
 
 import marlvec
@@ -74,6 +75,25 @@ def test_masks_in_the_info_are_found_before_the_first_reset(make):
         env.action_masks()
     env.reset()
     assert len(set(env.get_attr("seed"))) == 2
+
+
+def test_editing_an_info_changes_no_mask(vec):
+    env = vec(Masked("info"), 1)
+    env.reset()[1][0]["action_mask"][:] = 1
+    infos = env.step(env.action_masks().argmax(axis=1))[4]
+    expected = [info.pop("action_mask").tolist() for info in infos]
+    env.render()
+    assert env.action_masks().tolist() == expected
+
+
+def test_a_wrapped_vector_env_keeps_alive_and_state(vec):
+    wrapped = VectorWrapper(marlvec.pettingzoo_env_to_vec_env_v1(Comings(), black_death=True))
+    with pytest.raises(ValueError, match="black_death cannot reach"):
+        vec(wrapped, 2, black_death=True)
+    env = vec(wrapped, 2)
+    env.reset(seed=1)
+    assert env.alive.tolist() == [True, True, False] * 2 and not env.has_attr("action_masks")
+    assert env.state().tolist() == [[1, 0], [2, 0]]
 
 
 def test_masks_follow_a_change_made_through_a_method(make):

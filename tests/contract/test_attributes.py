@@ -26,6 +26,8 @@ def test_indices_are_rows_and_a_method_runs_once_for_each_copy(make):
     env.env_method("state", indices=[0, 1, 4])
     assert env.get_attr("state_calls") == [1, 1, 0, 0, 1, 1]
     assert env.call("run", function=lambda game: game.seed + 1) == (11, 11, 12, 12, 13, 13)
+    with pytest.raises(ValueError, match="out of step"):
+        env.env_method("reset")
     with pytest.raises(IndexError, match="from 0 to 5"):
         env.get_attr("seed", 6)
 

@@ -59,6 +59,14 @@ def test_opponents_take_their_turns(make):
     assert first_ready(env, 7) == lockstep(env, 7)
 
 
+def test_a_swap_of_opponents_lets_a_turn_under_way_finish(vec):
+    env = vec(Nim(20), 1, learners=["first"], opponent=lambda agent, seen: [0])
+    env.async_reset(0)
+    env.send([0], env.recv()[-1])
+    env.set_opponent("random")
+    assert env.recv()[0]["observation"].tolist() == [[18]]
+
+
 def test_a_stuck_copy_holds_up_no_other_worker(make, layout, tmp_path):
     if not layout["num_cpus"]:
         pytest.skip("one process steps one copy at a time")

@@ -103,6 +103,13 @@ def test_nested_actions_may_be_a_list_with_one_for_each_row(vec, space, by_row):
     assert list(env.last_actions.values()) == by_row
 
 
+def test_a_list_that_could_be_read_two_ways_is_refused(vec):
+    env = vec(Echo(spaces.Tuple([spaces.Discrete(9)] * 2)), 1)
+    env.reset()
+    with pytest.raises(ValueError, match="a list of tuples, or a tuple of batches"):
+        env.step([[0, 1], [2, 3]])
+
+
 @pytest.mark.parametrize("base_class", ["gymnasium", "gymnasium_v1"])
 def test_images_belong_to_the_caller(vec, base_class):
     env = vec(Echo(spaces.Box(0, 9, (2, 2), np.uint8), length=9), 2, base_class=base_class)

@@ -163,6 +163,11 @@ def test_nested_vector_envs_get_seeds_that_do_not_overlap(make):
     assert not env.has_attr("action_masks")
 
 
+def test_seeds_do_not_overlap_at_any_depth(vec):
+    env = vec(vec(vec(Game(agents=1), 2), 2), 2)
+    assert env.reset(seed=0)[0][:, 0].tolist() == list(range(8))
+
+
 def test_a_single_agent_game_is_one_row(make):
     env = make(Single(), 3)
     assert env.reset(seed=0)[1] == [{"first": True}] * 3

@@ -8,8 +8,7 @@ try:
     importlib.import_module("ray")
 except ImportError as error:
     raise MissingPackageError(
-        f'backend="ray" needs Ray, which cannot be imported ({error}). Run: '
-        'pip install "marlvec[ray]"'
+        f'backend="ray" needs Ray, which cannot be imported ({error}). Run: pip install ray'
     ) from error
 
 from .backend import RayBackend

@@ -11,17 +11,20 @@ receiving, on any processor. And Windows can wait on 512 sockets, but only on ab
 
 from __future__ import annotations
 
+import os
 import select
 import socket
 import struct
 from collections import deque
 from collections.abc import Sequence
+from time import perf_counter
 
 STEP, COMMAND, RESULT, ERROR, STDOUT, STDERR = range(6)
 
 Message = tuple[int, int, bytes | bytearray]  # number, kind, body
 
 _HEADER = struct.Struct("<QQB")  # the body's length, number, kind
+_HEADER_SIZE = _HEADER.size
 _CHUNK = (1 << 16,)
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
@@ -49,7 +52,15 @@ class Channel:
 
     def send(self, number: int, kind: int, body: bytes = b"") -> None:
         """What does not fit into the socket now goes out during later waits."""
-        self._outbox.append((memoryview(_HEADER.pack(len(body), number, kind) + body), []))
+        frame = _HEADER.pack(len(body), number, kind)
+        if not (body or self._outbox):  # most messages: so short that they go whole or not at all
+            try:  # noqa: SIM105, as suppress() would add three calls to every step
+                frame = frame[self.socket.send(frame, _NO_SIGPIPE) :]
+            except OSError:
+                pass  # _flush knows what to do
+            if not frame:
+                return
+        self._outbox.append((memoryview(frame + body), []))
         self._flush()
 
     def drain(self) -> None:
@@ -57,28 +68,40 @@ class Channel:
             wait_for_any([self], None, reading=False)
             self._flush()
 
-    def receive(self, timeout: float | None) -> Message | None:
-        """The next message. Gives up after ``timeout`` seconds in which nothing moved."""
+    def receive(self, timeout: float | None, spin: float = 0) -> Message | None:
+        """The next message. Gives up after ``timeout`` seconds in which nothing moved.
+
+        It stays awake for the first ``spin`` seconds, as waking costs more than a cheap step.
+        """
         inbox = self._inbox
         while True:
-            if len(inbox) >= _HEADER.size:
+            size = len(inbox)
+            if size >= _HEADER_SIZE:
                 length, number, kind = _HEADER.unpack_from(inbox)
-                end = _HEADER.size + length
-                if len(inbox) >= end:
-                    body = inbox[_HEADER.size : end] if length else b""
+                end = _HEADER_SIZE + length
+                if size >= end:
+                    body = inbox[_HEADER_SIZE:end] if length else b""
                     del inbox[:end]
                     return number, kind, body
-            if not self.wait(timeout):
+            if not ((spin and self._spin(spin)) or self.wait(timeout)):
                 return None
-            before = len(inbox)
             try:
                 any(map(inbox.extend, map(self.socket.recv, _CHUNK)))
             except BlockingIOError:
                 continue
             except OSError as error:
                 raise EOFError from error
-            if len(inbox) == before:
+            if len(inbox) == size:
                 raise EOFError
+
+    def _spin(self, seconds: float) -> bool:
+        if self._poller is not None:
+            poll, until = self._poller.poll, perf_counter() + seconds
+            while perf_counter() < until:
+                os.sched_yield()  # first, as the caller may need this core to read our reply
+                if poll(0):
+                    return True
+        return False
 
     def wait(self, timeout: float | None) -> bool:
         if self._outbox or self._poller is None:

@@ -21,10 +21,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any, NoReturn, Protocol
 
+from ... import _generators
 from ..._errors import BackendError
 from ..._options import Options
 from ..inheritance import worker_variables
-from ..station import seed_global_generators
 from . import serve
 from .system import native
 
@@ -112,7 +112,7 @@ class Launcher:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             os.environ.update(self._variables)
             self._cap_loaded_pools()
-            seed_global_generators(secrets.randbits(32))
+            _generators.seed(secrets.randbits(32))
             serve.main(*arguments)
             gc.collect()  # flushes the files that games left open
             code = 0

@@ -21,7 +21,7 @@ from typing import Any, TextIO
 from ... import _pickling
 from ..messages import encode_error, encode_result
 from ..station import Station
-from .channel import ERROR, RESULT, STDERR, STDOUT, STEP, Channel, Message
+from .channel import ERROR, RESULT, STDERR, STDOUT, STEP, Channel
 from .system import kill_descendants, native
 
 _GRACE = 1.0  # seconds for closing the copies after the caller has died
@@ -88,11 +88,13 @@ class _Worker:
         station = self.station
         command = ""
         while command != "close":
-            number, kind, body = self._next()
+            if (message := self._incoming.receive(None, self._spin)) is None:
+                continue
+            number, kind, body = message
             try:
                 if kind == STEP:
                     command = "step"
-                    result, cargo = station.run(command, (self._copies,), None)
+                    result, cargo = station.shard.step(self._copies), station.cargo(self._copies)
                 else:
                     command, args, cargo = _pickling.loads(body)
                     result, cargo = station.run(command, _pickling.loads(args), cargo)
@@ -109,18 +111,6 @@ class _Worker:
         with self._sending:
             self._outgoing.send(number, kind, body)
             self._outgoing.drain()
-
-    def _next(self) -> Message:
-        channel = self._incoming
-        if self._spin:  # waking from sleep costs more than a cheap step does
-            until = time.perf_counter() + self._spin
-            while time.perf_counter() < until:
-                if message := channel.receive(0):
-                    return message
-                os.sched_yield()
-        while (message := channel.receive(None)) is None:
-            pass
-        return message
 
 
 class _Forwarder(io.TextIOBase):

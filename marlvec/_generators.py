@@ -22,11 +22,11 @@ def states() -> dict[str, bytes]:
     return found
 
 
-def seed(value: int) -> None:
+def seed(value: int, *, gpus: bool = False) -> None:
     random.seed(value)
-    np.random.seed(value)
+    np.random.seed(value % 2**32)
     if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(value)  # torch.manual_seed would seed the GPUs too
+        (torch if gpus else torch.default_generator).manual_seed(value % 2**64)
 
 
 @contextlib.contextmanager
