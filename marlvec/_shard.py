@@ -36,13 +36,14 @@ class Shard:
     def __init__(self) -> None:
         self._copies: list[Copy] = []
         self._first = 0
+        self._all_actions: Callable[[], Sequence[Any]] | None = None
         self._tracked: set[str] = set()
         self._waiting: dict[int, Callable[[Copy, Infos, Report], None]] = {}
 
     def build(
         self, copies: range, env_fns: Sequence[Callable[[], Any]], rules: Rules
     ) -> list[CopySpec]:
-        self._first = copies.start
+        self._span, self._first = copies, copies.start
         self._same_step_reset = rules.same_step_reset
         games: dict[int, int] = {}
         specs = []
@@ -68,10 +69,16 @@ class Shard:
         self._batch = batch
         for copy in self._copies:
             copy.attach(Window(batch, copy.index))
+        if len(batch.row_groups) == 1:
+            rows = batch.rows(self._span[0]).start, batch.rows(self._span[-1]).stop
+            self._all_actions = batch.row_groups[0].actions.splitter(*rows)
 
     def step(self, copies: range) -> Report:
-        playing = self._select(copies)
-        actions = self._actions(copies, playing)
+        if copies == self._span and self._all_actions is not None:
+            playing, actions = self._copies, iter(self._all_actions())
+        else:
+            playing = self._select(copies)
+            actions = iter([action for copy in playing for action in copy.window.actions()])
         report: Report = []
         copy = playing[0]
         try:
@@ -171,20 +178,13 @@ class Shard:
                 blame(error, copy.index, "close")
                 errors.append(error)
         vars(self).pop("_batch", None)
+        self._all_actions = None
         self._waiting.clear()
         if errors:
             raise errors[0]
 
     def _select(self, copies: range) -> list[Copy]:
         return self._copies[copies.start - self._first : copies.stop - self._first]
-
-    def _actions(self, copies: range, playing: list[Copy]) -> Iterator[Any]:
-        batch = self._batch
-        if len(batch.row_groups) > 1:
-            return iter([action for copy in playing for action in copy.window.actions()])
-        starts, first = batch.starts, batch.plan.first
-        field = batch.row_groups[0].actions
-        return iter(field.split(starts[copies.start - first], starts[copies.stop - first]))
 
     def _prepare(self, copy: Copy, actions: Iterator[Any], report: Report) -> bool:
         """Deals with the last step's ending. Says whether the copy is to step now."""

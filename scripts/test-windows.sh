@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the fault tests, one of which trains PPO from a script with no main guard, and the contract
 # tests on Windows CPython under Wine.
-#     scripts/test-windows.sh          of the contract's tests with workers, a part of each file
+#     scripts/test-windows.sh          each fault test in some of its cases, and a part of the contract
 #     scripts/test-windows.sh --all    all of them
 set -euo pipefail
 cd "$(dirname "$0")/.."

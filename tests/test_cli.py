@@ -57,7 +57,7 @@ def turns():
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     (tmp_path / "mine.py").write_text(MINE)
-    (tmp_path / "faulty.py").write_text("raise RuntimeError('no licence\\nat all')")
+    (tmp_path / "unlicensed.py").write_text("raise RuntimeError('no licence\\nat all')")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     yield tmp_path
@@ -100,7 +100,7 @@ def test_help_and_bad_options(capsys, words, status, text):
         ("mine:Game()", "expected module:factory"),
         ("absent:Game", "No module named 'absent'"),
         ("absent.py:Game", "no such file"),
-        ("faulty:Game", "RuntimeError: no licence"),
+        ("unlicensed:Game", "RuntimeError: no licence"),
         ("mine:Gamme", "Did you mean 'Game'?"),
         ("mine:number", "found a int"),
         ("mine:needs_size", "'size'"),

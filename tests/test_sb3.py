@@ -5,6 +5,7 @@ import inspect
 import logging
 import os
 import sys
+import time
 
 import gymnasium
 import imageio.v2 as imageio
@@ -285,6 +286,19 @@ def test_competing_threads_get_one_hint_and_are_left_alone(vec, caplog):
     assert "RolloutThreads" not in caplog.text
     PPO("MlpPolicy", vec(Game(), 2, 2, SB3), **SMALL).learn(64)
     assert caplog.text.count("RolloutThreads") == 1 and torch.get_num_threads() == many
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU OpenMP")
+def test_torchs_idle_threads_leave_for_a_long_step_and_come_back(vec):
+    many = os.cpu_count() + 1
+    env = vec(Game(hook=lambda game: time.sleep(0.005 * many)), 2, 2, SB3)
+    torch.set_num_threads(many)
+    env.reset()
+    for _ in range(3):
+        assert torch.ones(1 << 20).sum() == 1 << 20
+        awake = psutil.Process().num_threads()
+        env.step(np.zeros(4, int))
+    assert psutil.Process().num_threads() == awake - (many - 1) and torch.get_num_threads() == many
 
 
 def test_statistics_tell_the_sides_of_a_zero_sum_game_apart(vec):

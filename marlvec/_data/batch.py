@@ -90,6 +90,7 @@ class Batch:
     def release(self) -> None:
         for column in self._columns:
             vars(column).pop("array", None)
+            vars(column).pop("own", None)
 
     def activate(self, what: str, active: bool = True) -> None:
         """Says whether the ``"masks"`` or the ``"state"`` are wanted."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import struct
@@ -18,7 +19,7 @@ from .spaces import Array, Leaf, Space, assemble, leaves
 Index = slice | Array  # of seats in a field
 Writer = Callable[[Sequence[Any]], None]
 
-_ALL = slice(None)
+ALL = slice(None)
 _shape_of = operator.attrgetter("shape")
 
 
@@ -40,7 +41,7 @@ class Column:
         return int(math.prod(self.shape) * self.dtype.itemsize)
 
     def allocate(self) -> None:
-        self.array = np.zeros(self.shape, self.dtype)
+        self.array = self.own = np.zeros(self.shape, self.dtype)
 
 
 class Field:
@@ -56,6 +57,8 @@ class Field:
         self.leaves = leaves(space)
         self.columns = [Column(starts, leaf.shape, leaf.dtype) for leaf in self.leaves]
         self.plain = len(self.leaves) == 1 and self.leaves[0].fixed and not self.leaves[0].path
+        # The writers of these keep no view of the array.
+        self._images = [column for column in self.columns if len(column.shape) > 2]
         self._discrete = isinstance(space, spaces.Discrete)
         self._error = ArgumentError if name == "action" else GameDataError
 
@@ -67,11 +70,12 @@ class Field:
             column.allocate()
         return field
 
-    def take(self, index: Index = _ALL, *, copy: bool = True) -> Any:
+    def take(self, index: Index = ALL, *, copy: bool = True) -> Any:
         """The batch of these seats, as Gymnasium would nest it."""
         copy = copy and isinstance(index, slice)  # indexing by an array copies anyway
         if self.plain:
-            part = self.columns[0].array[index]
+            array = self.columns[0].array
+            part = array if index is ALL and copy else array[index]
             return part.copy() if copy else part
         parts: list[Any] = []
         for leaf, column in zip(self.leaves, self.columns):
@@ -82,16 +86,20 @@ class Field:
                 parts.append(tuple(map(snapshot, part)))
         return assemble(self.space, iter(parts))
 
-    def give_away(self) -> Any:
-        """Like :meth:`take`, but parts with images rather than copy them.
+    def renew(self) -> None:
+        """Points images at new arrays, which :meth:`give_away` then need not copy.
 
-        Only for private memory, and only where every seat is written again before it is read.
+        Only for private memory, and only just before every seat is written.
         """
+        for column in self._images:
+            column.array = np.empty(column.shape, column.dtype)
+
+    def give_away(self) -> Any:
+        """Like :meth:`take`, but parts with the arrays that :meth:`renew` made."""
         parts: list[Any] = []
         for leaf, column in zip(self.leaves, self.columns):
-            part = column.array
-            if len(leaf.shape) > 1:  # the writers of these keep no view of the array
-                column.array = np.empty_like(part)
+            part, column.array = column.array, column.own
+            if part is not column.own:
                 parts.append(part)
             else:
                 parts.append(part.copy() if leaf.fixed else tuple(map(snapshot, part)))
@@ -106,9 +114,15 @@ class Field:
         parts = [column.array[start:stop].copy() for column in self.columns]
         return [assemble(self.space, (part[i] for part in parts)) for i in range(stop - start)]
 
-    def put(self, batch: Any, index: Index = _ALL) -> None:
+    def splitter(self, start: int, stop: int) -> Callable[[], Sequence[Any]]:
+        """:meth:`split`, made ready for use at every step."""
+        if self._discrete:
+            return self.columns[0].array[start:stop].tolist
+        return functools.partial(self.split, start, stop)
+
+    def put(self, batch: Any, index: Index = ALL) -> None:
         """Stores a batch for these seats. A list with one value for each seat will do too."""
-        if self.plain and index is _ALL and type(batch) is np.ndarray:
+        if self.plain and index is ALL and type(batch) is np.ndarray:
             array = self.columns[0].array
             if batch.shape == array.shape and batch.dtype == array.dtype:
                 array[...] = batch
@@ -183,7 +197,7 @@ class Field:
             if exact:
                 try:
                     for view, value in zip(views, values):
-                        view[:] = value
+                        view[ALL] = value
                     return
                 except (TypeError, ValueError, NotImplementedError):
                     exact = False

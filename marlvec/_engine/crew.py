@@ -8,7 +8,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._backends.base import Backend, Link, LocalLink, Reply
 from .._backends.workers.backend import WorkerBackend
@@ -18,37 +18,12 @@ from .._data.batch import Batch
 from .._data.plan import CopySpec
 from .._errors import WORKER_LOST, GameDataError, OrderError, WorkerTimeoutError, log, name_copies
 from .._recipe import Recipe
+from .jobs import Job, Layout
 
 _TICK = 0.1  # seconds between looks at the clock and at the other workers
 _LOG_EVERY = 30.0
 _PATIENCE = 5.0  # seconds for a worker to finish an interrupted command, where no timeout is set
 _ACTIVITIES = {"build": "construction", "attach": "construction", "visit": "a call"}
-
-
-class Layout(NamedTuple):
-    workers: int
-    caller_steps: bool  # whether the first shard is in the caller's process
-
-    def spread(self, copies: int) -> list[range]:
-        shards = self.workers + self.caller_steps
-        size, extra = divmod(copies, shards)
-        bounds = [shard * size + min(shard, extra) for shard in range(shards + 1)]
-        return [range(*pair) for pair in itertools.pairwise(bounds)]
-
-
-class Job:
-    """A command on its way. It is ``lost`` if its worker was replaced before it replied."""
-
-    __slots__ = ("command", "done", "error", "lost", "number", "posted", "result", "shard")
-
-    def __init__(self, shard: int, number: int, command: str) -> None:
-        self.shard = shard
-        self.number = number
-        self.command = command
-        self.posted = time.monotonic()
-        self.done = self.lost = False
-        self.result: Any = ()
-        self.error: BaseException | None = None
 
 
 class Crew:
@@ -77,6 +52,10 @@ class Crew:
     @property
     def has_workers(self) -> bool:
         return self._layout.workers > 0
+
+    @property
+    def workers_are_local(self) -> bool:
+        return isinstance(self._backend, WorkerBackend)
 
     @property
     def busy(self) -> bool:
@@ -114,10 +93,33 @@ class Crew:
         self._batch = batch
 
     def post(self, shard: int, command: str, *args: Any) -> Job:
-        job = Job(shard, next(self._numbers), command)
+        job = Job(shard, next(self._numbers), command, time.monotonic())
         self._jobs[shard].append(job)
         self.links[shard].post(job.number, command, args)
         return job
+
+    def step_all(self, report: list[Any]) -> list[Job]:
+        """Steps every shard of an idle crew. Prompt replies go into ``report``, with no job made.
+
+        Returns jobs for the shards from the first that is slow, lost or in error.
+        """
+        number, links, posted = next(self._numbers), self.links, time.monotonic()
+        for link in links:
+            link.post(number, "step", (link.copies,))
+        for shard, link in enumerate(links):
+            try:
+                reply = link.receive(self._tick)
+            except WORKER_LOST:  # raised again when its job is waited for
+                reply = None
+            if reply is None or reply[0] != number or reply[2] is not None:
+                jobs = [Job(late, number, "step", posted) for late in range(shard, len(links))]
+                for job in jobs:
+                    self._jobs[job.shard].append(job)
+                if reply is not None:
+                    self._settle(shard, reply)
+                return jobs
+            report += reply[1]
+        return []
 
     def finish(self, job: Job) -> Any:
         """Waits for the job, and returns its result or raises its error."""
@@ -201,9 +203,12 @@ class Crew:
         return self.post(shard, "build", copies, env_fns, rules)
 
     def _receive(self, shard: int, timeout: float) -> bool:
-        reply: Reply | None = self.links[shard].receive(timeout)
-        if reply is None:
-            return False
+        reply = self.links[shard].receive(timeout)
+        if reply is not None:
+            self._settle(shard, reply)
+        return reply is not None
+
+    def _settle(self, shard: int, reply: Reply) -> None:
         jobs = self._jobs[shard]
         while jobs and jobs[0].number <= reply[0]:
             job = jobs.popleft()
@@ -214,7 +219,6 @@ class Crew:
             job.done = True
         if jobs:
             self._heard[shard] = time.monotonic()
-        return True
 
     def _wait(self, job: Job) -> None:
         while not job.done and self._receive(job.shard, self._tick):

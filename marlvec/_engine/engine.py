@@ -15,8 +15,9 @@ from .._options import PETTINGZOO, AutoresetMode
 from .._recipe import Recipe
 from .._shard import Report, Turnover
 from .backup import Backup
-from .crew import Crew, Job, Layout
+from .crew import Crew
 from .fit import check_memory, check_options
+from .jobs import Job, Layout
 from .opponents import Opponents
 from .seeds import Seeds
 
@@ -79,6 +80,7 @@ class Engine:
         self._backup = Backup(self.batch) if self.options.max_restarts else None
         self._jobs: list[Job] = []
         self._must_reset_by_hand = self.options.autoreset_mode is AutoresetMode.DISABLED
+        self._needs_care = self._must_reset_by_hand or self._backup is not None
         if self.options.learners is not None:
             self.set_opponent(self.options.opponent)
 
@@ -130,11 +132,16 @@ class Engine:
 
     def step(self) -> Report:
         """Steps with the actions that are in the batch."""
-        if self._solo is None or self.opponents.in_caller or self._must_reset_by_hand:
+        if self.opponents.in_caller or self._needs_care or (not self._solo and self.crew.busy):
             self.step_async()
             return self.step_wait()
         self.phase = _BROKEN
-        report = self._solo.step(self.copies)
+        if self._solo:
+            report = self._solo.step(self.copies)
+        else:
+            report = []
+            for job in self.crew.step_all(report):
+                report += self.crew.finish(job)
         self.phase = _READY
         return report
 

@@ -10,8 +10,8 @@ import numpy as np
 from .._errors import ArgumentError, OrderError
 from .._options import AutoresetMode, read_count
 from .._shard import Report
-from .crew import Job
 from .engine import Engine, Phase, Requests
+from .jobs import Job
 
 
 class FirstReady:

@@ -18,8 +18,8 @@ from .._machine import usable_cores
 from .._options import AutoresetMode
 from .._recipe import Recipe
 from .access import Access
-from .crew import Layout
 from .engine import Engine
+from .jobs import Layout
 
 IN_PROCESS = Layout(0, True)
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._data.field import Index
+from .._data.field import ALL, Index
 from .._data.plan import Agent
 from .._data.snapshot import Info
 from .._data.spaces import Array
@@ -19,7 +19,7 @@ from .._engine.seeds import read_seed
 from .._errors import ArgumentError, ClosedError, UnsendableError
 from .._options import GYMNASIUM_V1, PETTINGZOO
 from .._shard import Report
-from .rows import ALL, Rows
+from .rows import Rows
 from .stored import Started, Storable
 
 Indices = int | Iterable[int] | None
@@ -39,7 +39,7 @@ class BaseVecEnv(Storable):
     render_mode: Any = Started(None)
     closed = False
 
-    _reward_dtype: Any = np.float32
+    _reward_dtype: Any = np.dtype(np.float32)
 
     def _describe(self) -> None:
         engine = self._engine
@@ -204,6 +204,8 @@ class BaseVecEnv(Storable):
         """Starts a step. :meth:`step_wait` returns its results."""
         self._engine.require(Phase.READY)
         self._put(actions, ALL)
+        if self._gives_away:
+            self._group.observations.renew()
         self._engine.step_async()
 
     def _step(self, actions: Any) -> Report:
@@ -211,6 +213,8 @@ class BaseVecEnv(Storable):
         if engine.phase is not _READY or engine.crew.failure:
             engine.require(_READY)
         self._put(actions, ALL)
+        if self._gives_away:
+            self._group.observations.renew()
         return engine.step()
 
     def _put(self, actions: Any, rows: Index) -> None:

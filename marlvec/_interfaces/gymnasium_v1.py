@@ -10,12 +10,11 @@ import gymnasium.vector
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
-from .._data.field import Index
+from .._data.field import ALL, Index
 from .._data.snapshot import Info
 from .._data.spaces import Array
 from .._shard import Report
 from .base import BaseVecEnv, Indices, Seed
-from .rows import ALL
 from .supersuit import GameSpec
 
 Step = tuple[Any, Array, Array, Array, dict[str, Any]]
@@ -27,7 +26,7 @@ class GymnasiumVecEnv(BaseVecEnv, gymnasium.vector.VectorEnv):  # type: ignore[t
     __module__ = "marlvec"  # stored pickles name the public path
 
     spec: Any = GameSpec()
-    _reward_dtype = np.float64
+    _reward_dtype = np.dtype(np.float64)
 
     def _describe(self) -> None:
         super()._describe()

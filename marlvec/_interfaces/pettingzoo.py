@@ -10,13 +10,12 @@ import numpy as np
 
 from .._copies.masks import absent_observation
 from .._data.batch import GroupArrays
-from .._data.field import Field, Index
+from .._data.field import ALL, Field, Index
 from .._data.plan import Agent
 from .._data.spaces import Array, Space
 from .._errors import ArgumentError, ArgumentTypeError
 from .._shard import Report
 from .base import BaseVecEnv, Seed
-from .rows import ALL
 
 ByAgent = dict[Any, Any]
 Step = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.field import Index
+from .._data.field import ALL, Index
 from .._data.snapshot import Info, snapshot_infos
 from .._data.spaces import Array
 from .._errors import ArgumentError, RowIndexError
 from .._shard import Report, Turnover
 
-ALL = slice(None)
 _MASK = "action_mask"
 
 
@@ -74,14 +73,15 @@ class Rows:
 
     def outcome(self, index: Index, dtype: Any, copy: bool) -> tuple[Array, Array, Array]:
         batch = self._batch
-        terminations, truncations = batch.terminations.array[index], batch.truncations.array[index]
-        if copy:
-            terminations, truncations = terminations.copy(), truncations.copy()
-        return batch.rewards.array[index].astype(dtype, copy=copy), terminations, truncations
+        rewards = batch.rewards.array
+        terminations, truncations = batch.terminations.array, batch.truncations.array
+        if index is ALL and copy:
+            return rewards.astype(dtype), terminations.copy(), truncations.copy()
+        return rewards[index].astype(dtype, copy=False), terminations[index], truncations[index]
 
     def infos(self, report: Report, index: Index = ALL) -> list[Info]:
         if not report:
-            return [{} for _ in range(self.count if isinstance(index, slice) else len(index))]
+            return [{} for _ in (self.agents if isinstance(index, slice) else index)]
         starts = self._batch.starts
         rows: list[Any] = [None] * self.count
         filled = 0

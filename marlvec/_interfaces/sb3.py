@@ -71,7 +71,9 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
         self._torch_threads.step_began()
 
     def step_wait(self) -> Step:
-        return self._finish(self._engine.step_wait())
+        report = self._engine.step_wait()
+        self._torch_threads.step_ended()
+        return self._finish(report)
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
         try:

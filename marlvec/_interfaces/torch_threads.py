@@ -1,6 +1,10 @@
-"""Torch's threads spin after each forward pass, on the cores that the workers need."""
+"""Torch's OpenMP threads spin after each forward pass, on the cores that the workers need."""
 
 from __future__ import annotations
+
+import ctypes
+import time
+from collections.abc import Callable
 
 import torch
 
@@ -8,21 +12,48 @@ from .._engine.crew import Crew
 from .._errors import log
 from .._machine import usable_cores
 
+_PAUSE_SOFT = 1  # omp_pause_soft: the runtime frees its threads, and keeps its settings
+_WORTH_A_THREAD = 250e-6  # seconds of stepping that pay for starting one thread again
+
 
 class TorchThreads:
+    """Sends torch's idle threads home for the length of a step. No setting of torch's changes."""
+
     def __init__(self, crew: Crew) -> None:
-        self._shards = len(crew.spans) if crew.has_workers else 0
-        self._hinted = not self._shards
+        self._shards = len(crew.spans) if crew.workers_are_local else 0
+        self._cores = usable_cores()
+        self._hinted = False
+        self._pause: Callable[[int], int] | None = None
+        self._began = self._typical_step = 0.0
 
     def step_began(self) -> None:
-        if self._hinted:
-            return
+        spare = torch.get_num_threads() - 1 if self._shards else 0
+        if spare and spare + self._shards > self._cores:
+            if not self._hinted:
+                self._hint(spare + 1)
+            if self._pause and self._typical_step > spare * _WORTH_A_THREAD:
+                self._pause(_PAUSE_SOFT)
+        self._began = time.perf_counter()
+
+    def step_ended(self) -> None:
+        self._typical_step += (time.perf_counter() - self._began - self._typical_step) / 8
+
+    def _hint(self, threads: int) -> None:
         self._hinted = True
-        threads, cores = torch.get_num_threads(), usable_cores()
-        if threads > 1 and threads - 1 + self._shards > cores:
-            log.warning(
-                "torch's %d threads and marlvec's workers compete for %d cores. Training is "
-                "usually faster with model.learn(..., callback=marlvec.sb3.RolloutThreads()).",
-                threads,
-                cores,
-            )
+        self._pause = _find_pause()
+        log.warning(
+            "torch's %d threads and marlvec's workers compete for %d cores. Training is "
+            "usually faster with model.learn(..., callback=marlvec.sb3.RolloutThreads()).",
+            threads,
+            self._cores,
+        )
+
+
+def _find_pause() -> Callable[[int], int] | None:
+    """Only GNU's runtime, which torch uses on Linux, confines a pause to the calling thread."""
+    import threadpoolctl
+
+    pools = threadpoolctl.ThreadpoolController().select(prefix="libgomp").info()
+    if len(pools) != 1:
+        return None
+    return getattr(ctypes.CDLL(pools[0]["filepath"]), "omp_pause_resource_all", None)

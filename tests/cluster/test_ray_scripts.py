@@ -32,8 +32,10 @@ def said(process):
 
 def test_a_script_starts_ray_survives_ctrl_c_and_exits_without_close(script, tmp_path):
     process = script(f"""
-        import json, pathlib, time, marlvec
+        import json, pathlib, signal, time, marlvec
         from sibling import Sibling, at
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 
         def say(*values):
             print("=" + json.dumps(values), flush=True)

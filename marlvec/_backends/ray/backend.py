@@ -37,7 +37,7 @@ from . import cluster, remote
 from .parcels import Failure, set_aside, unwrap, wrap
 from .settings import PACKAGE, actor_settings, check_ray_options
 
-ray.cloudpickle.register_pickle_by_value(remote)  # type: ignore[no-untyped-call]
+ray.cloudpickle.register_pickle_by_value(remote)
 _Actor: Any = ray.remote(remote.Actor)
 _read_stack: Any = ray.remote(remote.read_stack)
 

@@ -36,7 +36,7 @@ class Demand:
 
     def check(self) -> None:
         """Refuses a cluster that is too small, unless an autoscaler may yet add nodes to it."""
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         room = sum(map(self._room, nodes)) if self._each else self._actors
         if room >= self._actors:
             return

@@ -24,6 +24,7 @@ from ..station import Station
 from .channel import ERROR, RESULT, STDERR, STDOUT, STEP, Channel
 from .system import kill_descendants, native
 
+_LONGEST_SPIN = 3e-3  # seconds
 _GRACE = 1.0  # seconds for closing the copies after the caller has died
 
 
@@ -86,10 +87,11 @@ class _Worker:
 
     def serve(self) -> None:
         station = self.station
-        command = ""
+        command, spin = "", 0.0
         while command != "close":
-            if (message := self._incoming.receive(None, self._spin)) is None:
+            if (message := self._incoming.receive(None, spin)) is None:
                 continue
+            began = time.perf_counter()
             number, kind, body = message
             try:
                 if kind == STEP:
@@ -106,6 +108,8 @@ class _Worker:
                 self.send(number, ERROR, encode_error(error))
             else:
                 self.send(number, RESULT, reply)
+            # The longer a step, the longer the wait for the slowest shard.
+            spin = self._spin and min(self._spin + (time.perf_counter() - began) / 2, _LONGEST_SPIN)
 
     def send(self, number: int, kind: int, body: bytes) -> None:
         with self._sending:
