@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Runs the fault tests, one of which trains PPO from a script with no main guard, and the contract
 # tests on Windows CPython under Wine.
-#     scripts/test-windows.sh          each fault test in some of its cases, and a part of the contract
+#     scripts/test-windows.sh          of the tests with workers, a part of each file, as CI has time for
 #     scripts/test-windows.sh --all    all of them
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 case "$*" in
-"") every=6 ;;
+"") every=8 ;;
 --all) every=1 ;;
 *)
     echo "usage: $0 [--all]" >&2

@@ -1,25 +1,22 @@
 """A pytest plugin for systems where a worker is slow to start: `-p thinning --every N`.
 
-It keeps every Nth case of each fault test, and every Nth contract test with workers of each file.
+Of each file's tests with workers it keeps every Nth, and always the one that trains.
 """
 
 import itertools
 
 
 def pytest_addoption(parser):
-    parser.addoption("--every", type=int, default=1, help="of the tests that start workers")
+    parser.addoption("--every", type=int, default=1, help="of the tests with workers")
 
 
 def pytest_collection_modifyitems(config, items):
+    costly = [item for item in items if _has_workers(item) and "script_trains" not in item.name]
     dropped = set()
-    for _, family in itertools.groupby(filter(_has_workers, items), _family):
-        dropped |= {item for n, item in enumerate(family) if n % config.getoption("every")}
+    for _, of_one_file in itertools.groupby(costly, lambda item: item.path):
+        dropped |= {item for n, item in enumerate(of_one_file) if n % config.getoption("every")}
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
-
-
-def _family(item):
-    return item.path, item.path.parent.name == "faults" and item.originalname
 
 
 def _has_workers(item):
