@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Runs the core tests on the oldest versions that setup.cfg admits, and on the newest Python that
 # PettingZoo supports. Python and a CPU build of torch come from conda-forge, through micromamba.
+# Arguments go to pytest: `--every 4` keeps a quarter of the tests that start workers.
 set -euo pipefail
+unset PYTHONDONTWRITEBYTECODE
 cd "$(dirname "$0")/.."
 home=${MARLVEC_CACHE:-$HOME/.cache/marlvec}
 
@@ -16,7 +18,8 @@ run() {
         echo "$conda $pip" >"$prefix/ready"
     fi
     echo "== $name: $("$prefix/bin/python" -V)"
-    PYTHONPATH=$PWD "$prefix/bin/python" -m pytest -q -n 2 "${@:4}" \
+    PYTHONPATH=$PWD:$PWD/tests/faults "$prefix/bin/python" -m pytest -q -n 2 \
+        -p thinning --every 1 "${@:4}" \
         tests/contract tests/faults tests/test_{arguments,auto,package,sb3}.py
 }
 

@@ -5,6 +5,7 @@ import inspect
 import logging
 import os
 import sys
+import threading
 import time
 
 import gymnasium
@@ -12,7 +13,9 @@ import imageio.v2 as imageio
 import numpy as np
 import psutil
 import pytest
+import threadpoolctl
 import torch
+import tqdm
 from games import Comings, Echo, Game, Masked, Nim, Reusing, at
 from gymnasium import spaces
 from stable_baselines3 import DQN, PPO, SAC
@@ -152,6 +155,7 @@ def test_image_wrappers_evaluation_and_a_saved_model(vec, tmp_path):
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
 def test_vec_video_recorder_writes_a_playable_file(vec, tmp_path):
+    tqdm.tqdm.set_lock(threading.RLock())  # on Python 3.14, its own would leave a tracker running
     env = vec(Game(render_mode="rgb_array"), 2, 2, SB3)
     env = sb3.VecVideoRecorder(env, str(tmp_path), lambda step: step == 0, video_length=4)
     env.seed(0)
@@ -288,7 +292,10 @@ def test_competing_threads_get_one_hint_and_are_left_alone(vec, caplog):
     assert caplog.text.count("RolloutThreads") == 1 and torch.get_num_threads() == many
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU OpenMP")
+@pytest.mark.skipif(
+    "libgomp" not in [pool["prefix"] for pool in threadpoolctl.threadpool_info()],
+    reason="needs a torch that uses GNU OpenMP",
+)
 def test_torchs_idle_threads_leave_for_a_long_step_and_come_back(vec):
     many = os.cpu_count() + 1
     env = vec(Game(hook=lambda game: time.sleep(0.005 * many)), 2, 2, SB3)
