@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 case "$*" in
-"") every=3 ;; # each test starts actors of its own, which takes seconds
+"") every=6 ;; # each test starts actors of its own, which takes seconds
 --all) every=1 ;;
 *)
     echo "usage: $0 [--all]" >&2

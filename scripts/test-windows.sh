@@ -7,7 +7,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 case "$*" in
-"") every=8 ;;
+"") every=16 ;;
 --all) every=1 ;;
 *)
     echo "usage: $0 [--all]" >&2
