@@ -30,6 +30,10 @@ class Link(abc.ABC):
     def post(self, number: int, command: str, args: tuple[Any, ...]) -> None:
         """Sends a command for the shard. Never blocks, and ignores that the worker is dead."""
 
+    def post_lockstep(self, number: int) -> None:
+        """Posts a step of all its copies, for a caller that will wait for every shard in turn."""
+        self.post(number, "step", (self.copies,))
+
     @abc.abstractmethod
     def receive(self, timeout: float) -> Reply | None:
         """The next reply, or None. Raises :class:`WorkerDiedError` if none will ever come."""

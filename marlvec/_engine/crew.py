@@ -98,6 +98,12 @@ class Crew:
         self.links[shard].post(job.number, command, args)
         return job
 
+    def post_lockstep(self, shard: int) -> Job:
+        job = Job(shard, next(self._numbers), "step", time.monotonic())
+        self._jobs[shard].append(job)
+        self.links[shard].post_lockstep(job.number)
+        return job
+
     def step_all(self, report: list[Any]) -> list[Job]:
         """Steps every shard of an idle crew. Prompt replies go into ``report``, with no job made.
 
@@ -105,7 +111,7 @@ class Crew:
         """
         number, links, posted = next(self._numbers), self.links, time.monotonic()
         for link in links:
-            link.post(number, "step", (link.copies,))
+            link.post_lockstep(number)
         for shard, link in enumerate(links):
             try:
                 reply = link.receive(self._tick)

@@ -150,7 +150,7 @@ class Engine:
         self.phase = _BROKEN
         crew = self.crew
         self._jobs = [
-            crew.post(shard, "step", span)
+            crew.post_lockstep(shard)
             for shard, span in enumerate(crew.spans)
             if not crew.orphans or self._prepare_orphans(span)
         ]

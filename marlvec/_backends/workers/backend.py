@@ -22,13 +22,16 @@ from ..base import Backend, Link, Reply
 from ..inheritance import Inheritance
 from ..messages import decode_error, decode_result
 from ..station import RemoteLink
+from . import semaphore
 from .channel import COMMAND, ERROR, RESULT, STDOUT, STEP, Channel, wait_for_any
 from .interrupts import interrupts_deferred
+from .lane import CallerEnd, Lane
 from .launch import Launcher, Process, wait_for_exit
 from .postmortem import StderrRelay, explain_death, game_frames
 from .system import kill_descendants, native
 
 _SPIN = 200e-6  # seconds for which a worker looks out for its next command before it sleeps
+_GLANCE = 5e-3  # nothing can wait on a semaphore and on sockets at once, so they take turns
 _LAST_FRAME = re.compile(r'serve\.py", line \d+ in main')
 
 
@@ -63,9 +66,16 @@ class WorkerBackend(Backend):
         by_channel = {link.channel: link for link in links if isinstance(link, WorkerLink)}
         if ended := [link for link in by_channel.values() if link not in self.links]:
             return ended
-        buffered = [channel for channel in by_channel if channel.has_message]
-        ready = wait_for_any(list(by_channel), 0 if buffered else timeout)
-        return [by_channel[channel] for channel in {*buffered, *ready}]
+        until = time.monotonic() + timeout
+        in_lane = [channel for channel in by_channel if channel.in_lane]
+        while True:
+            ready = [channel for channel in by_channel if channel.has_message]
+            ready += [channel for channel in in_lane if channel.wait_in_lane(0)]
+            ready += wait_for_any(list(by_channel), 0 if ready or in_lane else timeout)
+            left = until - time.monotonic()
+            if ready or not in_lane or left <= 0:
+                return [by_channel[channel] for channel in set(ready)]
+            in_lane[0].wait_in_lane(min(left, _GLANCE))
 
     def close(self, links: Sequence[Link], timeout: float) -> None:
         until = time.monotonic() + timeout
@@ -126,14 +136,20 @@ class WorkerLink(RemoteLink):
             if near.family != getattr(socket, "AF_UNIX", None):  # Windows makes a TCP pair
                 near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
                 far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        self.channel = Channel(ours[0])  # the other is the lifeline, which only ever closes
+        lane = lane_file = None
+        if semaphore.AVAILABLE:
+            lane_block = theirs.enter_context(contextlib.closing(native.Block()))
+            if lane := Lane.create(lane_block.key):
+                lane_file = lane_block.key
+        # The other socket is the lifeline, which only ever closes.
+        self.channel = CallerEnd(ours[0], lane) if lane else Channel(ours[0])
         self._notes = self._open.enter_context(native.nameless_file())
         backend.links.add(self)
         span = self.copies.start, self.copies.stop
         forward = sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__
         handover = theirs.enter_context(contextlib.closing(native.Handover(ends)))
-        arguments = (handover.key, backend.block.key, span, backend.spin, forward)
-        handles = handover.handles + backend.block.handles
+        arguments = (handover.key, backend.block.key, lane_file, span, backend.spin, forward)
+        handles = handover.handles + backend.block.handles + ([lane_file] if lane_file else [])
         with native.interrupts_held():
             self._process = backend.launcher.start(
                 arguments, handles, self._notes, backend.stderr.sink
@@ -141,6 +157,12 @@ class WorkerLink(RemoteLink):
         self.pid = self._process.pid
         backend.reaper.watch(self.pid)
         handover.complete(self.pid)
+
+    def post_lockstep(self, number: int) -> None:
+        if self._bare_step:
+            self.channel.send_lockstep(number)
+        else:
+            super().post_lockstep(number)
 
     def post(self, number: int, command: str, args: tuple[Any, ...]) -> None:
         if self._bare_step and command == "step" and args[0] == self.copies:
@@ -231,7 +253,7 @@ class WorkerLink(RemoteLink):
             wait_for_exit(process, 2)
         self._process = None
         self._backend.links.discard(self)
-        self._open.close()
+        self._hang_up()
         self.release()
 
     def disown(self) -> None:
@@ -239,4 +261,10 @@ class WorkerLink(RemoteLink):
             self._process.returncode = 0  # or Popen warns that it is still running
         self._process = None
         self._disowned = True
+        self._hang_up()
+
+    def _hang_up(self) -> None:
+        """From now on whatever is posted goes nowhere, not even through the lane."""
+        if isinstance(channel := vars(self).get("channel"), CallerEnd):
+            self.channel = Channel(channel.socket)
         self._open.close()

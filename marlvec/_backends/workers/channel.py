@@ -50,6 +50,17 @@ class Channel:
         size = len(self._inbox) - _HEADER.size
         return size >= 0 and bool(size >= _HEADER.unpack_from(self._inbox)[0])
 
+    @property
+    def in_lane(self) -> bool:
+        """Whether the next reply may go round the socket, unseen by :func:`wait_for_any`."""
+        return False
+
+    def wait_in_lane(self, timeout: float) -> bool:
+        raise NotImplementedError
+
+    def send_lockstep(self, number: int) -> None:
+        self.send(number, STEP)
+
     def send(self, number: int, kind: int, body: bytes = b"") -> None:
         """What does not fit into the socket now goes out during later waits."""
         frame = _HEADER.pack(len(body), number, kind)

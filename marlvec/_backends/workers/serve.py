@@ -22,13 +22,21 @@ from ... import _pickling
 from ..messages import encode_error, encode_result
 from ..station import Station
 from .channel import ERROR, RESULT, STDERR, STDOUT, STEP, Channel
+from .lane import Lane, WorkerInbox, WorkerOutbox
 from .system import kill_descendants, native
 
 _LONGEST_SPIN = 3e-3  # seconds
 _GRACE = 1.0  # seconds for closing the copies after the caller has died
 
 
-def main(sockets: Any, block: Any, copies: tuple[int, int], spin: float, forward: bool) -> None:
+def main(
+    sockets: Any,
+    block: Any,
+    lane_file: int | None,
+    copies: tuple[int, int],
+    spin: float,
+    forward: bool,
+) -> None:
     """Serves until told to close. Standard input is the file for the worker's crash notes."""
     notes = os.dup(0)
     with open(os.devnull, "rb") as nothing:
@@ -38,8 +46,12 @@ def main(sockets: Any, block: Any, copies: tuple[int, int], spin: float, forward
     channel, lifeline = native.take_over(sockets)
     for end in (channel, lifeline):
         end.set_inheritable(False)
-    threading.Thread(target=_watch, args=(lifeline,), daemon=True).start()
-    worker = _Worker(channel, block, range(*copies), spin)
+    lane = None
+    if lane_file is not None:
+        lane = Lane(lane_file)
+        os.close(lane_file)
+    threading.Thread(target=_watch, args=(lifeline, lane), daemon=True).start()
+    worker = _Worker(channel, lane, block, range(*copies), spin)
     if forward:
         sys.stdout = _Forwarder(worker, STDOUT, sys.__stdout__)
         sys.stderr = _Forwarder(worker, STDERR, sys.__stderr__)
@@ -66,10 +78,12 @@ def exit_code(stop: SystemExit) -> int:
     return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
 
 
-def _watch(lifeline: socket.socket) -> None:
+def _watch(lifeline: socket.socket, lane: Lane | None) -> None:
     with contextlib.suppress(OSError):
         lifeline.setblocking(True)
         lifeline.recv(1)
+    if lane is not None:
+        lane.hang_up()
     time.sleep(_GRACE)
     kill_descendants(os.getpid())
     native.kill_group(os.getpid())
@@ -77,10 +91,13 @@ def _watch(lifeline: socket.socket) -> None:
 
 
 class _Worker:
-    def __init__(self, end: socket.socket, block: Any, copies: range, spin: float) -> None:
+    def __init__(
+        self, end: socket.socket, lane: Lane | None, block: Any, copies: range, spin: float
+    ) -> None:
         self.station = Station(functools.partial(native.open_block, block))
-        self._incoming = Channel(end)
-        self._outgoing = Channel(end)  # apart, since a channel that waits also sends
+        # Apart, since a channel that waits also sends.
+        self._incoming = WorkerInbox(end, lane) if lane else Channel(end)
+        self._outgoing = WorkerOutbox(end, lane) if lane else Channel(end)
         self._copies = copies
         self._spin = spin
         self._sending = threading.RLock()  # the game's own threads may print

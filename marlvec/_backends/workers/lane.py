@@ -1,0 +1,166 @@
+"""A way round the socket for lockstep steps, whose six system calls cost more than a cheap game.
+
+Each direction has two semaphores. A *token* stands for exactly one step or one reply, and orders
+the memory that goes with it. A *bell* only wakes the other side, which then looks for a token and
+at the socket. So a bell too many is harmless, and one that Ctrl-C has swallowed is made up for by
+the next.
+
+A step takes the lane only when its worker has answered everything else. A token is therefore
+always older than any message found beside it, and is served first. Errors, printed text, long
+replies and all other commands go through the socket, and ring the bell.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+from typing import Any
+
+from . import semaphore
+from .channel import RESULT, STEP, Channel, Message
+from .semaphore import Semaphore
+
+# Words of the lane: the numbers of the latest message and of the latest step that the caller has
+# sent, and the length of the reply in the box.
+_MAIL, _STEP, _LENGTH = range(3)
+_WORDS = 4 * semaphore.SIZE
+_BOX = _WORDS + semaphore.SIZE
+_SIZE = 1 << 17  # pages that no reply reaches cost nothing
+_NO_MORE = (1 << 63) - 1
+
+
+class Lane:
+    """The memory that a caller shares with one worker."""
+
+    def __init__(self, descriptor: int) -> None:
+        memory = semaphore.map_file(descriptor, _SIZE)
+        self.semaphores = [Semaphore(memory, at) for at in range(0, _WORDS, semaphore.SIZE)]
+        self.step, self.worker_bell, self.reply, self.caller_bell = self.semaphores
+        view = memoryview(memory).cast("B")
+        self.words: Any = view[_WORDS:_BOX].cast("q")
+        self.box = view[_BOX:]
+
+    @classmethod
+    def create(cls, descriptor: int) -> Lane | None:
+        """Lays a lane out in an empty file. None where the system refuses: sockets will do."""
+        try:
+            os.ftruncate(descriptor, _SIZE)
+            lane = cls(descriptor)
+            for own in lane.semaphores:
+                own.create()
+        except OSError:
+            return None
+        return lane
+
+    def hang_up(self) -> None:
+        """Sends the worker to its socket for good, where it will find that the caller has gone."""
+        self.words[_MAIL] = _NO_MORE
+        self.worker_bell.post()
+
+
+class CallerEnd(Channel):
+    def __init__(self, end: socket.socket, lane: Lane) -> None:
+        super().__init__(end)
+        self._lane = lane
+        self._sent = self._answered = 0
+        self._stepping = 0  # the number of the step that is in the lane
+        self._held: Message | None = None
+
+    @property
+    def has_message(self) -> bool:
+        return self._held is not None or super().has_message
+
+    @property
+    def in_lane(self) -> bool:
+        return bool(self._stepping)
+
+    def wait_in_lane(self, timeout: float) -> bool:
+        bell = self._lane.caller_bell
+        if rung := bell.take(timeout):
+            bell.post()  # left for receive()
+        return rung
+
+    def send(self, number: int, kind: int, body: bytes = b"") -> None:
+        self._sent = self._lane.words[_MAIL] = number
+        super().send(number, kind, body)
+        self._lane.worker_bell.post()
+
+    def send_lockstep(self, number: int) -> None:
+        if self._answered != self._sent:
+            self.send(number, STEP)
+            return
+        lane = self._lane
+        self._sent = self._stepping = lane.words[_STEP] = number
+        lane.step.post()
+        lane.worker_bell.post()
+
+    def receive(self, timeout: float | None, spin: float = 0) -> Message | None:
+        lane = self._lane
+        while self._stepping:
+            at_hand = self._held is not None or self._inbox
+            rung = lane.caller_bell.take(0 if at_hand else timeout, spin)
+            if not lane.reply.miss():
+                number = self._answered = self._stepping
+                self._stepping = 0
+                length = lane.words[_LENGTH]
+                return number, RESULT, lane.box[:length].tobytes() if length else b""
+            if self._held is not None:
+                if self._held[0] >= self._stepping:  # the step's own reply, or the step was lost
+                    self._stepping = 0
+                break
+            if at_hand or self.wait(0):
+                self._held = super().receive(timeout)
+                if self._held is None:
+                    return None
+            elif not rung:
+                return None
+        message, self._held = self._held or super().receive(timeout, spin), None
+        if message is not None and message[0]:
+            self._answered = message[0]
+            while not (self._stepping or lane.caller_bell.miss()):
+                pass  # or unheeded rings would pile up
+        return message
+
+
+class WorkerInbox(Channel):
+    def __init__(self, end: socket.socket, lane: Lane) -> None:
+        super().__init__(end)
+        self._lane = lane
+        self._read = 0  # the number of the latest message from the socket
+        self._held: Message | None = None
+
+    def receive(self, timeout: float | None, spin: float = 0) -> Message | None:
+        lane = self._lane
+        if self._held is None:
+            # A message that is announced may have lost its ring, or be too long to go at once.
+            announced = lane.words[_MAIL] > self._read
+            lane.worker_bell.take(0 if announced else timeout, 0 if announced else spin)
+            if not lane.step.miss():
+                return lane.words[_STEP], STEP, b""
+            if lane.words[_MAIL] <= self._read or not (held := super().receive(timeout)):
+                return None
+            self._held, self._read = held, held[0]
+            if not lane.step.miss():
+                return lane.words[_STEP], STEP, b""
+        message, self._held = self._held, None
+        return message
+
+
+class WorkerOutbox(Channel):
+    def __init__(self, end: socket.socket, lane: Lane) -> None:
+        super().__init__(end)
+        self._lane = lane
+        self._printed = False  # if so the reply follows the text, so that the caller reads both
+
+    def send(self, number: int, kind: int, body: bytes = b"") -> None:
+        lane, length = self._lane, len(body)
+        fits = kind == RESULT and length <= _SIZE - _BOX
+        if fits and number == lane.words[_STEP] and not self._printed:
+            lane.words[_LENGTH] = length
+            if length:
+                lane.box[:length] = body
+            lane.reply.post()
+        else:
+            self._printed = not number
+            super().send(number, kind, body)
+        lane.caller_bell.post()

@@ -1,0 +1,80 @@
+"""POSIX semaphores that lie in shared memory, where the system has them.
+
+``multiprocessing``'s have names, which need ``/dev/shm`` and outlive a killed process. macOS has
+no others. Older C libraries can time a wait only by the wall clock, which may be set back.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import mmap
+import os
+import struct
+import sys
+import time
+import weakref
+from typing import Any
+
+SIZE = 64  # more than any sem_t, and a cache line to itself
+
+_TIMESPEC = struct.Struct("qq")
+_CLOCK = getattr(time, "CLOCK_MONOTONIC", 0)
+_quick: Any = None  # calls that keep the interpreter lock
+_blocking: Any = None
+if sys.platform == "linux" and ctypes.sizeof(ctypes.c_long) == 8:
+    try:
+        _quick, _blocking = ctypes.PyDLL(None), ctypes.CDLL(None)
+    except OSError:  # a statically linked Python
+        _quick = _blocking = None
+
+AVAILABLE = hasattr(_blocking, "sem_clockwait")
+
+
+class Semaphore:
+    """What was written before :attr:`post` is seen after taking that post, on any processor."""
+
+    def __init__(self, memory: Any, offset: int) -> None:
+        self._address = address = ctypes.byref(memory, offset)
+        self.post = functools.partial(_quick.sem_post, address)
+        # Takes a post if there is one, and is true if there was none. No system call.
+        self.miss = functools.partial(_quick.sem_trywait, address)
+
+    def create(self) -> None:
+        if _quick.sem_init(self._address, 1, 0):
+            raise OSError("this system has no semaphores that processes can share")
+
+    def take(self, timeout: float | None, spin: float = 0) -> bool:
+        """Waits for a post, awake for the first ``spin`` seconds. A signal ends the wait early."""
+        miss = self.miss
+        if not miss():
+            return True
+        if spin:
+            until = time.perf_counter() + spin
+            while time.perf_counter() < until:
+                os.sched_yield()  # the other side may need this core
+                if not miss():
+                    return True
+        if timeout is None:
+            return not _blocking.sem_wait(self._address)
+        if timeout <= 0:
+            return False
+        deadline = divmod(time.clock_gettime_ns(_CLOCK) + int(timeout * 1e9), 1_000_000_000)
+        return not _blocking.sem_clockwait(self._address, _CLOCK, _TIMESPEC.pack(*deadline))
+
+
+def map_file(descriptor: int, size: int) -> Any:
+    """Memory that stays mapped while anything points into it.
+
+    Unlike an ``mmap.mmap``, it uses up no descriptor and cannot be closed under a waiting thread.
+    """
+    pointer, length = ctypes.c_void_p, ctypes.c_size_t(size)
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.mmap.restype = ctypes.c_ssize_t
+    access = mmap.PROT_READ | mmap.PROT_WRITE
+    address = libc.mmap(None, length, access, mmap.MAP_SHARED, descriptor, ctypes.c_long(0))
+    if address == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    memory = (ctypes.c_ubyte * size).from_address(address)
+    weakref.finalize(memory, libc.munmap, pointer(address), length).atexit = False
+    return memory
