@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import _generators, _pickling
 from .._data.batch import Batch, Cargo
+from .._data.images import ImageRing
 from .._data.plan import Plan
 from .._errors import add_note
 from .._shard import Shard
@@ -52,6 +53,13 @@ class Station:
         self.shard = Shard()
         self.batch: Batch | None = None
         self._open_block = open_block
+        self._ring: ImageRing | None = None
+
+    def step(self, copies: range) -> tuple[Any, tuple[range, Cargo] | None]:
+        """:meth:`run` for a step whose actions are in the block."""
+        if self._ring is not None:
+            self._ring.follow()
+        return self.shard.step(copies), self._cargo(copies)
 
     def run(
         self, command: str, args: tuple[Any, ...], cargo: Cargo | None
@@ -65,12 +73,14 @@ class Station:
         if command == "reset":
             _seed_global_generators(args[1])
         batch = self.batch
+        if self._ring is not None:
+            self._ring.follow()
         if cargo and batch is not None:
             batch.unpack(batch.inputs, args[0], cargo)
         result = getattr(self.shard, command)(*args)
-        return result, self.cargo(args[0]) if command in WRITES_ROWS else None
+        return result, self._cargo(args[0]) if command in WRITES_ROWS else None
 
-    def cargo(self, copies: range) -> tuple[range, Cargo] | None:
+    def _cargo(self, copies: range) -> tuple[range, Cargo] | None:
         batch, shared = self.batch, self._open_block is not None
         if batch is None or (shared and batch.all_fixed):
             return None
@@ -92,6 +102,7 @@ class Station:
     def _attach(self, plan: Plan) -> None:
         self.batch = batch = Batch(plan)
         batch.allocate(self._open_block and self._open_block(batch.block_size))
+        self._ring = batch.images if isinstance(batch.images, ImageRing) else None
         self.shard.attach(batch)
 
 

@@ -14,6 +14,7 @@ from .._data.window import Window
 from .._errors import GameDataError
 from . import attributes
 from .base import OVER, PLAYING, Infos, Rules
+from .forwarding import quickly
 from .multi_agent import MultiAgentCopy
 
 
@@ -62,8 +63,10 @@ class ParallelCopy(MultiAgentCopy):
     def step(self, actions: Iterator[Any]) -> Infos:
         env = self.env
         if not self._ordinary:
-            return self._absorb(env.step(self._moves(actions)))
-        result = env.step(dict(zip(self.agents, actions)))
+            moves = self._moves(actions)
+            return self._absorb(quickly(env, env.step, moves) if self.wrapped else env.step(moves))
+        moves = dict(zip(self.agents, actions))
+        result = quickly(env, env.step, moves) if self.wrapped else env.step(moves)
         try:
             observations, rewards, terminations, truncations, infos = result
             if len(env.agents) == self.size <= len(rewards) and not (

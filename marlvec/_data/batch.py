@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from .field import Column, Field
+from .images import ImageRing, Images
 from .plan import Agent, Plan
 from .spaces import mask_width
 
@@ -67,10 +68,13 @@ class Batch:
         self.outputs += self.states.columns
         self._columns = self.inputs + self.outputs
         self._note_activity()
+        self.images: Images | None = None
+        self._image_columns = self.row_groups[0].observations.images * plan.gives_images_away
 
     @property
     def block_size(self) -> int:
-        return sum(_padded(column) for column in self._columns if not column.dtype.hasobject)
+        fixed = [column for column in self._columns if not column.dtype.hasobject]
+        return ImageRing.size(self._image_columns) + sum(map(_padded, fixed))
 
     @property
     def bytes_in_use(self) -> int:
@@ -79,15 +83,20 @@ class Batch:
 
     def allocate(self, block: Any = None) -> None:
         """Gives every column its array: inside ``block``, or else in private memory."""
-        offset = 0
+        offset = ImageRing.size(self._image_columns)
+        if block is None and self._image_columns:
+            self.images = Images(self._image_columns)
+        elif offset:
+            self.images = ImageRing(self._image_columns, block)
         for column in self._columns:
             if block is None or column.dtype.hasobject:
                 column.allocate()
             else:
-                column.array = np.ndarray(column.shape, column.dtype, block, offset)
+                column.array = column.own = np.ndarray(column.shape, column.dtype, block, offset)
                 offset += _padded(column)
 
     def release(self) -> None:
+        self.images = None
         for column in self._columns:
             vars(column).pop("array", None)
             vars(column).pop("own", None)

@@ -58,7 +58,7 @@ class Field:
         self.columns = [Column(starts, leaf.shape, leaf.dtype) for leaf in self.leaves]
         self.plain = len(self.leaves) == 1 and self.leaves[0].fixed and not self.leaves[0].path
         # The writers of these keep no view of the array.
-        self._images = [column for column in self.columns if len(column.shape) > 2]
+        self.images = [column for column in self.columns if len(column.shape) > 2]
         self._discrete = isinstance(space, spaces.Discrete)
         self._error = ArgumentError if name == "action" else GameDataError
 
@@ -86,16 +86,8 @@ class Field:
                 parts.append(tuple(map(snapshot, part)))
         return assemble(self.space, iter(parts))
 
-    def renew(self) -> None:
-        """Points images at new arrays, which :meth:`give_away` then need not copy.
-
-        Only for private memory, and only just before every seat is written.
-        """
-        for column in self._images:
-            column.array = np.empty(column.shape, column.dtype)
-
     def give_away(self) -> Any:
-        """Like :meth:`take`, but parts with the arrays that :meth:`renew` made."""
+        """Like :meth:`take`, but parts with the arrays that :mod:`.images` has renewed."""
         parts: list[Any] = []
         for leaf, column in zip(self.leaves, self.columns):
             part, column.array = column.array, column.own

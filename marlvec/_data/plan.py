@@ -52,6 +52,7 @@ class Plan:
     seatings: tuple[Seating, ...]
     state_space: Space | None
     first: int = 0  # the index of the first copy
+    gives_images_away: bool = False  # see :mod:`.images`
 
     def section(self, copies: range) -> Plan:
         """The plan of a batch that holds only these copies."""

@@ -9,14 +9,13 @@ from typing import Any
 
 from .._backends.base import LocalLink
 from .._data.batch import Batch
-from .._data.plan import make_plan
 from .._errors import ClosedError, OrderError, name_copies
-from .._options import PETTINGZOO, AutoresetMode
+from .._options import AutoresetMode
 from .._recipe import Recipe
 from .._shard import Report, Turnover
 from .backup import Backup
 from .crew import Crew
-from .fit import check_memory, check_options
+from .fit import check_memory, check_options, plan_batch
 from .jobs import Job, Layout
 from .opponents import Opponents
 from .seeds import Seeds
@@ -72,7 +71,7 @@ class Engine:
     def _start(self) -> None:
         self.specs = self.crew.build()
         check_options(self.specs, self.recipe)
-        self.batch = Batch(make_plan(self.specs, by_agent=self.recipe.base_class == PETTINGZOO))
+        self.batch = Batch(plan_batch(self.specs, self.recipe))
         check_memory(self.batch, self.options)
         self.seeds = Seeds([spec.games for spec in self.specs])
         self.opponents = Opponents(self.batch, self.specs)
@@ -109,6 +108,8 @@ class Engine:
         was, self.phase = self.phase, _BROKEN
         if was is _BROKEN or (was in (Phase.NEW, _READY) and self.crew.busy):
             self.crew.recover()
+        if self.batch.images:
+            self.batch.images.withdraw()
         if (seed := requests.get(0, (None,))[0]) is not None:
             self.opponents.seed(seed)
         return {copy: (self._seed(copy, seed), opts) for copy, (seed, opts) in requests.items()}
@@ -136,6 +137,8 @@ class Engine:
             self.step_async()
             return self.step_wait()
         self.phase = _BROKEN
+        if self.batch.images:
+            self.batch.images.renew()
         if self._solo:
             report = self._solo.step(self.copies)
         else:
@@ -148,6 +151,8 @@ class Engine:
     def step_async(self) -> None:
         self.prepare_step(self.copies)
         self.phase = _BROKEN
+        if self.batch.images:
+            self.batch.images.renew()
         crew = self.crew
         self._jobs = [
             crew.post_lockstep(shard)

@@ -1,17 +1,27 @@
-"""Refusing, before anything is allocated, what these games or this machine cannot do."""
+"""Fitting the options to these games and this machine, before anything is allocated."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from .._data.batch import Batch
-from .._data.plan import CopySpec
+from .._data.plan import CopySpec, Plan, make_plan
 from .._errors import ArgumentError, BatchTooLargeError
 from .._machine import usable_memory
-from .._options import SB3, Options
+from .._options import PETTINGZOO, SB3, SUPERSUIT, Options
 from .._recipe import Recipe
 
 _SURELY_FITS = 1 << 24  # bytes
+
+
+def plan_batch(specs: Sequence[CopySpec], recipe: Recipe) -> Plan:
+    options = recipe.options
+    plan = make_plan(specs, by_agent=recipe.base_class == PETTINGZOO)
+    # A reset of some copies, or a restart, needs the last step's observations to be still there.
+    needed_again = recipe.base_class not in (SUPERSUIT, SB3) or options.max_restarts
+    in_reach = options.backend == "local"
+    return replace(plan, gives_images_away=options.copy and in_reach and not needed_again)
 
 
 def check_memory(batch: Batch, options: Options) -> None:

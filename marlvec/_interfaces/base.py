@@ -49,11 +49,7 @@ class BaseVecEnv(Storable):
         self._copy = engine.options.copy
         self._group = engine.batch.row_groups[0]
         self._resets_in_part = engine.recipe.base_class in (GYMNASIUM_V1, PETTINGZOO)
-        self._gives_away = (
-            self._copy
-            and not (engine.crew.has_workers or self._resets_in_part)
-            and any(len(leaf.shape) > 1 for leaf in self._group.observations.leaves)
-        )
+        self._gives_away = engine.batch.images is not None
         self.num_envs = self._rows.count
         self.num_copies = self._rows.num_copies
         self.row_agents = list(self._rows.agents)
@@ -204,8 +200,6 @@ class BaseVecEnv(Storable):
         """Starts a step. :meth:`step_wait` returns its results."""
         self._engine.require(Phase.READY)
         self._put(actions, ALL)
-        if self._gives_away:
-            self._group.observations.renew()
         self._engine.step_async()
 
     def _step(self, actions: Any) -> Report:
@@ -213,8 +207,6 @@ class BaseVecEnv(Storable):
         if engine.phase is not _READY or engine.crew.failure:
             engine.require(_READY)
         self._put(actions, ALL)
-        if self._gives_away:
-            self._group.observations.renew()
         return engine.step()
 
     def _put(self, actions: Any, rows: Index) -> None:

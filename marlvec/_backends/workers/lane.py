@@ -16,6 +16,7 @@ import os
 import socket
 from typing import Any
 
+from ..._data.mapping import map_file
 from . import semaphore
 from .channel import RESULT, STEP, Channel, Message
 from .semaphore import Semaphore
@@ -33,7 +34,7 @@ class Lane:
     """The memory that a caller shares with one worker."""
 
     def __init__(self, descriptor: int) -> None:
-        memory = semaphore.map_file(descriptor, _SIZE)
+        memory = map_file(descriptor, _SIZE)
         self.semaphores = [Semaphore(memory, at) for at in range(0, _WORDS, semaphore.SIZE)]
         self.step, self.worker_bell, self.reply, self.caller_bell = self.semaphores
         view = memoryview(memory).cast("B")

@@ -8,12 +8,10 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import mmap
 import os
 import struct
 import sys
 import time
-import weakref
 from typing import Any
 
 SIZE = 64  # more than any sem_t, and a cache line to itself
@@ -61,20 +59,3 @@ class Semaphore:
             return False
         deadline = divmod(time.clock_gettime_ns(_CLOCK) + int(timeout * 1e9), 1_000_000_000)
         return not _blocking.sem_clockwait(self._address, _CLOCK, _TIMESPEC.pack(*deadline))
-
-
-def map_file(descriptor: int, size: int) -> Any:
-    """Memory that stays mapped while anything points into it.
-
-    Unlike an ``mmap.mmap``, it uses up no descriptor and cannot be closed under a waiting thread.
-    """
-    pointer, length = ctypes.c_void_p, ctypes.c_size_t(size)
-    libc = ctypes.CDLL(None, use_errno=True)
-    libc.mmap.restype = ctypes.c_ssize_t
-    access = mmap.PROT_READ | mmap.PROT_WRITE
-    address = libc.mmap(None, length, access, mmap.MAP_SHARED, descriptor, ctypes.c_long(0))
-    if address == -1:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    memory = (ctypes.c_ubyte * size).from_address(address)
-    weakref.finalize(memory, libc.munmap, pointer(address), length).atexit = False
-    return memory

@@ -113,7 +113,7 @@ class _Worker:
             try:
                 if kind == STEP:
                     command = "step"
-                    result, cargo = station.shard.step(self._copies), station.cargo(self._copies)
+                    result, cargo = station.step(self._copies)
                 else:
                     command, args, cargo = _pickling.loads(body)
                     result, cargo = station.run(command, _pickling.loads(args), cargo)
