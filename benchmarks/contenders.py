@@ -43,7 +43,14 @@ def _actions(space, *shape, form=lambda batch: batch):
 def _by_rows(env, space, rows, dtype=np.int64):
     actions = _actions(space, rows, form=lambda batch: batch.astype(dtype))
     env.reset(seed=0)
-    return timed(lambda: len(env.step(next(actions))[1]))
+    result = None
+
+    def step():
+        nonlocal result  # held during the next step, as in a training loop
+        result = env.step(next(actions))
+        return len(result[1])
+
+    return timed(step)
 
 
 @contextlib.contextmanager

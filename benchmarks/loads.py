@@ -16,9 +16,9 @@ class NoWork(ParallelEnv):
 
     metadata = {"name": "no_work", "render_modes": []}
     render_mode = None
-    length = 500
 
-    def __init__(self, agents=4, shape=(16,), dtype=np.float32, infos=False):
+    def __init__(self, agents=4, shape=(16,), dtype=np.float32, infos=False, length=500):
+        self.length = length
         names = self.possible_agents = [f"agent_{index}" for index in range(agents)]
         self._observation_space = spaces.Box(0, 255, shape, dtype)
         self._action_space = spaces.Discrete(5)

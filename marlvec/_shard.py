@@ -163,7 +163,10 @@ class Shard:
             self._refresh([copy for copy in visited if copy.seen[0]])
         return results
 
-    def cpu_time(self) -> float:
+    def ping(self) -> None:
+        """Its reply shows that every earlier command is over."""
+
+    def busy_seconds(self) -> float:
         return busy_seconds()
 
     def close(self) -> None:

@@ -174,7 +174,7 @@ class Crew:
     def recover(self) -> None:
         """After an interrupt or an error: replaces any worker that stays busy with old work."""
         until = time.monotonic() + (self._options.timeout or _PATIENCE)
-        for job in [self.post(shard, "cpu_time") for shard in range(len(self.spans))]:
+        for job in [self.post(shard, "ping") for shard in range(len(self.spans))]:
             try:
                 if job.shard in self._half_made or not self._wait_until(job, until):
                     log.warning(

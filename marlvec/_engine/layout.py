@@ -131,7 +131,7 @@ def _play(engine: Engine) -> Cost:
         space.seed(0)
     steps: list[float] = []
     transfers: list[float] = []
-    cpu_before, began = engine.ask({0: ("cpu_time",)})[0], time.perf_counter()
+    cpu_before, began = engine.ask({0: ("busy_seconds",)})[0], time.perf_counter()
     while not steps or (len(steps) < _PROBE_STEPS and time.perf_counter() < began + _PROBE_SECONDS):
         masks = access.masks() if masked else [None] * len(seats)
         for (_, group, seat), mask in zip(seats, masks) if masked or len(steps) < 8 else ():
@@ -145,7 +145,7 @@ def _play(engine: Engine) -> Cost:
             group.observations.take()
         transfers.append(time.perf_counter() - stepped)
         steps.append(stepped - start)
-    busy = (engine.ask({0: ("cpu_time",)})[0] - cpu_before) / (time.perf_counter() - began)
+    busy = (engine.ask({0: ("busy_seconds",)})[0] - cpu_before) / (time.perf_counter() - began)
     warm = sorted(steps[1:] or steps)
     step = statistics.fmean(warm[: math.ceil(0.97 * len(warm))])  # less the scheduler's hiccups
     return Cost(step, step * min(1.0, busy), statistics.median(transfers))

@@ -33,10 +33,12 @@ class TorchThreads:
                 self._hint(spare + 1)
             if self._pause and self._typical_step > spare * _WORTH_A_THREAD:
                 self._pause(_PAUSE_SOFT)
-        self._began = time.perf_counter()
+            self._began = time.perf_counter()
 
     def step_ended(self) -> None:
-        self._typical_step += (time.perf_counter() - self._began - self._typical_step) / 8
+        if self._began:
+            self._typical_step += (time.perf_counter() - self._began - self._typical_step) / 8
+            self._began = 0.0
 
     def _hint(self, threads: int) -> None:
         self._hinted = True

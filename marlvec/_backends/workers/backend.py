@@ -30,7 +30,7 @@ from .launch import Launcher, Process, wait_for_exit
 from .postmortem import StderrRelay, explain_death, game_frames
 from .system import kill_descendants, native
 
-_SPIN = 200e-6  # seconds for which a worker looks out for its next command before it sleeps
+_SPIN = 200e-6  # seconds for which either side looks out for the other before it sleeps
 _GLANCE = 5e-3  # nothing can wait on a semaphore and on sockets at once, so they take turns
 _LAST_FRAME = re.compile(r'serve\.py", line \d+ in main')
 
@@ -142,7 +142,7 @@ class WorkerLink(RemoteLink):
             if lane := Lane.create(lane_block.key):
                 lane_file = lane_block.key
         # The other socket is the lifeline, which only ever closes.
-        self.channel = CallerEnd(ours[0], lane) if lane else Channel(ours[0])
+        self.channel = CallerEnd(ours[0], lane, backend.spin) if lane else Channel(ours[0])
         self._notes = self._open.enter_context(native.nameless_file())
         backend.links.add(self)
         span = self.copies.start, self.copies.stop

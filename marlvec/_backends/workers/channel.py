@@ -58,6 +58,10 @@ class Channel:
     def wait_in_lane(self, timeout: float) -> bool:
         raise NotImplementedError
 
+    def reply_in_lane(self, number: int, body: bytes) -> bool:
+        """Sends a result round the socket, if its command came that way. Needs no lock."""
+        return False
+
     def send_lockstep(self, number: int) -> None:
         self.send(number, STEP)
 

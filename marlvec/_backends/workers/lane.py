@@ -27,6 +27,7 @@ _MAIL, _STEP, _LENGTH = range(3)
 _WORDS = 4 * semaphore.SIZE
 _BOX = _WORDS + semaphore.SIZE
 _SIZE = 1 << 17  # pages that no reply reaches cost nothing
+_ROOM = _SIZE - _BOX
 _NO_MORE = (1 << 63) - 1
 
 
@@ -60,9 +61,10 @@ class Lane:
 
 
 class CallerEnd(Channel):
-    def __init__(self, end: socket.socket, lane: Lane) -> None:
+    def __init__(self, end: socket.socket, lane: Lane, spin: float) -> None:
         super().__init__(end)
         self._lane = lane
+        self._spin = spin
         self._sent = self._answered = 0
         self._stepping = 0  # the number of the step that is in the lane
         self._held: Message | None = None
@@ -99,7 +101,7 @@ class CallerEnd(Channel):
         lane = self._lane
         while self._stepping:
             at_hand = self._held is not None or self._inbox
-            rung = lane.caller_bell.take(0 if at_hand else timeout, spin)
+            rung = lane.caller_bell.take(0 if at_hand else timeout, self._spin)
             if not lane.reply.miss():
                 number = self._answered = self._stepping
                 self._stepping = 0
@@ -115,7 +117,7 @@ class CallerEnd(Channel):
                     return None
             elif not rung:
                 return None
-        message, self._held = self._held or super().receive(timeout, spin), None
+        message, self._held = self._held or super().receive(timeout), None
         if message is not None and message[0]:
             self._answered = message[0]
             while not (self._stepping or lane.caller_bell.miss()):
@@ -135,7 +137,7 @@ class WorkerInbox(Channel):
         if self._held is None:
             # A message that is announced may have lost its ring, or be too long to go at once.
             announced = lane.words[_MAIL] > self._read
-            lane.worker_bell.take(0 if announced else timeout, 0 if announced else spin)
+            lane.worker_bell.take(0 if announced else timeout, spin)
             if not lane.step.miss():
                 return lane.words[_STEP], STEP, b""
             if lane.words[_MAIL] <= self._read or not (held := super().receive(timeout)):
@@ -153,15 +155,18 @@ class WorkerOutbox(Channel):
         self._lane = lane
         self._printed = False  # if so the reply follows the text, so that the caller reads both
 
-    def send(self, number: int, kind: int, body: bytes = b"") -> None:
+    def reply_in_lane(self, number: int, body: bytes) -> bool:
         lane, length = self._lane, len(body)
-        fits = kind == RESULT and length <= _SIZE - _BOX
-        if fits and number == lane.words[_STEP] and not self._printed:
-            lane.words[_LENGTH] = length
-            if length:
-                lane.box[:length] = body
-            lane.reply.post()
-        else:
-            self._printed = not number
-            super().send(number, kind, body)
+        if number != lane.words[_STEP] or length > _ROOM or self._printed:
+            return False
+        lane.words[_LENGTH] = length
+        if length:
+            lane.box[:length] = body
+        lane.reply.post()
         lane.caller_bell.post()
+        return True
+
+    def send(self, number: int, kind: int, body: bytes = b"") -> None:
+        self._printed = not number
+        super().send(number, kind, body)
+        self._lane.caller_bell.post()

@@ -47,6 +47,8 @@ class Semaphore:
         miss = self.miss
         if not miss():
             return True
+        if timeout is not None and timeout <= 0:
+            return False
         if spin:
             until = time.perf_counter() + spin
             while time.perf_counter() < until:
@@ -55,7 +57,5 @@ class Semaphore:
                     return True
         if timeout is None:
             return not _blocking.sem_wait(self._address)
-        if timeout <= 0:
-            return False
         deadline = divmod(time.clock_gettime_ns(_CLOCK) + int(timeout * 1e9), 1_000_000_000)
         return not _blocking.sem_clockwait(self._address, _CLOCK, _TIMESPEC.pack(*deadline))

@@ -124,7 +124,8 @@ class _Worker:
             except BaseException as error:
                 self.send(number, ERROR, encode_error(error))
             else:
-                self.send(number, RESULT, reply)
+                if not self._outgoing.reply_in_lane(number, reply):
+                    self.send(number, RESULT, reply)
             # The longer a step, the longer the wait for the slowest shard.
             spin = self._spin and min(self._spin + (time.perf_counter() - began) / 2, _LONGEST_SPIN)
 
