@@ -17,6 +17,8 @@ from .._copies.base import Rules
 from .._data.batch import Batch
 from .._data.plan import CopySpec
 from .._errors import WORKER_LOST, GameDataError, OrderError, WorkerTimeoutError, log, name_copies
+from .._machine import usable_cores
+from .._options import SB3
 from .._recipe import Recipe
 from .jobs import Job, Layout
 
@@ -36,7 +38,7 @@ class Crew:
         self.orphans: set[int] = set()  # copies whose game was lost with a worker
         self.failure: Exception | None = None  # the loss of a worker that was not replaced
         self._recipe = recipe
-        self._layout = layout
+        self.layout = layout
         self._options = recipe.options
         self._tick = min(_TICK, recipe.options.timeout or _TICK)
         self._backend: Backend | None = None
@@ -51,7 +53,7 @@ class Crew:
 
     @property
     def has_workers(self) -> bool:
-        return self._layout.workers > 0
+        return self.layout.workers > 0
 
     @property
     def workers_are_local(self) -> bool:
@@ -67,11 +69,14 @@ class Crew:
             from .._backends.ray import RayBackend
 
             self._backend = RayBackend(self._options, len(self.spans))
-        elif self._layout.workers:
+        elif self.layout.workers:
+            # A worker that spins beside torch's threads tends to land on the caller's core.
+            jostles = self.layout.caller_steps and self._recipe.base_class == SB3
+            may_spin = len(self.spans) <= usable_cores() and not jostles
             with interrupts_deferred():
-                self._backend = WorkerBackend(self._options, len(self.spans))
+                self._backend = WorkerBackend(self._options, may_spin=may_spin)
         for shard, copies in enumerate(self.spans):
-            if self._backend is None or (self._layout.caller_steps and not shard):
+            if self._backend is None or (self.layout.caller_steps and not shard):
                 self.links.append(LocalLink(copies))
             else:
                 self.links.append(self._backend.launch(copies))

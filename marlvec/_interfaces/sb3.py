@@ -67,8 +67,7 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
         return self._results(report)[0]
 
     def step_async(self, actions: Any) -> None:
-        super().step_async(actions)
-        self._torch_threads.step_began()
+        self._torch_threads.begin_step(super().step_async, actions)
 
     def step_wait(self) -> Step:
         report = self._engine.step_wait()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import time
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
@@ -21,19 +22,29 @@ class TorchThreads:
 
     def __init__(self, crew: Crew) -> None:
         self._shards = len(crew.spans) if crew.workers_are_local else 0
+        self._caller_steps = crew.layout.caller_steps
         self._cores = usable_cores()
         self._hinted = False
         self._pause: Callable[[int], int] | None = None
         self._began = self._typical_step = 0.0
 
-    def step_began(self) -> None:
+    def begin_step(self, post: Callable[[Any], None], actions: Any) -> None:
+        """Runs ``post(actions)``, which sets the workers going."""
         spare = torch.get_num_threads() - 1 if self._shards else 0
-        if spare and spare + self._shards > self._cores:
-            if not self._hinted:
-                self._hint(spare + 1)
-            if self._pause and self._typical_step > spare * _WORTH_A_THREAD:
-                self._pause(_PAUSE_SOFT)
-            self._began = time.perf_counter()
+        if not spare or spare + self._shards <= self._cores:
+            post(actions)
+            return
+        if not self._hinted:
+            self._hint(spare + 1)
+        pause = self._pause if self._typical_step > spare * _WORTH_A_THREAD else None
+        # A pause sleeps until the threads have gone. A caller with a shard to step must not do so
+        # while workers take the cores, or it wakes up behind one. Otherwise, workers go first.
+        if pause and self._caller_steps:
+            pause(_PAUSE_SOFT)
+        post(actions)
+        if pause and not self._caller_steps:
+            pause(_PAUSE_SOFT)
+        self._began = time.perf_counter()
 
     def step_ended(self) -> None:
         if self._began:

@@ -16,7 +16,6 @@ from typing import Any
 from ... import _pickling
 from ..._data.batch import Batch
 from ..._errors import ClosedError, UnsendableError, WorkerDiedError, name_copies
-from ..._machine import usable_cores
 from ..._options import Options
 from ..base import Backend, Link, Reply
 from ..inheritance import Inheritance
@@ -43,11 +42,10 @@ class WorkerBackend(Backend):
     - A forked child of the caller holds nothing open, and ends nothing.
     """
 
-    def __init__(self, options: Options, busy_processes: int) -> None:
+    def __init__(self, options: Options, *, may_spin: bool) -> None:
         self.inheritance = Inheritance(options)
         self.launcher = Launcher(options)
-        can_spin = hasattr(os, "sched_yield") and busy_processes <= usable_cores()
-        self.spin = _SPIN if can_spin else 0.0
+        self.spin = _SPIN if may_spin and hasattr(os, "sched_yield") else 0.0
         self.links: set[WorkerLink] = set()  # those not yet killed
         with contextlib.ExitStack() as so_far:
             self.block = so_far.enter_context(contextlib.closing(native.Block()))

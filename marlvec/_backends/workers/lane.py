@@ -64,7 +64,7 @@ class CallerEnd(Channel):
     def __init__(self, end: socket.socket, lane: Lane, spin: float) -> None:
         super().__init__(end)
         self._lane = lane
-        self._spin = spin
+        self._own_spin = spin
         self._sent = self._answered = 0
         self._stepping = 0  # the number of the step that is in the lane
         self._held: Message | None = None
@@ -101,7 +101,7 @@ class CallerEnd(Channel):
         lane = self._lane
         while self._stepping:
             at_hand = self._held is not None or self._inbox
-            rung = lane.caller_bell.take(0 if at_hand else timeout, self._spin)
+            rung = lane.caller_bell.take(0 if at_hand else timeout, self._own_spin)
             if not lane.reply.miss():
                 number = self._answered = self._stepping
                 self._stepping = 0
