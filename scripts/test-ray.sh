@@ -27,6 +27,7 @@ export RAY_worker_niceness=0 # at its default of 15, actors starve on a busy mac
 # Ray leaves its own log files and child processes for the garbage collector to warn about.
 pytest=(scripts/offline.sh .venv/bin/python -m pytest -q --layouts=ray -W ignore::ResourceWarning)
 status=0
-PYTHONPATH=tests/cluster "${pytest[@]}" -p one_ray --every "$every" tests/contract || status=1
+PYTHONPATH=tests:tests/cluster "${pytest[@]}" -p one_ray -p thinning --every "$every" \
+    tests/contract || status=1
 "${pytest[@]}" tests/cluster || status=1
 exit "$status"

@@ -18,9 +18,9 @@ run() {
         echo "$conda $pip" >"$prefix/ready"
     fi
     echo "== $name: $("$prefix/bin/python" -V)"
-    PYTHONPATH=$PWD:$PWD/tests/faults "$prefix/bin/python" -m pytest -q -n 2 \
+    PYTHONPATH=$PWD:$PWD/tests "$prefix/bin/python" -m pytest -q -n 2 \
         -p thinning --every 1 "${@:4}" \
-        tests/contract tests/faults tests/test_{arguments,auto,package,sb3}.py
+        tests/contract tests/faults tests/test_{arguments,auto,forwarding,package,sb3}.py
 }
 
 run oldest "python=3.10 numpy=1.26" "numpy==1.26.* gymnasium==1.0.0 pettingzoo==1.24.3 \

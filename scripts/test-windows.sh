@@ -19,5 +19,5 @@ esac
 scripts/wine.sh -c "import sys, importlib.util as u
 sys.exit(not (sys.platform == 'win32' and u.find_spec('torch') and u.find_spec('stable_baselines3')))"
 
-scripts/wine.sh -m pytest -q -n 2 -o pythonpath=tests/faults -p thinning --every "$every" \
+scripts/wine.sh -m pytest -q -n 2 -p thinning --every "$every" \
     -p no:cacheprovider tests/faults tests/contract

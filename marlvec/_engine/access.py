@@ -11,8 +11,9 @@ import numpy as np
 from .._data.snapshot import snapshot
 from .._data.spaces import Array
 from .._errors import MarlvecError, OrderError, UnsupportedError
-from .engine import Engine, Phase
+from .engine import Engine
 from .fit import check_memory
+from .phase import Phase
 
 
 class Access:

@@ -16,16 +16,15 @@ from .._backends.workers.interrupts import interrupts_deferred
 from .._copies.base import Rules
 from .._data.batch import Batch
 from .._data.plan import CopySpec
-from .._errors import WORKER_LOST, GameDataError, OrderError, WorkerTimeoutError, log, name_copies
+from .._errors import WORKER_LOST, GameDataError, OrderError, log, name_copies
 from .._machine import usable_cores
 from .._options import SB3
 from .._recipe import Recipe
 from .jobs import Job, Layout
+from .timekeeper import Timekeeper
 
 _TICK = 0.1  # seconds between looks at the clock and at the other workers
-_LOG_EVERY = 30.0
 _PATIENCE = 5.0  # seconds for a worker to finish an interrupted command, where no timeout is set
-_ACTIVITIES = {"build": "construction", "attach": "construction", "visit": "a call"}
 
 
 class Crew:
@@ -45,8 +44,7 @@ class Crew:
         self._batch: Batch | None = None
         self._numbers = itertools.count(1)
         self._jobs: list[deque[Job]] = [deque() for _ in self.spans]
-        self._heard = [0.0] * len(self.spans)
-        self._logged = [-_LOG_EVERY] * len(self.spans)
+        self._timekeeper = Timekeeper(recipe.options, len(self.spans))
         self._settings: list[dict[Hashable, tuple[Any, ...]]] = [{} for _ in self.spans]
         self._half_made: set[int] = set()
         self._owner = os.getpid()
@@ -229,7 +227,7 @@ class Crew:
                 job.error = OrderError("an interrupt swallowed a worker's reply. Call reset().")
             job.done = True
         if jobs:
-            self._heard[shard] = time.monotonic()
+            self._timekeeper.note_reply(shard)
 
     def _wait(self, job: Job) -> None:
         while not job.done and self._receive(job.shard, self._tick):
@@ -266,23 +264,7 @@ class Crew:
             for link in self.links:
                 if link is not self.links[job.shard] and (death := link.death()):
                     raise death
-        activity = _ACTIVITIES.get(job.command, job.command)
-        option = "start_timeout" if activity == "construction" else "timeout"
-        limit = getattr(self._options, option)
-        waited = time.monotonic() - max(job.posted, self._heard[job.shard])
-        link = self.links[job.shard]
-        worker = f"the worker for {name_copies(link.copies)} (pid {link.pid})"
-        if limit is not None and waited > limit:
-            place = link.whereabouts()
-            link.kill()
-            raise WorkerTimeoutError(
-                f"{worker} did not finish {activity} within {option}={limit} s, and was killed.\n"
-                + (f"It was at (innermost first):\n{place}\n" if place else "")
-                + f"If the game is only slow, raise {option}."
-            )
-        if waited > _LOG_EVERY and time.monotonic() - self._logged[job.shard] > _LOG_EVERY:
-            self._logged[job.shard] = time.monotonic()
-            log.warning("Still waiting, after %d s, for %s to finish %s.", waited, worker, activity)
+        self._timekeeper.check(job, self.links[job.shard])
 
     def _may_restart(self) -> bool:
         return self._batch is not None and self.restarts < self._options.max_restarts

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import weakref
 from collections.abc import Iterable
 from typing import Any
@@ -18,23 +17,13 @@ from .crew import Crew
 from .fit import check_memory, check_options, plan_batch
 from .jobs import Job, Layout
 from .opponents import Opponents
+from .phase import Phase
 from .seeds import Seeds
 
 Requests = dict[int, tuple[int | None, Any]]  # for each copy to reset: its seed and options
 
 _CLOSE_TIMEOUT = 5.0
 _HASTY_CLOSE_TIMEOUT = 1.0  # at exit, on garbage collection, and after a failed start
-
-
-class Phase(enum.Enum):
-    """Each value says why ``step`` cannot run in that phase."""
-
-    NEW = "step() came before reset(). Call reset() first."
-    READY = ""
-    STEPPING = "a step is under way. Call step_wait() first."
-    BROKEN = "the last call was interrupted or failed, so the games are out of step. Call reset()."
-    FIRST_READY = "async_reset() began first-ready stepping: use recv() and send(), or reset()."
-    CLOSED = "the vector env is closed. Make a new one."
 
 
 _READY, _STEPPING, _BROKEN = Phase.READY, Phase.STEPPING, Phase.BROKEN  # quicker to look up

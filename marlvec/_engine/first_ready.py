@@ -10,8 +10,9 @@ import numpy as np
 from .._errors import ArgumentError, OrderError
 from .._options import AutoresetMode, read_count
 from .._shard import Report
-from .engine import Engine, Phase, Requests
+from .engine import Engine, Requests
 from .jobs import Job
+from .phase import Phase
 
 
 class FirstReady:

@@ -13,8 +13,9 @@ from .._data.plan import Agent
 from .._data.snapshot import Info
 from .._data.spaces import Array
 from .._engine.access import Access
-from .._engine.engine import Phase, Requests
+from .._engine.engine import Requests
 from .._engine.first_ready import FirstReady
+from .._engine.phase import Phase
 from .._engine.seeds import read_seed
 from .._errors import ArgumentError, ClosedError, UnsendableError
 from .._options import GYMNASIUM_V1, PETTINGZOO

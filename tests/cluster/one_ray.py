@@ -9,22 +9,15 @@ from offline import REASON, is_offline
 CPUS = 16  # logical ones: more than any test has actors
 
 
-def pytest_addoption(parser):
-    parser.addoption("--every", type=int, default=1, help="keep every Nth Ray test of each file")
-
-
 def pytest_configure():
     if not is_offline():
         raise pytest.UsageError(REASON)
 
 
+@pytest.hookimpl(tryfirst=True)  # before the thinning
 def pytest_collection_modifyitems(config, items):
     """Drops the tests that take no layout, which the ordinary run has covered."""
-    by_file = {}
-    for item in items:
-        if "layout" in item.fixturenames:
-            by_file.setdefault(item.path, []).append(item)
-    kept = [item for tests in by_file.values() for item in tests[:: config.getoption("every")]]
+    kept = [item for item in items if "layout" in item.fixturenames]
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = kept
 

@@ -5,11 +5,10 @@ import os
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
 
-import psutil
 import pytest
+from waiting import running, wait_until
 
 import marlvec
 
@@ -62,20 +61,6 @@ def run(folder, source, **options):
         out, err = process.communicate(timeout=150)
     assert (process.returncode, complaints(err)) == (0, ""), out + err
     return out.splitlines()
-
-
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, f"still not true after {seconds} s"
-        time.sleep(0.01)
-
-
-def running(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def assert_gone(processes, seconds=3 + SLACK):

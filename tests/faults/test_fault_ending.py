@@ -21,8 +21,8 @@ from harness import (
     run,
     started,
     step,
-    wait_until,
 )
+from waiting import wait_until
 
 import marlvec
 

@@ -19,8 +19,8 @@ from harness import (
     run,
     started,
     step,
-    wait_until,
 )
+from waiting import wait_until
 
 from marlvec._engine import crew
 

@@ -21,11 +21,11 @@ from harness import (
     posix_only,
     step,
     told,
-    wait_until,
 )
+from waiting import wait_until
 
 import marlvec
-from marlvec._engine import crew
+from marlvec._engine import timekeeper
 
 MOMENTS = ["construction", "reset", "step", "call"]
 DEATHS = {  # what the error says on POSIX, what it says on Windows, and the likely cause
@@ -179,8 +179,8 @@ def test_every_copy_raising_gives_one_error(vec):
 
 @pytest.mark.parametrize("moment", ["construction", "step"])
 def test_a_long_wait_says_what_it_is_waiting_for(build, moment, monkeypatch, caplog, tmp_path):
-    assert crew._LOG_EVERY == 30
-    monkeypatch.setattr(crew, "_LOG_EVERY", 0.2)
+    assert timekeeper._LOG_EVERY == 30
+    monkeypatch.setattr(timekeeper, "_LOG_EVERY", 0.2)
     said = tmp_path / "said"
 
     def release(record):
