@@ -1,7 +1,9 @@
 """Quicker look-ups through PettingZoo's wrappers must change nothing that a game can see."""
 
+import contextlib
 import copy
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from pettingzoo.utils import conversions, wrappers
 
 import marlvec
+from marlvec._copies import forwarding
 from marlvec._copies.attributes import layers
 
 STOCK = [wrappers.OrderEnforcingWrapper, wrappers.AssertOutOfBoundsWrapper]
@@ -67,6 +70,35 @@ def test_a_game_can_be_copied_in_mid_step(clone):
     play(game, 2)
     assert all(map(stock_types, game.found))
     assert [twin.stones for twin in game.found] == [90, 88]
+
+
+@pytest.mark.parametrize("describe", [str, repr])
+def test_a_wrapper_describes_itself_as_ever(describe):
+    game = Meddler(describe)
+    play(game)
+    assert game.found == [describe(game.env.aec_env)]
+
+
+def test_an_interrupt_at_any_line_leaves_the_wrappers_as_they_were():
+    def tracer(frame, event, _):
+        nonlocal left
+        if event == "line" and frame.f_code.co_filename == forwarding.__file__:
+            left -= 1
+            if not left:
+                raise KeyboardInterrupt
+        return tracer
+
+    for line in range(1, 999):
+        game, left = Meddler(id), line
+        game.reset()
+        sys.settrace(tracer)
+        with contextlib.suppress(KeyboardInterrupt):
+            forwarding.quickly(game, game.step, {"first": 0, "second": 0})
+        sys.settrace(None)
+        assert stock_types(game)
+        if left > 0:
+            break
+    assert 20 < line < 998
 
 
 def test_an_attribute_set_on_a_wrapper_hides_the_games_as_ever():

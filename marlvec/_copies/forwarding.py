@@ -45,11 +45,18 @@ def quickly(env: Any, call: Callable[[Any], _Result], argument: Any) -> _Result:
                 if _NAMES.isdisjoint(fields) and fields.get("_has_reset", True):
                     changed.append((layer, quick))
                     layer.__class__ = quick
-        return call(argument)
-    finally:
-        for layer, quick in changed:
-            if type(layer) is quick:
-                layer.__class__ = quick.__base__
+        result = call(argument)
+        _restore(changed)
+    except BaseException:  # not `finally`, in which Ctrl-C could cut the restoring short
+        _restore(changed)
+        raise
+    return result
+
+
+def _restore(changed: list[tuple[Any, Any]]) -> None:
+    for layer, quick in changed:
+        if type(layer) is quick:
+            layer.__class__ = quick.__base__
 
 
 def _quick_subclass(kind: type) -> Any:
@@ -63,17 +70,21 @@ def _make_subclass(kind: type) -> type | None:
     if not forwards or any(hasattr(kind, name) for name in _NAMES):
         return None
 
-    # Whatever the properties would get wrong turns the wrapper back first.
+    # Whatever the subclass would get wrong turns the wrapper back first.
+    def turning_back(method: str) -> Callable[..., Any]:
+        def run(wrapper: Any, *args: Any) -> Any:
+            wrapper.__class__ = kind
+            return getattr(wrapper, method)(*args)
+
+        return run
+
     def assign(name: str, wrapper: Any, value: Any) -> None:
         wrapper.__class__ = kind
         setattr(wrapper, name, value)
-
-    def reduce(wrapper: Any, protocol: int) -> Any:
-        wrapper.__class__ = kind
-        return wrapper.__reduce_ex__(protocol)
 
     members: dict[str, Any] = {
         name: property(operator.attrgetter(f"env.{name}"), functools.partial(assign, name))
         for name in _NAMES
     }
-    return type(kind.__name__, (kind,), {**members, "__reduce_ex__": reduce, "__slots__": ()})
+    members |= {method: turning_back(method) for method in ("__reduce_ex__", "__str__", "__repr__")}
+    return type(kind.__name__, (kind,), {**members, "__slots__": ()})

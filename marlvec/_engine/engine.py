@@ -17,7 +17,7 @@ from .crew import Crew
 from .fit import check_memory, check_options, plan_batch
 from .jobs import Job, Layout
 from .opponents import Opponents
-from .phase import Phase
+from .phase import SHUT, Phase, close_in_forked_children
 from .seeds import Seeds
 
 Requests = dict[int, tuple[int | None, Any]]  # for each copy to reset: its seed and options
@@ -56,6 +56,8 @@ class Engine:
             self._finalizer.detach()  # the game may be the user's own instance
             assert isinstance(crew.links[0], LocalLink)
             self._solo = crew.links[0].shard
+        else:
+            close_in_forked_children(self)
 
     def _start(self) -> None:
         self.specs = self.crew.build()
@@ -74,7 +76,7 @@ class Engine:
 
     def require(self, *phases: Phase) -> None:
         """Raises unless the env is open, has all its workers, and is in one of these phases."""
-        if self.phase is Phase.CLOSED:
+        if self.phase in SHUT:
             raise ClosedError(self.phase.value)
         if (failure := self.crew.failure) is not None:
             raise type(failure)(f"this vector env lost a worker, so make a new one: {failure}")

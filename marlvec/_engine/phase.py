@@ -1,6 +1,9 @@
 """Where a vector env stands in the order of calls."""
 
 import enum
+import os
+import weakref
+from typing import Any
 
 
 class Phase(enum.Enum):
@@ -12,3 +15,27 @@ class Phase(enum.Enum):
     BROKEN = "the last call was interrupted or failed, so the games are out of step. Call reset()."
     FIRST_READY = "async_reset() began first-ready stepping: use recv() and send(), or reset()."
     CLOSED = "the vector env is closed. Make a new one."
+    INHERITED = (
+        "this vector env belongs to the process that made it, and this is a forked child. "
+        "Make a new one here."
+    )
+
+
+SHUT = (Phase.CLOSED, Phase.INHERITED)
+
+_with_workers: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def close_in_forked_children(engine: Any) -> None:
+    """A child shares the block, so it must be refused before it writes so much as an action."""
+    _with_workers.add(engine)
+
+
+def _shut_all() -> None:
+    for engine in _with_workers:
+        if engine.phase is not Phase.CLOSED:
+            engine.phase = Phase.INHERITED
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_shut_all)

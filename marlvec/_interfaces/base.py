@@ -15,7 +15,7 @@ from .._data.spaces import Array
 from .._engine.access import Access
 from .._engine.engine import Requests
 from .._engine.first_ready import FirstReady
-from .._engine.phase import Phase
+from .._engine.phase import SHUT, Phase
 from .._engine.seeds import read_seed
 from .._errors import ArgumentError, ClosedError, UnsendableError
 from .._options import GYMNASIUM_V1, PETTINGZOO
@@ -168,7 +168,7 @@ class BaseVecEnv(Storable):
         engine = vars(self).get("_engine")
         if name.startswith("_") or engine is None or "_access" not in vars(self):
             raise AttributeError(missing)
-        if engine.phase is Phase.CLOSED or engine.crew.failure is not None:
+        if engine.phase in SHUT or engine.crew.failure is not None:
             raise AttributeError(f"{missing}, and its games can no longer be asked")
         try:
             return self._access.visit_all("get", [0], name)[0]

@@ -2,11 +2,14 @@
 
 import os
 import pickle
+import signal
 
 import numpy as np
 import pytest
 from games import Game, at
 from gymnasium import spaces
+
+import marlvec
 
 SHAPE = (96, 96, 3)
 
@@ -129,6 +132,36 @@ def test_a_forked_child_has_batches_of_its_own(vec, closed):
         status = os.waitpid(child, 0)[1]
     assert os.waitstatus_to_exitcode(status) == 0
     assert shows(kept, 2)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_that_uses_the_env_cannot_disturb_a_step(vec):
+    env = vec(Screen(), 2, num_cpus=2, start_method="fork")
+    env.reset(seed=0)
+    kept = step(env)
+    source, sink = os.pipe()
+    if not (child := os.fork()):
+        refusals = 0
+        try:
+            os.read(source, 1)
+            for use in (lambda: env.step([2] * 4), env.reset):
+                with pytest.raises(marlvec.ClosedError, match="forked child"):
+                    use()
+                refusals += 1
+        finally:
+            os._exit(refusals)
+    for worker in env.worker_pids:  # so that the child acts before they have read the step
+        os.kill(worker, signal.SIGSTOP)
+    env.step_async([0] * 4)
+    os.write(sink, b"!")
+    status = os.waitpid(child, 0)[1]
+    for worker in env.worker_pids:
+        os.kill(worker, signal.SIGCONT)
+    os.close(source)
+    os.close(sink)
+    images, rewards, *_ = env.step_wait()
+    assert os.waitstatus_to_exitcode(status) == 2
+    assert shows(images, 2) and shows(kept, 1) and rewards.tolist() == [1] * 4
 
 
 def test_workers_write_into_the_array_that_is_returned(vec):

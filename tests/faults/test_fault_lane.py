@@ -9,6 +9,7 @@ from games import Game
 from harness import CHEAPEST, assert_plays, linux_only, run, step
 
 from marlvec._backends.workers import channel, lane, semaphore
+from marlvec._engine import crew
 
 pytestmark = linux_only
 
@@ -80,7 +81,17 @@ def test_a_long_command_waits_its_turn_behind_a_step(vec):
         assert env.step_wait()[0][:, 1].tolist() == [t] * 4
 
 
-def test_text_from_a_games_thread_neither_stalls_steps_nor_gets_lost(tmp_path):
+def test_a_game_that_prints_never_leaves_the_caller_asleep(vec, monkeypatch, capsys):
+    monkeypatch.setattr(crew, "_TICK", 999)  # so that a lost ring hangs, and does not just stall
+    game = Game(hook=lambda game: [print(game.t) for _ in range(10)], length=9999)
+    env = vec(game, 2, 2, start_method=CHEAPEST)
+    env.reset(seed=0)
+    for _ in range(1500):
+        step(env)
+    assert len(capsys.readouterr().out.split()) == 2 * 10 * 1500
+
+
+def test_text_from_a_games_thread_is_not_lost(tmp_path):
     script = """
         import contextlib, io, threading
         import marlvec

@@ -15,7 +15,7 @@ from typing import Any
 
 from ... import _pickling
 from ..._data.batch import Batch
-from ..._errors import ClosedError, UnsendableError, WorkerDiedError, name_copies
+from ..._errors import UnsendableError, WorkerDiedError, name_copies
 from ..._options import Options
 from ..base import Backend, Link, Reply
 from ..inheritance import Inheritance
@@ -114,7 +114,6 @@ class WorkerLink(RemoteLink):
         self._backend = backend
         self._process: Process | None = None
         self._death: str | None = None
-        self._disowned = False
         self._bare_step = False  # whether a step needs nothing but a header
         self._open = contextlib.ExitStack()
         try:
@@ -208,11 +207,6 @@ class WorkerLink(RemoteLink):
         return None if self._process is not None and self._process.poll() is None else self._died()
 
     def _died(self) -> WorkerDiedError:
-        if self._disowned:
-            raise ClosedError(
-                "this vector env belongs to the process that made it, and this is a forked child. "
-                "Make a new one here."
-            )
         worker = f"the worker for {name_copies(self.copies)} (pid {self.pid})"
         if self._process is not None:
             code = wait_for_exit(self._process, 0.5)
@@ -258,7 +252,6 @@ class WorkerLink(RemoteLink):
         if self._process is not None:
             self._process.returncode = 0  # or Popen warns that it is still running
         self._process = None
-        self._disowned = True
         self._hang_up()
 
     def _hang_up(self) -> None:

@@ -101,7 +101,8 @@ class CallerEnd(Channel):
         lane = self._lane
         while self._stepping:
             at_hand = self._held is not None or self._inbox
-            rung = lane.caller_bell.take(0 if at_hand else timeout, self._own_spin)
+            # A bell taken with a message at hand could be that of one still in the socket.
+            rung = not at_hand and lane.caller_bell.take(timeout, self._own_spin)
             if not lane.reply.miss():
                 number = self._answered = self._stepping
                 self._stepping = 0
