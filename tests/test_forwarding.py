@@ -91,14 +91,15 @@ def test_an_interrupt_at_any_line_leaves_the_wrappers_as_they_were():
     for line in range(1, 999):
         game, left = Meddler(id), line
         game.reset()
+        quickly = forwarding.Wrappers(game).quickly
         sys.settrace(tracer)
         with contextlib.suppress(KeyboardInterrupt):
-            forwarding.quickly(game, game.step, {"first": 0, "second": 0})
+            quickly(game.step, {"first": 0, "second": 0})
         sys.settrace(None)
         assert stock_types(game)
         if left > 0:
             break
-    assert 20 < line < 998
+    assert 10 < line < 998
 
 
 def test_an_attribute_set_on_a_wrapper_hides_the_games_as_ever():

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -30,37 +31,44 @@ _LIBRARIES = ("pettingzoo.utils.wrappers.", "supersuit.")  # a user's class may 
 _FORWARDERS = [getattr(kind, "__getattr__", ...) for kind in (BaseWrapper, OrderEnforcingWrapper)]
 
 
-def can_quicken(env: Any) -> bool:
-    return any(_quick_subclass(type(layer)) for layer in layers(env))
+class Wrappers:
+    """Those layers of an env that can be made quick. Weakly held: a game may replace its layers."""
 
+    def __init__(self, env: Any) -> None:
+        self._layers = [
+            (weakref.ref(layer), type(layer), quick)
+            for layer in layers(env)
+            if type(layer).__module__.startswith(_LIBRARIES)
+            if (quick := _make_subclass(type(layer)))  # type: ignore[arg-type]
+        ]
 
-def quickly(env: Any, call: Callable[[Any], _Result], argument: Any) -> _Result:
-    """Returns ``call(argument)``, with the wrappers of ``env`` made quick meanwhile."""
-    changed = []
-    try:
-        for layer in layers(env):
-            if quick := _quick_subclass(type(layer)):
-                fields = vars(layer)
-                # Before its first reset, a wrapper refuses these names.
-                if _NAMES.isdisjoint(fields) and fields.get("_has_reset", True):
-                    changed.append((layer, quick))
-                    layer.__class__ = quick
-        result = call(argument)
-        _restore(changed)
-    except BaseException:  # not `finally`, in which Ctrl-C could cut the restoring short
-        _restore(changed)
-        raise
-    return result
+    @classmethod
+    def of(cls, env: Any) -> Wrappers | None:
+        wrappers = cls(env)
+        return wrappers if wrappers._layers else None
 
+    def quickly(self, call: Callable[[Any], _Result], argument: Any) -> _Result:
+        """Returns ``call(argument)``, with the wrappers made quick meanwhile."""
+        try:
+            for reference, kind, quick in self._layers:
+                layer: Any = reference()
+                if type(layer) is kind:
+                    fields = layer.__dict__
+                    # Before its first reset, a wrapper refuses these names.
+                    if _NAMES.isdisjoint(fields) and fields.get("_has_reset", True):
+                        layer.__class__ = quick
+            result = call(argument)
+            self._restore()
+        except BaseException:  # not `finally`, in which Ctrl-C could cut the restoring short
+            self._restore()
+            raise
+        return result
 
-def _restore(changed: list[tuple[Any, Any]]) -> None:
-    for layer, quick in changed:
-        if type(layer) is quick:
-            layer.__class__ = quick.__base__
-
-
-def _quick_subclass(kind: type) -> Any:
-    return _make_subclass(kind) if kind.__module__.startswith(_LIBRARIES) else None
+    def _restore(self) -> None:
+        for reference, kind, quick in self._layers:
+            layer: Any = reference()
+            if type(layer) is quick:
+                layer.__class__ = kind
 
 
 @functools.lru_cache(maxsize=256)  # SuperSuit makes classes as it goes

@@ -14,7 +14,7 @@ from .._data.spaces import Array, Space, sample_legal
 from .._data.window import Window
 from .._errors import AbsentAgentError, ArgumentError, ArgumentTypeError
 from .base import Copy, Infos, Rules
-from .forwarding import can_quicken
+from .forwarding import Wrappers
 from .masks import KEY, MaskFinder, absent_observation, allow_all
 
 
@@ -40,7 +40,7 @@ class MultiAgentCopy(Copy):
         spaces = [(env.observation_space(a), env.action_space(a)) for a in agents + rivals]
         super().__init__(env, index, agents, spaces, rivals)
         self.everyone = everyone
-        self.wrapped = can_quicken(env)
+        self.wrappers = Wrappers.of(env)
         self.black_death = rules.black_death
         self.causes: dict[Agent, tuple[bool, bool]] = {}  # terminated, truncated: held to the end
         self.random_rivals: frozenset[Agent] = frozenset()

@@ -14,7 +14,6 @@ from .._data.window import Window
 from .._errors import GameDataError
 from . import attributes
 from .base import OVER, PLAYING, Infos, Rules
-from .forwarding import quickly
 from .multi_agent import MultiAgentCopy
 
 
@@ -61,12 +60,11 @@ class ParallelCopy(MultiAgentCopy):
         return self._show(self._acting, observations, infos or {})
 
     def step(self, actions: Iterator[Any]) -> Infos:
-        env = self.env
-        if not self._ordinary:
-            moves = self._moves(actions)
-            return self._absorb(quickly(env, env.step, moves) if self.wrapped else env.step(moves))
-        moves = dict(zip(self.agents, actions))
-        result = quickly(env, env.step, moves) if self.wrapped else env.step(moves)
+        env, ordinary, wrappers = self.env, self._ordinary, self.wrappers
+        moves = dict(zip(self.agents, actions)) if ordinary else self._moves(actions)
+        result = wrappers.quickly(env.step, moves) if wrappers else env.step(moves)
+        if not ordinary:
+            return self._absorb(result)
         try:
             observations, rewards, terminations, truncations, infos = result
             if len(env.agents) == self.size <= len(rewards) and not (

@@ -15,7 +15,6 @@ from .._data.spaces import Array, Space
 from .._errors import GameDataError
 from . import attributes
 from .base import OVER, PLAYING, WAITING, Infos, Rules
-from .forwarding import quickly
 from .masks import KEY
 from .multi_agent import MultiAgentCopy
 
@@ -47,7 +46,7 @@ class TurnCopy(MultiAgentCopy):
 
     def resume(self) -> Infos:
         try:
-            quickly(self.env, next, self._play) if self.wrapped else next(self._play)
+            self.wrappers.quickly(next, self._play) if self.wrappers else next(self._play)
         except StopIteration as done:
             infos: Infos = done.value
             return infos
