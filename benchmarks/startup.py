@@ -7,7 +7,7 @@ import sys
 from .figures import VERDICT, Figure, judged, table
 from .rotation import PATIENCE, ROOT
 
-ROUNDS, TURN = 3, None
+ROUNDS, TURN = 7, None
 PACKAGES = ["supersuit", "stable-baselines3", "torch"]
 
 CONTENDERS = {

@@ -7,7 +7,7 @@ from .figures import VERDICT, Figure, judged, table
 from .loads import LOADS
 from .rotation import Entry, best, race
 
-ROUNDS, TURN = 9, 0.3
+ROUNDS, TURN = 21, 0.3
 COPIES = 8
 PACKAGES = ["supersuit", "pufferlib-core", "agilerl", "torchrl", "torch"]
 

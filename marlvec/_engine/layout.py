@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .. import _generators
+from .._backends.workers import semaphore
 from .._data.spaces import sample_legal
 from .._errors import log, warn
 from .._machine import usable_cores
@@ -25,7 +26,7 @@ IN_PROCESS = Layout(0, True)
 
 _PROBE_SECONDS = 0.3
 _PROBE_STEPS = 200
-_HANDOVER = 90e-6  # seconds that a step loses to each worker: two messages and a wake-up
+_HANDOVER = 40e-6 if semaphore.AVAILABLE else 90e-6  # seconds that a step loses to each worker
 _MARGIN = 1.15  # how much faster workers must promise to be, to be worth their start
 _MOST_WORKERS_PER_CORE = 8
 
