@@ -227,10 +227,13 @@ class Engine:
     def close(self, *, hastily: bool = False, quietly: bool = False) -> None:
         if self.phase is Phase.CLOSED:
             return
-        self.phase = Phase.CLOSED
-        self._finalizer.detach()
         try:
+            self.phase = Phase.CLOSED
             error = self.crew.close(_HASTY_CLOSE_TIMEOUT if hastily else _CLOSE_TIMEOUT)
+            self._finalizer.detach()
+        except BaseException:
+            self._finalizer()  # wherever Ctrl-C struck, this ends what is left
+            raise
         finally:
             # The block is unmapped when the last view of it goes, which the user may still hold.
             self.batch.release()

@@ -15,6 +15,7 @@ from harness import (
     assert_gone,
     assert_plays,
     each_start_method,
+    linux_only,
     posix_only,
     run,
     started,
@@ -102,6 +103,38 @@ def test_an_interrupted_start_or_close_leaves_no_process(tmp_path):
     print("clean")
     """
     assert run(tmp_path, script) == ["clean"]
+
+
+@linux_only
+def test_ctrl_c_in_any_call_of_close_leaves_no_process(tmp_path):
+    script = """
+        import itertools, signal, sys
+        import psutil
+        import marlvec
+        from games import Game
+
+        def tracer(frame, event, _):
+            if event == "call" and (frame.f_code, frame.f_back.f_lineno) not in struck:
+                if "marlvec" in frame.f_back.f_code.co_filename:
+                    struck.add((frame.f_code, frame.f_back.f_lineno))
+                    sys.settrace(None)
+                    signal.raise_signal(signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        struck = set()
+        for count in itertools.count():
+            env = marlvec.concat_vec_envs(Game, 1, num_cpus=2, start_method="fork")
+            try:
+                sys.settrace(tracer)
+                env.close()
+                sys.settrace(None)
+                break
+            except KeyboardInterrupt:
+                env.close()  # it may have struck before closing began
+            assert not psutil.Process().children()
+        print(count > 20)
+    """
+    assert run(tmp_path, script) == ["True"]
 
 
 @posix_only
