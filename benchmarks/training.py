@@ -7,7 +7,7 @@ from .figures import VERDICT, Figure, judged, table
 from .loads import NoWork, simple_spread
 from .rotation import Entry, best, race
 
-ROUNDS, TURN = 15, None
+ROUNDS, TURN = 9, None
 COPIES = 8
 PACKAGES = ["supersuit", "stable-baselines3", "torch"]
 

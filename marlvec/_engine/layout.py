@@ -27,6 +27,7 @@ IN_PROCESS = Layout(0, True)
 _PROBE_SECONDS = 0.3
 _PROBE_STEPS = 200
 _HANDOVER = 40e-6 if semaphore.AVAILABLE else 90e-6  # seconds that a step loses to each worker
+_COLD = 2.5  # how much longer infos take to cross between processes than to be pickled in one
 _MARGIN = 1.15  # how much faster workers must promise to be, to be worth their start
 _MOST_WORKERS_PER_CORE = 8
 
@@ -142,9 +143,12 @@ def _play(engine: Engine) -> Cost:
         stepped = time.perf_counter()
         with contextlib.suppress(Exception):
             pickle.loads(pickle.dumps(report) if report else b"N.")
-        for group in batch.row_groups:
-            group.observations.take()
-        transfers.append(time.perf_counter() - stepped)
+        transfers.append((time.perf_counter() - stepped) * _COLD)
+        if batch.images is None:  # or else they are not copied in any layout
+            pickled = time.perf_counter()
+            for group in batch.row_groups:
+                group.observations.take()
+            transfers[-1] += time.perf_counter() - pickled
         steps.append(stepped - start)
     busy = (engine.ask({0: ("busy_seconds",)})[0] - cpu_before) / (time.perf_counter() - began)
     warm = sorted(steps[1:] or steps)
