@@ -1,15 +1,15 @@
 """Quicker look-ups through PettingZoo's wrappers must change nothing that a game can see."""
 
-import contextlib
 import copy
 import pickle
-import sys
+from functools import partial
 
 import numpy as np
 import pytest
 from games import Nim
 from gymnasium.utils.env_checker import data_equivalence
 from pettingzoo.utils import conversions, wrappers
+from striking import interrupt_at
 
 import marlvec
 from marlvec._copies import forwarding
@@ -80,24 +80,13 @@ def test_a_wrapper_describes_itself_as_ever(describe):
 
 
 def test_an_interrupt_at_any_line_leaves_the_wrappers_as_they_were():
-    def tracer(frame, event, _):
-        nonlocal left
-        if event == "line" and frame.f_code.co_filename == forwarding.__file__:
-            left -= 1
-            if not left:
-                raise KeyboardInterrupt
-        return tracer
-
     for line in range(1, 999):
-        game, left = Meddler(id), line
+        game = Meddler(id)
         game.reset()
-        quickly = forwarding.Wrappers(game).quickly
-        sys.settrace(tracer)
-        with contextlib.suppress(KeyboardInterrupt):
-            quickly(game.step, {"first": 0, "second": 0})
-        sys.settrace(None)
+        step = partial(forwarding.Wrappers(game).quickly, game.step, {"first": 0, "second": 0})
+        struck = interrupt_at(line, forwarding, step)
         assert stock_types(game)
-        if left > 0:
+        if not struck:
             break
     assert 10 < line < 998
 

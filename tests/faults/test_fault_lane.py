@@ -1,12 +1,12 @@
 """Lockstep steps go round the socket on Linux. Nothing may depend on which way one went."""
 
-import sys
 import time
 
 import pytest
 from faulty import Informing
 from games import Game
 from harness import CHEAPEST, assert_plays, linux_only, run, step
+from striking import interrupt_at
 
 from marlvec._backends.workers import channel, lane, semaphore
 from marlvec._engine import crew
@@ -124,23 +124,8 @@ def test_an_interrupt_at_any_line_of_a_step_garbles_nothing(vec):
         env.has_attr("t")
         env.step_wait()
 
-    def tracer(frame, event, _):
-        nonlocal left
-        if event == "line" and frame.f_code.co_filename == lane.__file__:
-            left -= 1
-            if not left:
-                raise KeyboardInterrupt
-        return tracer
-
     for line in range(1, 999):
         assert_plays(env, seed=line)
-        left = line
-        sys.settrace(tracer)
-        try:
-            work()
+        if not interrupt_at(line, lane, work):
             break
-        except KeyboardInterrupt:
-            pass
-        finally:
-            sys.settrace(None)
     assert 50 < line < 998 and env.worker_pids == pids
