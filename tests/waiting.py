@@ -1,15 +1,20 @@
 """Waiting for what happens in the background."""
 
+import contextlib
 import time
 
 import psutil
 
 
-def wait_until(condition, seconds=90):
+def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, f"still not true after {seconds} s"
         time.sleep(0.01)
+
+
+def wait_for_ray(condition):
+    wait_until(condition, 90)
 
 
 def running(process):
@@ -20,4 +25,8 @@ def running(process):
 
 
 def all_ended(pids):
-    return not any(running(process) for process in psutil.process_iter() if process.pid in pids)
+    for pid in pids:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if running(psutil.Process(pid)):
+                return False
+    return True

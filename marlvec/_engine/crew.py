@@ -96,14 +96,12 @@ class Crew:
         self._batch = batch
 
     def post(self, shard: int, command: str, *args: Any) -> Job:
-        job = Job(shard, next(self._numbers), command, time.monotonic())
-        self._jobs[shard].append(job)
+        job = self._new_job(shard, command)
         self.links[shard].post(job.number, command, args)
         return job
 
     def post_lockstep(self, shard: int) -> Job:
-        job = Job(shard, next(self._numbers), "step", time.monotonic())
-        self._jobs[shard].append(job)
+        job = self._new_job(shard, "step")
         self.links[shard].post_lockstep(job.number)
         return job
 
@@ -204,6 +202,11 @@ class Crew:
             if self._backend is not None:
                 self._backend.close(links, min(1.0, until - time.monotonic()))
         return next((job.error for job in jobs if job.error is not None), None)
+
+    def _new_job(self, shard: int, command: str) -> Job:
+        job = Job(shard, next(self._numbers), command, time.monotonic())
+        self._jobs[shard].append(job)
+        return job
 
     def _post_build(self, shard: int) -> Job:
         copies, options = self.spans[shard], self._options

@@ -8,7 +8,7 @@ import textwrap
 
 import pytest
 from offline import REASON, is_offline
-from waiting import wait_until
+from waiting import wait_for_ray
 
 CPUS = 4  # logical ones, on each of the two nodes
 
@@ -53,10 +53,10 @@ def cluster(head):
 
     while len(head.worker_nodes) < 2:
         head.add_node(num_cpus=CPUS)
-    wait_until(lambda: ray.available_resources().get("CPU") == 2 * CPUS)
+    wait_for_ray(lambda: ray.available_resources().get("CPU") == 2 * CPUS)
     yield head
     gc.collect()
-    wait_until(lambda: ray.available_resources().get("CPU") == len(head.worker_nodes) * CPUS)
+    wait_for_ray(lambda: ray.available_resources().get("CPU") == len(head.worker_nodes) * CPUS)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import pytest
 import ray
 from games import Echo, Game
 from gymnasium import spaces
-from waiting import all_ended, wait_until
+from waiting import all_ended, wait_for_ray
 
 
 def test_actors_spread_over_nodes_and_equal_in_process_with_one_call_a_step(on_ray, vec):
@@ -98,7 +98,7 @@ def test_close_ends_the_actor_and_its_children_and_leaves_the_cluster_up(on_ray,
     pids = [*env.worker_pids, *env.call("run", leave_things_running)]
     env.close()
     assert (tmp_path / "log").read_text() == "closed\n" * 2 and env.worker_pids == []
-    wait_until(lambda: all_ended(pids))
+    wait_for_ray(lambda: all_ended(pids))
     assert (tmp_path / "exited").exists()
     assert ray.is_initialized() and sum(node["Alive"] for node in ray.nodes()) == 3
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from games import Game, at
-from waiting import all_ended, wait_until
+from waiting import all_ended, wait_for_ray
 
 import marlvec
 
@@ -22,7 +22,7 @@ def test_a_timeout_shows_the_line_even_if_the_game_holds_the_interpreter(on_ray)
     with pytest.raises(marlvec.WorkerTimeoutError, match="# the stuck line") as caught:
         env.step([0, 0])
     assert f"pid {pids[0]}" in str(caught.value) and "_shard.py" not in str(caught.value)
-    wait_until(lambda: all_ended(pids))
+    wait_for_ray(lambda: all_ended(pids))
 
 
 def test_a_death_is_reported_while_another_actor_is_stuck(on_ray):
@@ -33,4 +33,4 @@ def test_a_death_is_reported_while_another_actor_is_stuck(on_ray):
     with pytest.raises(marlvec.WorkerDiedError, match=rf"(?s)copy 1 \(pid {pids[1]}.*max_restarts"):
         env.step([0] * 4)
     env.close()
-    wait_until(lambda: all_ended(pids))
+    wait_for_ray(lambda: all_ended(pids))

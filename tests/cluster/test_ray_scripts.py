@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from waiting import all_ended, wait_until
+from waiting import all_ended, wait_for_ray
 
 TESTS = Path(__file__).parents[1]
 SIBLING = f"""
@@ -61,11 +61,11 @@ def test_a_script_starts_ray_survives_ctrl_c_and_exits_without_close(script, tmp
     """)
     assert re.search(r"has room for \d+ of the actors: 9999 wanted", said(process)[0])
     pids = said(process)
-    wait_until((tmp_path / "stepping").exists)
+    wait_for_ray((tmp_path / "stepping").exists)
     os.killpg(process.pid, signal.SIGINT)  # as a terminal does
     assert said(process) == [[5, 1, 2]]
     assert process.wait(120) == 0 and (tmp_path / "log").read_text() == "closed\n"
-    wait_until(lambda: all_ended(pids))
+    wait_for_ray(lambda: all_ended(pids))
 
 
 def test_shutdown_is_named_and_a_killed_script_frees_its_actor(script, cluster):
@@ -97,7 +97,7 @@ def test_shutdown_is_named_and_a_killed_script_frees_its_actor(script, cluster):
     assert "ray.shutdown()" in message and not connected_again
     pids = said(process)
     process.kill()
-    wait_until(lambda: all_ended(pids))
+    wait_for_ray(lambda: all_ended(pids))
 
 
 def test_the_examples_in_the_docs_run(script, cluster):

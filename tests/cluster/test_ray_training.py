@@ -5,7 +5,7 @@ import pytest
 import ray
 from games import Game
 from gymnasium import spaces
-from waiting import all_ended, wait_until
+from waiting import all_ended, wait_for_ray
 
 import marlvec
 
@@ -48,7 +48,7 @@ def test_ppo_trains_through_the_loss_of_a_node(on_ray, cluster):
             node = next(node for node in cluster.worker_nodes if node.node_id == doomed)
             pid = env.worker_pids[1]
             cluster.remove_node(node, allow_graceful=False)
-            wait_until(lambda: all_ended([pid]))
+            wait_for_ray(lambda: all_ended([pid]))
         return True
 
     model = PPO("MlpPolicy", env, n_steps=32, gamma=0.1, learning_rate=3e-3, seed=0, device="cpu")
