@@ -145,9 +145,9 @@ class Shard:
             for copy in self._copies
         )
 
-    def play_randomly(self, rivals: Sequence[Agent]) -> None:
+    def play_randomly(self, opponents: Sequence[Agent]) -> None:
         for copy in self._copies:
-            copy.play_randomly(rivals)
+            copy.play_randomly(opponents)
 
     def visit(
         self, copies: range, action: str, arguments: dict[int, tuple[Any, ...]]

@@ -20,7 +20,7 @@ run() {
     echo "== $name: $("$prefix/bin/python" -V)"
     PYTHONPATH=$PWD:$PWD/tests "$prefix/bin/python" -m pytest -q -n 2 \
         -p thinning --every 1 "${@:4}" \
-        tests/contract tests/faults tests/test_{arguments,auto,forwarding,package,sb3}.py
+        tests/contract tests/faults tests/test_{arguments,auto,package,sb3}.py
 }
 
 run oldest "python=3.10 numpy=1.26" "numpy==1.26.* gymnasium==1.0.0 pettingzoo==1.24.3 \

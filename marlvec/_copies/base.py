@@ -49,12 +49,12 @@ class Copy(abc.ABC):
         index: int,
         agents: Sequence[Agent],
         spaces: Sequence[tuple[Space, Space]],
-        rivals: Sequence[Agent] = (),
+        opponents: Sequence[Agent] = (),
     ) -> None:
         self.env = env
         self.index = index
         self.agents = tuple(agents)
-        self.rivals = tuple(rivals)
+        self.opponents = tuple(opponents)
         self.size = len(self.agents)
         self.spaces = tuple(spaces)
         self.status = OVER
@@ -65,7 +65,7 @@ class Copy(abc.ABC):
         state_space = attributes.find(self.env, "state_space", None)
         return CopySpec(
             self.agents,
-            self.rivals,
+            self.opponents,
             self.spaces,
             state_space if hasattr(state_space, "contains") else None,
             {key: value for key, value in metadata.items() if is_picklable(value)},
@@ -87,8 +87,8 @@ class Copy(abc.ABC):
         """Goes on with the reset or step that left the copy ``WAITING``."""
         raise NotImplementedError
 
-    def play_randomly(self, rivals: Sequence[Agent]) -> None:  # noqa: B027
-        """Says which rivals the copy plays itself."""
+    def play_randomly(self, opponents: Sequence[Agent]) -> None:  # noqa: B027
+        """Says which opponents the copy plays itself."""
 
     def final_observations(self) -> list[Any]:
         """For a game that is ``OVER``: a copy of each row's last observation, or None."""

@@ -14,12 +14,11 @@ from .._data.spaces import Array, Space, sample_legal
 from .._data.window import Window
 from .._errors import AbsentAgentError, ArgumentError, ArgumentTypeError
 from .base import Copy, Infos, Rules
-from .forwarding import Wrappers
 from .masks import KEY, MaskFinder, absent_observation, allow_all
 
 
 class MultiAgentCopy(Copy):
-    """Splits the agents into learners and rivals, and keeps track of who has left, and why."""
+    """Splits the agents into learners and opponents, and keeps track of who has left, and why."""
 
     def __init__(self, env: Any, index: int, rules: Rules) -> None:
         everyone = list(getattr(env, "possible_agents", ()))
@@ -36,29 +35,28 @@ class MultiAgentCopy(Copy):
                 f"learners={list(learners)} names no agent of copy {index}, whose agents are "
                 f"{everyone}. Choose among those."
             )
-        rivals = [agent for agent in everyone if agent not in chosen]
-        spaces = [(env.observation_space(a), env.action_space(a)) for a in agents + rivals]
-        super().__init__(env, index, agents, spaces, rivals)
+        opponents = [agent for agent in everyone if agent not in chosen]
+        spaces = [(env.observation_space(a), env.action_space(a)) for a in agents + opponents]
+        super().__init__(env, index, agents, spaces, opponents)
         self.everyone = everyone
-        self.wrappers = Wrappers.of(env)
         self.black_death = rules.black_death
         self.causes: dict[Agent, tuple[bool, bool]] = {}  # terminated, truncated: held to the end
-        self.random_rivals: frozenset[Agent] = frozenset()
-        self.rival_spaces: dict[Agent, Space] = {
-            agent: copy.deepcopy(pair[1]) for agent, pair in zip(rivals, spaces[len(agents) :])
+        self.random_opponents: frozenset[Agent] = frozenset()
+        self.opponent_spaces: dict[Agent, Space] = {
+            agent: copy.deepcopy(pair[1]) for agent, pair in zip(opponents, spaces[len(agents) :])
         }
 
     def attach(self, window: Window) -> None:
         super().attach(window)
         self.finder = MaskFinder(self.env, self.index, self.everyone)
 
-    def play_randomly(self, rivals: Sequence[Agent]) -> None:
-        self.random_rivals = frozenset(rivals)
+    def play_randomly(self, opponents: Sequence[Agent]) -> None:
+        self.random_opponents = frozenset(opponents)
 
-    def seed_rivals(self, seed: int | None) -> None:
+    def seed_opponents(self, seed: int | None) -> None:
         if seed is not None:
-            for number, space in enumerate(self.rival_spaces.values()):
-                # Not the bare seed, or a rival's draws would mirror the game's own.
+            for number, space in enumerate(self.opponent_spaces.values()):
+                # Not the bare seed, or an opponent's draws would mirror the game's own.
                 space.seed(int(np.random.SeedSequence([seed, number + 1]).generate_state(1)[0]))
 
     def find_mask(self, row: int, observation: Any, info: Any) -> Array | None:
@@ -67,8 +65,8 @@ class MultiAgentCopy(Copy):
     def mask_of(self, agent: Agent, space: Space, observation: Any, info: Any) -> Array | None:
         return self.finder.find(self._places[agent], space, observation, info)
 
-    def random_move(self, rival: Agent, mask: Array | None) -> Any:
-        return sample_legal(self.rival_spaces[rival], mask)
+    def random_move(self, opponent: Agent, mask: Array | None) -> Any:
+        return sample_legal(self.opponent_spaces[opponent], mask)
 
     def show(self, observations: list[Any], infos: Sequence[Any], acting: list[bool]) -> Infos:
         """Writes the rows. An observation of None stands for an absent agent."""

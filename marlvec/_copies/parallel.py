@@ -25,19 +25,19 @@ class ParallelCopy(MultiAgentCopy):
             operator.itemgetter(*self.agents) if self.size > 1 else lambda values: (values[only],)
         )
         self._acting: set[Agent] = set()
-        self._rival_masks: dict[Agent, Array | None] = {}
+        self._opponent_masks: dict[Agent, Array | None] = {}
         self._unobserved: list[int] = []
         self._ordinary = False  # every agent has a row, acts next, and holds no flag
 
     def spec(self) -> CopySpec:
         spec = super().spec()
         if any(type(layer).__name__ == "black_death_par" for layer in attributes.layers(self.env)):
-            return replace(
-                spec,
-                warning="the game is wrapped in SuperSuit's black_death_v3, which ends episodes a "
-                "step late, with both terminated and truncated set. Remove the wrapper and pass "
-                "black_death=True instead.",
+            warning = (
+                "the game is wrapped in SuperSuit's black_death_v3, which ends episodes a step "
+                "late, with both terminated and truncated set. Remove the wrapper and pass "
+                "black_death=True instead."
             )
+            return replace(spec, warnings=(*spec.warnings, warning))
         return spec
 
     def attach(self, window: Window) -> None:
@@ -46,7 +46,7 @@ class ParallelCopy(MultiAgentCopy):
         self._pack_rewards = window.pack_rewards
 
     def reset(self, seed: int | None, options: Any) -> Infos:
-        self.seed_rivals(seed)
+        self.seed_opponents(seed)
         observations, infos = self.unpack(self.env.reset(seed=seed, options=options), 2, "reset")
         self._check_dicts("reset", observations=observations, infos=infos or {})
         self.causes.clear()
@@ -60,9 +60,9 @@ class ParallelCopy(MultiAgentCopy):
         return self._show(self._acting, observations, infos or {})
 
     def step(self, actions: Iterator[Any]) -> Infos:
-        env, ordinary, wrappers = self.env, self._ordinary, self.wrappers
+        env, ordinary = self.env, self._ordinary
         moves = dict(zip(self.agents, actions)) if ordinary else self._moves(actions)
-        result = wrappers.quickly(env.step, moves) if wrappers else env.step(moves)
+        result = env.step(moves)
         if not ordinary:
             return self._absorb(result)
         try:
@@ -96,15 +96,15 @@ class ParallelCopy(MultiAgentCopy):
 
     def _moves(self, actions: Iterator[Any]) -> dict[Agent, Any]:
         moves = dict(zip(self.agents, actions))
-        for rival, mask in self._rival_masks.items():
-            if rival in self.random_rivals:
-                moves[rival] = self.random_move(rival, mask)
+        for opponent, mask in self._opponent_masks.items():
+            if opponent in self.random_opponents:
+                moves[opponent] = self.random_move(opponent, mask)
             else:
-                moves[rival] = self.window.rivals[rival].answer()
+                moves[opponent] = self.window.opponents[opponent].answer()
         return {agent: moves[agent] for agent in self.everyone if agent in self._acting}
 
     def _absorb(self, result: Any) -> Infos:
-        """Takes in any step: with deaths, arrivals, rivals, the end of the game, or faults."""
+        """Takes in any step: with deaths, arrivals, opponents, the end of the game, or faults."""
         observations, rewards, terminations, truncations, infos = self.unpack(result, 5, "step")
         self._check_dicts(
             "step",
@@ -148,19 +148,21 @@ class ParallelCopy(MultiAgentCopy):
                     self.refuse_absence(agent, "is not among the game's agents")
                 elif observation is None:
                     self.refuse_absence(agent, "has no observation")
-        self._ordinary = whole and not self.rivals
-        if self.rivals:
-            self._show_rivals(observations, infos)
+        self._ordinary = whole and not self.opponents
+        if self.opponents:
+            self._show_opponents(observations, infos)
         return self.show(seen, [infos.get(agent) for agent in self.agents], acting)
 
-    def _show_rivals(self, observations: Any, infos: Any) -> None:
+    def _show_opponents(self, observations: Any, infos: Any) -> None:
         self.finder.forget()
-        self._rival_masks.clear()
-        for rival, seat in self.window.rivals.items():
-            if rival in self._acting:
-                observation = observations.get(rival)
-                mask = self.mask_of(rival, self.rival_spaces[rival], observation, infos.get(rival))
-                self._rival_masks[rival] = mask
+        self._opponent_masks.clear()
+        for opponent, seat in self.window.opponents.items():
+            if opponent in self._acting:
+                observation = observations.get(opponent)
+                mask = self.mask_of(
+                    opponent, self.opponent_spaces[opponent], observation, infos.get(opponent)
+                )
+                self._opponent_masks[opponent] = mask
                 seat.ask(observation, mask)
             else:
                 seat.rest()

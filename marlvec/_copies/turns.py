@@ -36,7 +36,7 @@ class TurnCopy(MultiAgentCopy):
         return replace(super().spec(), takes_turns=True)
 
     def reset(self, seed: int | None, options: Any) -> Infos:
-        self.seed_rivals(seed)
+        self.seed_opponents(seed)
         self._play = self._deal(seed, options)
         return self.resume()
 
@@ -46,7 +46,7 @@ class TurnCopy(MultiAgentCopy):
 
     def resume(self) -> Infos:
         try:
-            self.wrappers.quickly(next, self._play) if self.wrappers else next(self._play)
+            next(self._play)
         except StopIteration as done:
             infos: Infos = done.value
             return infos
@@ -73,15 +73,15 @@ class TurnCopy(MultiAgentCopy):
         }
 
     def _deal(self, seed: int | None, options: Any) -> _Play:
-        """A game can end before any learner has moved, as when a rival folds. It is dealt again."""
-        for seat in self.window.rivals.values():
+        """A game that ends before any learner has moved, as when all fold, is dealt again."""
+        for seat in self.window.opponents.values():
             seat.rest()
         for _ in range(_MAX_DEALS):
             self.env.reset(seed=seed, options=options)
             self.causes.clear()
             self._last_sight.clear()
             self._earned = [0.0] * self.size
-            if (yield from self._play_rivals()):
+            if (yield from self._play_opponents()):
                 return self._show(over=False)
             seed = None
         raise GameDataError(
@@ -91,14 +91,14 @@ class TurnCopy(MultiAgentCopy):
 
     def _take_turn(self, actions: dict[Agent, Any]) -> _Play:
         self._move(actions[self.env.agent_selection])
-        over = not (yield from self._play_rivals())
+        over = not (yield from self._play_opponents())
         self.window.rewards[:] = self._earned
         self._earned = [0.0] * self.size
         if over:
             self.show_causes()
         return self._show(over)
 
-    def _play_rivals(self) -> Generator[None, None, bool]:
+    def _play_opponents(self) -> Generator[None, None, bool]:
         """Plays until a learner is next (True) or the game ends (False)."""
         env = self.env
         while env.agents:
@@ -118,15 +118,17 @@ class TurnCopy(MultiAgentCopy):
             elif agent in self._rows:
                 return True
             else:
-                self._move((yield from self._rival_move(agent)))
+                self._move((yield from self._opponent_move(agent)))
         return False
 
-    def _rival_move(self, rival: Agent) -> Generator[None, None, Any]:
-        observation = self.env.observe(rival)
-        mask = self.mask_of(rival, self.rival_spaces[rival], observation, self.env.infos.get(rival))
-        if rival in self.random_rivals:
-            return self.random_move(rival, mask)
-        seat = self.window.rivals[rival]
+    def _opponent_move(self, opponent: Agent) -> Generator[None, None, Any]:
+        observation = self.env.observe(opponent)
+        mask = self.mask_of(
+            opponent, self.opponent_spaces[opponent], observation, self.env.infos.get(opponent)
+        )
+        if opponent in self.random_opponents:
+            return self.random_move(opponent, mask)
+        seat = self.window.opponents[opponent]
         seat.ask(observation, mask)
         yield
         seat.rest()

@@ -26,14 +26,14 @@ class GroupArrays:
 
     def __init__(self, plan: Plan, number: int) -> None:
         group = plan.groups[number]
-        self.for_rival = group.for_rival
+        self.for_opponent = group.for_opponent
         self.starts = [0, *accumulate(seating.groups.count(number) for seating in plan.seatings)]
         describe = functools.partial(_describe_seat, plan, number, self.starts)
         self.observations = Field("observation", group.observation_space, self.starts, describe)
         self.actions = Field("action", group.action_space, self.starts, describe)
         width = mask_width(group.action_space)
-        self.masks = Column(self.starts, (width,), bool, active=group.for_rival)
-        self.on_turn = Column(self.starts, (), bool, active=group.for_rival)
+        self.masks = Column(self.starts, (width,), bool, active=group.for_opponent)
+        self.on_turn = Column(self.starts, (), bool, active=group.for_opponent)
 
 
 class Batch:
@@ -46,7 +46,7 @@ class Batch:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.groups = [GroupArrays(plan, number) for number in range(len(plan.groups))]
-        self.row_groups = [group for group in self.groups if not group.for_rival]
+        self.row_groups = [group for group in self.groups if not group.for_opponent]
         self.starts = [0, *accumulate(len(seating.agents) for seating in plan.seatings)]
         self.num_rows = self.starts[-1]
         self.rewards = Column(self.starts, (), np.float64)
@@ -127,11 +127,11 @@ class Batch:
         return range(self.starts[copy - self.plan.first], self.starts[copy - self.plan.first + 1])
 
     def seats(self, copy: int) -> list[tuple[Agent, GroupArrays, int]]:
-        """Each agent of a copy, rivals last, with its group and its place there."""
+        """Each agent of a copy, opponents last, with its group and its place there."""
         seating = self.plan.seatings[copy - self.plan.first]
         following = [group.starts[copy - self.plan.first] for group in self.groups]
         seats = []
-        for agent, number in zip(seating.agents + seating.rivals, seating.groups):
+        for agent, number in zip(seating.agents + seating.opponents, seating.groups):
             seats.append((agent, self.groups[number], following[number]))
             following[number] += 1
         return seats
@@ -148,5 +148,5 @@ def _padded(column: Column) -> int:
 def _describe_seat(plan: Plan, group: int, starts: list[int], seat: int) -> str:
     index = bisect_right(starts, seat) - 1
     seating = plan.seatings[index]
-    names = [a for a, g in zip(seating.agents + seating.rivals, seating.groups) if g == group]
+    names = [a for a, g in zip(seating.agents + seating.opponents, seating.groups) if g == group]
     return f"agent {names[seat - starts[index]]!r} in copy {plan.first + index}"

@@ -17,15 +17,15 @@ class CopySpec:
     """What a built copy says about itself."""
 
     agents: tuple[Agent, ...]  # one for each row
-    rivals: tuple[Agent, ...]  # played by the opponent
-    spaces: tuple[tuple[Space, Space], ...]  # observation and action: agents, then rivals
+    opponents: tuple[Agent, ...]  # played by the opponent
+    spaces: tuple[tuple[Space, Space], ...]  # observation and action: agents, then opponents
     state_space: Space | None
     metadata: dict[str, Any]
     render_mode: str | None
     games: int = 1  # how many seeds it uses up
     takes_turns: bool = False
     resets_itself: bool = False
-    warning: str | None = None
+    warnings: tuple[str, ...] = ()  # for the caller to give
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Group:
 
     observation_space: Space
     action_space: Space
-    for_rival: bool  # such a group has one agent name, and no rows
+    for_opponent: bool  # such a group has one agent name, and no rows
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Seating:
     """Who sits in one copy, and in which groups."""
 
     agents: tuple[Agent, ...]
-    rivals: tuple[Agent, ...]
-    groups: tuple[int, ...]  # agents, then rivals
+    opponents: tuple[Agent, ...]
+    groups: tuple[int, ...]  # agents, then opponents
 
 
 @dataclass(frozen=True)
@@ -73,15 +73,15 @@ def make_plan(specs: Sequence[CopySpec], *, by_agent: bool) -> Plan:
                 "keyed by agent. Pass the PettingZoo game itself, not a vector env around it."
             )
         seats = []
-        for seat, (agent, pair) in enumerate(zip(spec.agents + spec.rivals, spec.spaces)):
-            rival = seat >= len(spec.agents)
-            key = (rival, agent) if rival or by_agent else None
+        for seat, (agent, pair) in enumerate(zip(spec.agents + spec.opponents, spec.spaces)):
+            opponent = seat >= len(spec.agents)
+            key = (opponent, agent) if opponent or by_agent else None
             if key not in founders:
-                founders[key] = (_find_or_add(groups, Group(*pair, rival)), copy, agent)
+                founders[key] = (_find_or_add(groups, Group(*pair, opponent)), copy, agent)
             number, first_copy, first_agent = founders[key]
             _check_alike(groups[number], (first_copy, first_agent), pair, (copy, agent))
             seats.append(number)
-        seating = Seating(spec.agents, spec.rivals, tuple(seats))
+        seating = Seating(spec.agents, spec.opponents, tuple(seats))
         order.append(seatings.setdefault(seating, seating))
     state_space = specs[0].state_space
     if not all(alike(state_space, spec.state_space) for spec in specs):
@@ -92,7 +92,7 @@ def make_plan(specs: Sequence[CopySpec], *, by_agent: bool) -> Plan:
 def _find_or_add(groups: list[Group], new: Group) -> int:
     for number, group in enumerate(groups):
         if (
-            not (group.for_rival or new.for_rival)
+            not (group.for_opponent or new.for_opponent)
             and alike(group.observation_space, new.observation_space)
             and alike(group.action_space, new.action_space)
         ):

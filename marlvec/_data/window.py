@@ -16,7 +16,7 @@ from .field import Writer
 from .spaces import Array
 
 
-class RivalSeat:
+class OpponentSeat:
     """Where a copy shows the caller what an opponent sees, and finds its move."""
 
     def __init__(self, group: GroupArrays, seat: int) -> None:
@@ -51,7 +51,9 @@ class Window:
         self.terminations = batch.terminations.array[span]
         self.truncations = batch.truncations.array[span]
         self.alive = batch.alive.array[span]
-        self.rivals = {agent: RivalSeat(group, seat) for agent, group, seat in seats[len(rows) :]}
+        self.opponents = {
+            agent: OpponentSeat(group, seat) for agent, group, seat in seats[len(rows) :]
+        }
         # Quicker than NumPy, and it refuses None where NumPy would store NaN.
         self.pack_rewards = functools.partial(
             struct.Struct(f"{len(rows)}d").pack_into, self.rewards.data, 0

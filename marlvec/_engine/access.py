@@ -79,7 +79,7 @@ class Access:
             group.masks.array[seat].copy()
             for copy in engine.copies
             for _, group, seat in batch.seats(copy)
-            if not group.for_rival
+            if not group.for_opponent
         ]
         return np.stack(rows) if len({len(row) for row in rows}) == 1 else rows
 

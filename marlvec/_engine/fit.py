@@ -39,7 +39,7 @@ def check_options(specs: Sequence[CopySpec], recipe: Recipe) -> None:
     """Refuses the options that these games cannot honour."""
     options = recipe.options
     if options.learners is not None:
-        agents = list(dict.fromkeys(a for spec in specs for a in spec.agents + spec.rivals))
+        agents = list(dict.fromkeys(a for spec in specs for a in spec.agents + spec.opponents))
         if unknown := [agent for agent in options.learners if agent not in agents]:
             raise ArgumentError(
                 f"learners names {unknown}, but the game's agents are {agents}. Choose among those."

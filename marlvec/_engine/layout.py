@@ -49,7 +49,7 @@ def start_engine(recipe: Recipe) -> Engine:
         )
     engine = Engine(recipe, _choose(recipe))
     try:
-        for warning in {spec.warning for spec in engine.specs if spec.warning}:
+        for warning in dict.fromkeys(text for spec in engine.specs for text in spec.warnings):
             warn(warning)
     except BaseException:  # warnings may be errors
         engine.close(hastily=True)
@@ -127,7 +127,7 @@ def _play(engine: Engine) -> Cost:
     access, batch = Access(engine), engine.batch
     engine.reset({0: (0, None)})
     masked = access.has_masks()
-    seats = [seat for seat in batch.seats(0) if not seat[1].for_rival]
+    seats = [seat for seat in batch.seats(0) if not seat[1].for_opponent]
     spaces = {group: copy.deepcopy(group.actions.space) for group in batch.row_groups}
     for space in spaces.values():
         space.seed(0)

@@ -25,7 +25,7 @@ class Opponents:
     def __init__(self, batch: Batch, specs: Sequence[CopySpec]) -> None:
         self._groups: dict[Agent, GroupArrays] = {}
         for copy, spec in enumerate(specs):
-            if not self._groups.keys() >= set(spec.rivals):
+            if not self._groups.keys() >= set(spec.opponents):
                 seats = batch.seats(copy)[len(spec.agents) :]
                 self._groups.update((agent, group) for agent, group, _ in seats)
         self._copy_of = {
@@ -39,28 +39,28 @@ class Opponents:
         self.in_caller = False
 
     def assign(self, opponent: Any) -> list[Agent]:
-        """Returns the rivals that play at random."""
-        rivals = list(self._groups)
-        if not rivals:
+        """Returns the opponents that play at random."""
+        opponents = list(self._groups)
+        if not opponents:
             if opponent is not None:
                 raise ArgumentError(
                     "there is nobody for the opponent to play, since every agent is a learner. "
                     "Pass learners=[...] with fewer agents, or leave the opponent out."
                 )
             return []
-        chosen = opponent if isinstance(opponent, Mapping) else dict.fromkeys(rivals, opponent)
+        chosen = opponent if isinstance(opponent, Mapping) else dict.fromkeys(opponents, opponent)
         if unknown := [agent for agent in chosen if agent not in self._groups]:
             raise ArgumentError(
                 f"opponent has entries for {unknown}, but the agents that are not learners are "
-                f"{rivals}. Give an entry for each of those, and no others."
+                f"{opponents}. Give an entry for each of those, and no others."
             )
-        if missing := [agent for agent in rivals if chosen.get(agent) is None]:
+        if missing := [agent for agent in opponents if chosen.get(agent) is None]:
             raise ArgumentError(
                 f'nobody plays {missing}, who are not learners. Pass opponent="random", a '
                 "function (agent, observations) -> actions, an SB3 model, or a dict of these."
             )
-        random = [a for a in rivals if isinstance(chosen[a], str) and chosen[a] == "random"]
-        self._players = {a: self._as_player(chosen[a]) for a in rivals if a not in random}
+        random = [a for a in opponents if isinstance(chosen[a], str) and chosen[a] == "random"]
+        self._players = {a: self._as_player(chosen[a]) for a in opponents if a not in random}
         # A copy may be waiting for a move from a player that has just been relieved.
         self._turn_players.update(self._players if self._takes_turns.any() else {})
         self.in_caller = bool(self._players or self._turn_players)
@@ -70,9 +70,9 @@ class Opponents:
         self._rng = np.random.default_rng([seed, 0])
 
     def move(self, copies: range, *, mid_step: bool, skip: set[int]) -> set[int]:
-        """Writes the actions of the rivals that are on turn, and returns their copies.
+        """Writes the actions of the opponents that are on turn, and returns their copies.
 
-        Rivals in a simultaneous game move before a step, and those in a turn-based game during it.
+        They move before the step of a simultaneous game, and during that of a turn-based one.
         """
         moved: set[int] = set()
         for agent, player in (self._turn_players if mid_step else self._players).items():
