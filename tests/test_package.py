@@ -124,7 +124,7 @@ LAYERS = [
     "_interfaces",
     "_concat",
     "_supersuit_names",
-    "_sb3_callbacks",
+    "_sb3",
     "sb3",
     "_tools",
     "__main__",
