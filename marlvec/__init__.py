@@ -9,6 +9,7 @@ import importlib as _importlib
 import typing as _typing
 
 from ._concat import concat_vec_envs
+from ._copies.tuple_env import tuple_env_to_parallel
 from ._env_fn import EnvFn
 from ._errors import (
     ClosedError,
@@ -58,6 +59,7 @@ __all__ = [
     "pettingzoo_env_to_vec_env_v0",
     "pettingzoo_env_to_vec_env_v1",
     "stable_baselines3_vec_env_v0",
+    "tuple_env_to_parallel",
     "vectorize_aec_env_v0",
 ]
 

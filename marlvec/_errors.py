@@ -59,7 +59,19 @@ class AbsentAgentError(MarlvecError, AssertionError):
 
 
 class GameDataError(MarlvecError, ValueError):
-    """The game returned something that its own spaces, or its API, do not allow."""
+    """The game returned something that its own spaces, or its API, do not allow.
+
+    ``kind`` says what: ``"observation"``, ``"state"``, ``"reward"``, ``"info"``, ``"mask"``,
+    ``"keys"``, ``"agents"``, ``"tuple_env"`` (several agents in one Gymnasium env) or ``"api"``.
+    """
+
+    def __init__(self, *args: object, kind: str = "api") -> None:
+        super().__init__(*args)
+        self.kind = kind
+
+
+class GameDataWarning(UserWarning):
+    """The game returned something that has no place in the batch."""
 
 
 class UnsupportedError(MarlvecError, NotImplementedError):
@@ -115,11 +127,11 @@ def name_copies(copies: Sequence[int]) -> str:
     return "copies " + ", ".join(map(str, copies))
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warns at the first line that lies outside this package."""
     package = os.path.dirname(__file__) + os.sep
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)

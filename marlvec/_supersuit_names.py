@@ -9,6 +9,7 @@ from typing import Any
 from pettingzoo import AECEnv, ParallelEnv
 
 from ._concat import concat_vec_envs
+from ._copies import tuple_env
 from ._data.spaces import Space
 from ._errors import ArgumentTypeError, MissingPackageError
 from ._interfaces.aec import AECVecEnv
@@ -20,9 +21,11 @@ from ._options import GYMNASIUM_V1, SB3, read_count
 def pettingzoo_env_to_vec_env_v1(parallel_env: Any, black_death: bool = False) -> MarkovVectorEnv:
     """One game as a vector env with a row for each agent. ``concat_vec_envs`` does not need it."""
     if not isinstance(parallel_env, ParallelEnv | AECEnv):
+        cure = "Make one with the game's parallel_env()."
         raise ArgumentTypeError(
             "pettingzoo_env_to_vec_env takes a PettingZoo ParallelEnv, but found a "
-            f"{type(parallel_env).__name__}. Make one with the game's parallel_env()."
+            f"{type(parallel_env).__name__}. "
+            f"{tuple_env.ADVICE if tuple_env.count_parts(parallel_env) else cure}"
         )
     return MarkovVectorEnv(parallel_env, black_death)
 

@@ -43,6 +43,7 @@ def test_the_public_names():
         "pettingzoo_env_to_vec_env_v0",
         "pettingzoo_env_to_vec_env_v1",
         "stable_baselines3_vec_env_v0",
+        "tuple_env_to_parallel",
         "vectorize_aec_env_v0",
     }
     assert set(marlvec.__all__) == expected | {"__version__"}

@@ -10,6 +10,7 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.conversions import aec_to_parallel
 
 from .._errors import ArgumentError, ArgumentTypeError
+from . import tuple_env
 from .base import Copy, Rules
 from .parallel import ParallelCopy
 from .single import SingleCopy
@@ -38,7 +39,7 @@ def adapt(env: Any, index: int, rules: Rules) -> Copy:
     if rules.learners is not None:
         raise ArgumentError(
             f"learners needs a PettingZoo game, but copy {index} is a {type(env).__name__}. Pass "
-            "the game itself."
+            f"the game itself. {tuple_env.ADVICE * bool(tuple_env.count_parts(env))}".rstrip()
         )
     return VectorCopy(env, index) if hasattr(env, "num_envs") else SingleCopy(env, index)
 
@@ -51,7 +52,9 @@ def _is_markov_vector_env(env: Any) -> bool:
 
 
 def _looks_parallel(env: Any) -> bool:
-    spaces_by_agent = callable(getattr(env, "observation_space", None))
+    spaces_by_agent = callable(getattr(env, "observation_space", None)) or (
+        hasattr(env, "possible_agents") and hasattr(env, "observation_spaces")
+    )
     return spaces_by_agent and hasattr(env, "step") and not hasattr(env, "num_envs")
 
 

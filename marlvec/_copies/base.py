@@ -7,11 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from gymnasium.spaces import Discrete
+
 from .._data.plan import Agent, CopySpec
 from .._data.snapshot import Info, snapshot_infos
 from .._data.spaces import Array, Space
 from .._data.window import Window
-from .._errors import GameDataError, UnsupportedError
+from .._errors import GameDataError, UnsupportedError, add_note
 from .._pickling import is_picklable
 from . import attributes
 from .masks import MaskFinder
@@ -42,6 +45,7 @@ class Copy(abc.ABC):
     """
 
     window: Window
+    reward_shape: tuple[int, ...] = ()
 
     def __init__(
         self,
@@ -70,6 +74,7 @@ class Copy(abc.ABC):
             state_space if hasattr(state_space, "contains") else None,
             {key: value for key, value in metadata.items() if is_picklable(value)},
             attributes.find(self.env, "render_mode", None),
+            reward_shape=self.reward_shape,
         )
 
     def attach(self, window: Window) -> None:
@@ -133,6 +138,22 @@ class Copy(abc.ABC):
             f"{found}. Update the game to the current API, or wrap it with Shimmy."
         )
 
+    def explain(self, error: AttributeError) -> None:
+        """Adds the cause to the error of a game that took its action for a NumPy number."""
+        if (
+            type(error.obj) is int
+            and hasattr(np.int64, error.name or "")
+            and any(isinstance(space, Discrete) for _, space in self.spaces)
+        ):
+            error.wants_numpy_action = True  # type: ignore[attr-defined]
+            add_note(
+                error,
+                "A Discrete action reaches the game as a Python int, where SuperSuit passes a "
+                f"numpy.int64, so it has no .{error.name}. Write int(action) or np.int64(action) "
+                "in the game, or wrap it:\n"
+                "    supersuit.action_lambda_v1(env, lambda a, space: np.int64(a), lambda s: s)",
+            )
+
     def own_infos(self, infos: Sequence[Any]) -> Infos:
         try:
             return snapshot_infos(infos) if any(infos) else None
@@ -142,5 +163,6 @@ class Copy(abc.ABC):
             )
             raise GameDataError(
                 f"the info of agent {agent!r} in copy {self.index} must be a dict, but it is "
-                f"{info!r:.100}."
+                f"{info!r:.100}.",
+                kind="info",
             ) from None

@@ -74,7 +74,8 @@ class MaskFinder:
             raise GameDataError(
                 f"the action mask of agent {self._agents[seat]!r} in copy {self._copy}, from the "
                 f"game's {source}, has shape {mask.shape}, but its action space {space} needs "
-                f"shape ({width},). Give the mask one entry for each choice."
+                f"shape ({width},). Give the mask one entry for each choice.",
+                kind="mask",
             )
         return mask.astype(bool)
 

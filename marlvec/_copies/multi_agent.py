@@ -14,6 +14,8 @@ from .._data.spaces import Array, Space, sample_legal
 from .._data.window import Window
 from .._errors import AbsentAgentError, ArgumentError, ArgumentTypeError
 from .base import Copy, Infos, Rules
+from .declared import agent_spaces, reward_shape
+from .keys import Keys
 from .masks import KEY, MaskFinder, absent_observation, allow_all
 
 
@@ -36,9 +38,12 @@ class MultiAgentCopy(Copy):
                 f"{everyone}. Choose among those."
             )
         opponents = [agent for agent in everyone if agent not in chosen]
-        spaces = [(env.observation_space(a), env.action_space(a)) for a in agents + opponents]
+        seen = agent_spaces(env, "observation_space", agents + opponents, index)
+        spaces = list(zip(seen, agent_spaces(env, "action_space", agents + opponents, index)))
         super().__init__(env, index, agents, spaces, opponents)
         self.everyone = everyone
+        self.keys = Keys(index, everyone)
+        self.reward_shape = reward_shape(env, agents, index)
         self.black_death = rules.black_death
         self.causes: dict[Agent, tuple[bool, bool]] = {}  # terminated, truncated: held to the end
         self.random_opponents: frozenset[Agent] = frozenset()
@@ -84,9 +89,9 @@ class MultiAgentCopy(Copy):
                     own[row].setdefault(KEY, allow_all(mask))
         return own
 
-    def show_causes(self) -> None:
-        """Sets each row's flags as the game ends. A row with no cause counts as terminated."""
-        causes = [self.causes.get(agent, (True, False)) for agent in self.agents]
+    def show_causes(self, over: bool = True) -> None:
+        """Sets each row's flags. As the game ends, a row with no cause counts as terminated."""
+        causes = [self.causes.get(agent, (over, False)) for agent in self.agents]
         self.window.terminations[:], self.window.truncations[:] = zip(*causes)
 
     def refuse_absence(self, agent: Agent, what: str) -> None:
@@ -94,7 +99,7 @@ class MultiAgentCopy(Copy):
             raise AbsentAgentError(
                 f"agent {agent!r} in copy {self.index} {what}, while the game goes on. Pass "
                 "black_death=True to let agents leave and join: an absent agent's row then has a "
-                "zero observation and reward, and its action is dropped."
+                "zero observation, and its action is dropped."
             )
 
     @functools.cached_property

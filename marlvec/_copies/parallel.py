@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from .._data.plan import Agent, CopySpec
-from .._data.snapshot import snapshot_infos
+from .._data.snapshot import Info, snapshot_infos
 from .._data.spaces import Array
 from .._data.window import Window
 from .._errors import GameDataError
 from . import attributes
 from .base import OVER, PLAYING, Infos, Rules
+from .keys import EVERYONE
 from .multi_agent import MultiAgentCopy
 
 
@@ -28,6 +29,8 @@ class ParallelCopy(MultiAgentCopy):
         self._opponent_masks: dict[Agent, Array | None] = {}
         self._unobserved: list[int] = []
         self._ordinary = False  # every agent has a row, acts next, and holds no flag
+        self._vetted = False  # the first step is a careful one, as only those look at every key
+        self._empty_infos: dict[Agent, Info] = {agent: {} for agent in self.agents}
 
     def spec(self) -> CopySpec:
         spec = super().spec()
@@ -48,37 +51,44 @@ class ParallelCopy(MultiAgentCopy):
     def reset(self, seed: int | None, options: Any) -> Infos:
         self.seed_opponents(seed)
         observations, infos = self.unpack(self.env.reset(seed=seed, options=options), 2, "reset")
-        self._check_dicts("reset", observations=observations, infos=infos or {})
         self.causes.clear()
         self._acting = self._listed()
         if not self._acting:
             raise GameDataError(
                 f"copy {self.index} has no agents after reset(). Set self.agents there, to "
-                "list(self.possible_agents) if all play."
+                "list(self.possible_agents) if all play.",
+                kind="agents",
             )
+        self.keys.check("reset", self._acting, observations=observations, infos=infos or {})
         self.status = PLAYING
-        return self._show(self._acting, observations, infos or {})
+        return self._show(observations, infos or {})
 
     def step(self, actions: Iterator[Any]) -> Infos:
         env, ordinary = self.env, self._ordinary
         moves = dict(zip(self.agents, actions)) if ordinary else self._moves(actions)
-        result = env.step(moves)
+        try:
+            result = env.step(moves)
+        except AttributeError as error:
+            self.explain(error)
+            raise
         if not ordinary:
             return self._absorb(result)
         try:
             observations, rewards, terminations, truncations, infos = result
-            if len(env.agents) == self.size <= len(rewards) and not (
+            if len(env.agents) == self.size == len(rewards) == len(observations) and not (
                 any(terminations.values()) or any(truncations.values())
             ):
                 pick = self._pick
                 self._pack_rewards(*pick(rewards))
                 observations = pick(observations)
                 self._observe(observations)
-                if not any(infos.values()):
+                if infos == self._empty_infos or not infos:
                     self.seen = observations, None
                     return None
-                whole = len(infos) >= self.size  # else a defaultdict would gain keys
-                infos = pick(infos if whole else self._filled(infos))
+                if type(infos) is dict and len(infos) == self.size:  # a defaultdict would gain keys
+                    infos = pick(infos)
+                else:
+                    infos = self.keys.infos(infos, self.agents)
                 self.seen = observations, infos
                 return snapshot_infos(infos)
         except Exception:
@@ -90,9 +100,6 @@ class ParallelCopy(MultiAgentCopy):
         for row in () if self.black_death else self._unobserved:
             observations[row] = None  # better none than a zero to bootstrap from
         return observations
-
-    def _filled(self, infos: Mapping[Agent, Any]) -> dict[Agent, Any]:
-        return {**dict.fromkeys(self.agents, _NO_INFO), **infos}
 
     def _moves(self, actions: Iterator[Any]) -> dict[Agent, Any]:
         moves = dict(zip(self.agents, actions))
@@ -106,15 +113,29 @@ class ParallelCopy(MultiAgentCopy):
     def _absorb(self, result: Any) -> Infos:
         """Takes in any step: with deaths, arrivals, opponents, the end of the game, or faults."""
         observations, rewards, terminations, truncations, infos = self.unpack(result, 5, "step")
-        self._check_dicts(
+        listed = self._listed()
+        self.keys.check("step", listed, observations=observations, infos=infos or {})
+        self.keys.check(
             "step",
-            observations=observations,
+            self._acting,
             rewards=rewards,
             terminations=terminations,
             truncations=truncations,
-            infos=infos or {},
         )
-        listed = self._listed()
+        self._vetted = True
+        flagged = bool(self.causes)
+        over = self._note_causes(listed, observations, terminations, truncations)
+        self._acting = set() if over else listed
+        self.status = OVER if over else PLAYING
+        self.window.reward([rewards.get(agent, 0) for agent in self.agents])
+        if over or ((flagged or self.causes) and not self.black_death):
+            self.show_causes(over)
+        return self._show(observations, infos or {})
+
+    def _note_causes(
+        self, listed: set[Agent], observations: Any, terminations: Any, truncations: Any
+    ) -> bool:
+        """Keeps each agent's flags, and says whether the game is over."""
         present = self._acting | listed
         playing = reported = False
         for agent in self.everyone:
@@ -123,35 +144,32 @@ class ParallelCopy(MultiAgentCopy):
                 reported = True
                 if agent in present or agent not in self.causes:
                     self.causes[agent] = cause
-                    present.add(agent)
             elif agent in listed and (agent in observations or agent in terminations):
                 playing = True
                 self.causes.pop(agent, None)
-        over = not listed or (reported and not playing)
-        self._acting = set() if over else listed
-        self.status = OVER if over else PLAYING
-        self.window.reward([rewards.get(a, 0) if a in present else 0 for a in self.agents])
-        if over:
-            self.show_causes()
-        return self._show(present, observations, infos or {})
+        cause = bool(terminations.get(EVERYONE)), bool(truncations.get(EVERYONE))
+        if cause[0] or cause[1]:
+            self.causes = {**dict.fromkeys(present, cause), **self.causes}
+            return True
+        goes_on = playing or (EVERYONE in terminations and EVERYONE in truncations)
+        return not listed or (reported and not goes_on)
 
-    def _show(self, present: set[Agent], observations: Any, infos: Any) -> Infos:
-        seen = [observations.get(agent) if agent in present else None for agent in self.agents]
+    def _show(self, observations: Any, infos: Any) -> Infos:
+        seen = [observations.get(agent) for agent in self.agents]
         acting = [agent in self._acting for agent in self.agents]
         self._unobserved = [row for row, observation in enumerate(seen) if observation is None]
-        whole = all(acting) and not self._unobserved and not self.causes
+        whole = all(acting) and not self._unobserved
         if not whole and self.status != OVER:
             for agent, acts, observation in zip(self.agents, acting, seen):
-                if agent in self.causes:
-                    self.refuse_absence(agent, "is terminated or truncated")
-                elif not acts:
-                    self.refuse_absence(agent, "is not among the game's agents")
+                if not acts:
+                    left = agent in self.causes
+                    self.refuse_absence(agent, "has left" if left else "is not among its agents")
                 elif observation is None:
                     self.refuse_absence(agent, "has no observation")
-        self._ordinary = whole and not self.opponents
+        self._ordinary = whole and self._vetted and not (self.causes or self.opponents)
         if self.opponents:
             self._show_opponents(observations, infos)
-        return self.show(seen, [infos.get(agent) for agent in self.agents], acting)
+        return self.show(seen, self.keys.infos(infos, self.agents), acting)
 
     def _show_opponents(self, observations: Any, infos: Any) -> None:
         self.finder.forget()
@@ -159,9 +177,8 @@ class ParallelCopy(MultiAgentCopy):
         for opponent, seat in self.window.opponents.items():
             if opponent in self._acting:
                 observation = observations.get(opponent)
-                mask = self.mask_of(
-                    opponent, self.opponent_spaces[opponent], observation, infos.get(opponent)
-                )
+                (info,) = self.keys.infos(infos, [opponent])
+                mask = self.mask_of(opponent, self.opponent_spaces[opponent], observation, info)
                 self._opponent_masks[opponent] = mask
                 seat.ask(observation, mask)
             else:
@@ -173,17 +190,7 @@ class ParallelCopy(MultiAgentCopy):
             raise GameDataError(
                 f"copy {self.index} has the agents {sorted(map(repr, listed - set(self._places)))}"
                 f", which are not in its possible_agents {self.everyone}. List there every agent "
-                "that can ever play: it fixes the rows."
+                "that can ever play: it fixes the rows.",
+                kind="agents",
             )
         return listed
-
-    def _check_dicts(self, call: str, **values: Any) -> None:
-        for name, value in values.items():
-            if type(value) is not dict and not isinstance(value, Mapping):
-                raise GameDataError(
-                    f"the {name} from {call}() of copy {self.index} must be a dict keyed by "
-                    f"agent, but found a {type(value).__name__}: {value!r:.100}"
-                )
-
-
-_NO_INFO: dict[str, Any] = {}

@@ -29,7 +29,7 @@ class TurnCopy(MultiAgentCopy):
     def __init__(self, env: Any, index: int, rules: Rules) -> None:
         super().__init__(env, index, rules)
         self._rows = {agent: row for row, agent in enumerate(self.agents)}
-        self._earned = [0.0] * self.size
+        self._earned: list[float | Array] = [0.0] * self.size
         self._last_sight: dict[Agent, tuple[Any, Any]] = {}  # of learners who have just left
 
     def spec(self) -> CopySpec:
@@ -86,13 +86,14 @@ class TurnCopy(MultiAgentCopy):
             seed = None
         raise GameDataError(
             f"copy {self.index} played {_MAX_DEALS} games in which none of {list(self.agents)} got "
-            "a turn. Choose other learners, or another opponent."
+            "a turn. Choose other learners, or another opponent.",
+            kind="agents",
         )
 
     def _take_turn(self, actions: dict[Agent, Any]) -> _Play:
         self._move(actions[self.env.agent_selection])
         over = not (yield from self._play_opponents())
-        self.window.rewards[:] = self._earned
+        self.window.reward(self._earned)
         self._earned = [0.0] * self.size
         if over:
             self.show_causes()
@@ -107,7 +108,7 @@ class TurnCopy(MultiAgentCopy):
             for agent in self.agents:
                 if agent in done and agent not in self.causes:
                     self.causes[agent] = bool(terminations[agent]), bool(truncations[agent])
-                    self._last_sight[agent] = snapshot((env.observe(agent), env.infos.get(agent)))
+                    self._last_sight[agent] = snapshot(self._sight(agent))
                 elif agent not in done and agent in env.agents:
                     self.causes.pop(agent, None)
             agent = env.agent_selection
@@ -122,10 +123,8 @@ class TurnCopy(MultiAgentCopy):
         return False
 
     def _opponent_move(self, opponent: Agent) -> Generator[None, None, Any]:
-        observation = self.env.observe(opponent)
-        mask = self.mask_of(
-            opponent, self.opponent_spaces[opponent], observation, self.env.infos.get(opponent)
-        )
+        observation, info = self._sight(opponent)
+        mask = self.mask_of(opponent, self.opponent_spaces[opponent], observation, info)
         if opponent in self.random_opponents:
             return self.random_move(opponent, mask)
         seat = self.window.opponents[opponent]
@@ -135,10 +134,19 @@ class TurnCopy(MultiAgentCopy):
         return seat.answer()
 
     def _move(self, action: Any) -> None:
-        self.env.step(action)
+        try:
+            self.env.step(action)
+        except AttributeError as error:
+            self.explain(error)
+            raise
         rewards = self.env.rewards
+        self.keys.check("step", self.env.agents, rewards=rewards)
         for row, agent in enumerate(self.agents):
             self._earned[row] += self.window.as_reward(rewards.get(agent, 0), agent)
+
+    def _sight(self, agent: Agent) -> tuple[Any, Any]:
+        """The agent's observation and info."""
+        return self.env.observe(agent), self.keys.infos(self.env.infos, [agent])[0]
 
     def _show(self, over: bool) -> Infos:
         env = self.env
@@ -146,7 +154,7 @@ class TurnCopy(MultiAgentCopy):
         sights = []
         for agent in self.agents:
             if agent in env.agents and agent not in self.causes:
-                sights.append((env.observe(agent), env.infos.get(agent)))
+                sights.append(self._sight(agent))
                 continue
             if not over:
                 self.refuse_absence(agent, "is out of play")

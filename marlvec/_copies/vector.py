@@ -14,6 +14,7 @@ from .._data.window import Window
 from .._errors import GameDataError
 from . import attributes
 from .base import FLAGGED, PLAYING, Copy, Infos
+from .declared import reward_shape
 
 
 class VectorCopy(Copy):
@@ -27,6 +28,9 @@ class VectorCopy(Copy):
         super().__init__(env, index, agents, [(env.observation_space, env.action_space)] * size)
         ours = (layer for layer in attributes.layers(env) if hasattr(type(layer), "worker_pids"))
         self._inner = next((layer for layer in ours if layer.num_envs == size), None)
+        game = attributes.find(env, "vec_envs", [env])[0]
+        by_agent = attributes.find(game, "possible_agents", None)
+        self.reward_shape = reward_shape(game, by_agent, index)
 
     def spec(self) -> CopySpec:
         # It gives its games seed, seed + 1, ..., so the next copy must start after those.

@@ -49,7 +49,7 @@ class Batch:
         self.row_groups = [group for group in self.groups if not group.for_opponent]
         self.starts = [0, *accumulate(len(seating.agents) for seating in plan.seatings)]
         self.num_rows = self.starts[-1]
-        self.rewards = Column(self.starts, (), np.float64)
+        self.rewards = Column(self.starts, plan.reward_shape, np.float64)
         self.terminations = Column(self.starts, (), bool)
         self.truncations = Column(self.starts, (), bool)
         self.alive = Column(self.starts, (), bool)

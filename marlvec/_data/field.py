@@ -60,7 +60,9 @@ class Field:
         # The writers of these keep no view of the array.
         self.images = [column for column in self.columns if len(column.shape) > 2]
         self._discrete = isinstance(space, spaces.Discrete)
-        self._error = ArgumentError if name == "action" else GameDataError
+        self._error: Callable[[str], Exception] = (
+            ArgumentError if name == "action" else functools.partial(GameDataError, kind=name)
+        )
 
     @classmethod
     def alone(cls, name: str, space: Space, size: int, describe: Callable[[int], str]) -> Field:

@@ -26,6 +26,7 @@ class CopySpec:
     takes_turns: bool = False
     resets_itself: bool = False
     warnings: tuple[str, ...] = ()  # for the caller to give
+    reward_shape: tuple[int, ...] = ()  # of one row's: (k,) for k objectives
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Plan:
     state_space: Space | None
     first: int = 0  # the index of the first copy
     gives_images_away: bool = False  # see :mod:`.images`
+    reward_shape: tuple[int, ...] = ()
 
     def section(self, copies: range) -> Plan:
         """The plan of a batch that holds only these copies."""
@@ -72,6 +74,11 @@ def make_plan(specs: Sequence[CopySpec], *, by_agent: bool) -> Plan:
                 f"the rows of copy {copy} have no agent names of their own, so they cannot be "
                 "keyed by agent. Pass the PettingZoo game itself, not a vector env around it."
             )
+        if spec.reward_shape != specs[0].reward_shape:
+            raise UnlikeSpacesError(
+                f"reward spaces not consistent: a reward has shape {specs[0].reward_shape} in copy "
+                f"0, but {spec.reward_shape} in copy {copy}. Give every copy the same objectives."
+            )
         seats = []
         for seat, (agent, pair) in enumerate(zip(spec.agents + spec.opponents, spec.spaces)):
             opponent = seat >= len(spec.agents)
@@ -86,7 +93,7 @@ def make_plan(specs: Sequence[CopySpec], *, by_agent: bool) -> Plan:
     state_space = specs[0].state_space
     if not all(alike(state_space, spec.state_space) for spec in specs):
         state_space = None
-    return Plan(tuple(groups), tuple(order), state_space)
+    return Plan(tuple(groups), tuple(order), state_space, reward_shape=specs[0].reward_shape)
 
 
 def _find_or_add(groups: list[Group], new: Group) -> int:

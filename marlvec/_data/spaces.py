@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from gymnasium import spaces
@@ -11,6 +12,7 @@ from gymnasium import spaces
 Space = spaces.Space[Any]
 Array = np.ndarray[Any, np.dtype[Any]]
 
+_S = TypeVar("_S", bound=Space)
 _FIXED = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
@@ -73,6 +75,20 @@ def zero(space: Space) -> Any:
 def _no_items(space: Space) -> Any:
     empty = (np.zeros((0, *leaf.shape), leaf.dtype) if leaf.fixed else () for leaf in leaves(space))
     return assemble(space, empty)
+
+
+def own_copy(space: _S) -> _S:
+    """A copy with a generator of its own, whose boxes share their bounds with the original's.
+
+    A ``Box`` holds four arrays of its own shape, so a deep copy costs more than an observation.
+    Assigning to the copy's ``low`` leaves the original alone, but writing into it does not.
+    """
+    bounds = (array for box in boxes(space) for array in vars(box).values())
+    return copy.deepcopy(space, {id(a): a for a in bounds if isinstance(a, np.ndarray)})
+
+
+def boxes(space: Space) -> list[spaces.Box]:
+    return [leaf.space for leaf in leaves(space) if isinstance(leaf.space, spaces.Box)]
 
 
 def alike(one: Space | None, other: Space | None) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from .._errors import GameDataError
 from .batch import Batch, GroupArrays
 from .field import Writer
+from .plan import Agent
 from .spaces import Array
 
 
@@ -55,8 +56,10 @@ class Window:
             agent: OpponentSeat(group, seat) for agent, group, seat in seats[len(rows) :]
         }
         # Quicker than NumPy, and it refuses None where NumPy would store NaN.
-        self.pack_rewards = functools.partial(
-            struct.Struct(f"{len(rows)}d").pack_into, self.rewards.data, 0
+        self.pack_rewards: Callable[..., None] = (
+            functools.partial(struct.Struct(f"{len(rows)}d").pack_into, self.rewards.data, 0)
+            if self.rewards.ndim == 1
+            else _refuse
         )
         self._runs: list[tuple[GroupArrays, int, int]] = []  # neighbouring rows of one group
         for group, run in groupby(self._seats, lambda seat: seat[1]):
@@ -72,16 +75,28 @@ class Window:
         for row, value in enumerate(rewards):
             self.rewards[row] = self.as_reward(value, self._seats[row][0])
 
-    def as_reward(self, value: Any, agent: Any) -> float:
-        array = np.asarray(value)
+    def as_reward(self, value: Any, agent: Agent) -> float | Array:
+        shape = self.rewards.shape[1:]
+        if type(value) in (float, int) and not (shape and value):  # a bare 0 suits any shape
+            return float(value)
         try:
-            if array.dtype.kind in "biufO":
+            array = np.asarray(value)
+            if array.dtype.kind in "biufO" and not shape:
                 return float(array.item())
+            if array.dtype.kind in "biuf" and (array.shape == shape or array.item() == 0):
+                return array.astype(float) if array.shape == shape else 0.0
         except (TypeError, ValueError):
             pass
+        if shape:
+            wanted = f"have the shape {shape} of the game's reward_space"
+            cure = " If a wrapper makes one number of it, set reward_space = None on the wrapper."
+        else:
+            wanted = "be one number"
+            cure = " For several objectives, give the game a reward_space(agent) that is a Box."
         raise GameDataError(
-            f"the reward of agent {agent!r} in copy {self._copy} must be one number, but it is "
-            f"{value!r:.100}."
+            f"the reward of agent {agent!r} in copy {self._copy} must {wanted}, but it is "
+            f"{value!r:.100}.{cure * (value is not None)}",
+            kind="reward",
         )
 
     def clear_flags(self) -> None:
@@ -108,6 +123,10 @@ class Window:
     @functools.cached_property
     def _write_state(self) -> Writer:
         return self._states.writer(self._state_seat, self._state_seat + 1)
+
+
+def _refuse(*rewards: Any) -> None:
+    raise TypeError("rewards with several objectives go through Window.reward")
 
 
 def _one_after_another(writers: list[Writer], sizes: list[int]) -> Writer:
