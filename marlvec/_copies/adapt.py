@@ -12,7 +12,7 @@ from pettingzoo.utils.conversions import aec_to_parallel
 from .._errors import ArgumentError, ArgumentTypeError
 from . import tuple_env
 from .base import Copy, Rules
-from .parallel import ParallelCopy
+from .shortcut import parallel_copy
 from .single import SingleCopy
 from .turns import TurnCopy
 from .vector import VectorCopy
@@ -23,7 +23,7 @@ def adapt(env: Any, index: int, rules: Rules) -> Copy:
         env, rules = env.par_env, replace(rules, black_death=rules.black_death or env.black_death)
     if isinstance(env, AECEnv):
         if getattr(env, "metadata", {}).get("is_parallelizable"):
-            return ParallelCopy(_as_parallel(env), index, rules)
+            return parallel_copy(_as_parallel(env), index, rules)
         if rules.learners is None:
             agents = list(getattr(env, "possible_agents", ["player_0"]))
             raise ArgumentTypeError(
@@ -34,7 +34,7 @@ def adapt(env: Any, index: int, rules: Rules) -> Copy:
             )
         return TurnCopy(env, index, rules)
     if isinstance(env, ParallelEnv) or _looks_parallel(env):
-        return ParallelCopy(env, index, rules)
+        return parallel_copy(env, index, rules)
     _check_single_or_vector(env, index)
     if rules.learners is not None:
         raise ArgumentError(
