@@ -70,7 +70,11 @@ class GameDataError(MarlvecError, ValueError):
         self.kind = kind
 
 
-class GameDataWarning(UserWarning):
+class MarlvecWarning(UserWarning):
+    """Every warning that marlvec gives itself."""
+
+
+class GameDataWarning(MarlvecWarning):
     """The game returned something that has no place in the batch."""
 
 
@@ -127,7 +131,7 @@ def name_copies(copies: Sequence[int]) -> str:
     return "copies " + ", ".join(map(str, copies))
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
+def warn(message: str, category: type[Warning] = MarlvecWarning) -> None:
     """Warns at the first line that lies outside this package."""
     package = os.path.dirname(__file__) + os.sep
     frame: FrameType | None = sys._getframe()

@@ -1,11 +1,11 @@
 """`marlvec.check` on games with one known fault each, and on games with none."""
 
 import os
-import pickle
 import random
 import subprocess
 import sys
 import threading
+import warnings
 
 import cloudpickle
 import games
@@ -16,10 +16,14 @@ from gymnasium import spaces
 from gymnasium.utils import EzPickle
 
 import marlvec
-from marlvec._tools import settings
+from marlvec._tools import copying, findings, twins
+from marlvec._tools.host import run_here
+from marlvec._tools.needs import survey
 from marlvec._tools.player import Limit
+from marlvec._tools.trials import TRIALS
 
 PLAIN_CALL = "marlvec.concat_vec_envs(env, 8, num_cpus=2)"
+BRIEFLY = Limit(10, 60)
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs a safe fork")
 
 
@@ -33,13 +37,33 @@ def only(report, heading):
     return report.findings[0]
 
 
+def tried(game):
+    """The findings of the trials alone, by kind. They need no worker."""
+    source = marlvec.EnvFn(game)
+    found = run_here(survey, source, BRIEFLY)
+    results = [each for trial in TRIALS for each in run_here(trial, source, found, BRIEFLY)]
+    return {finding.kind: finding.evidence for finding in results + found.needs}
+
+
+def evidence(game, kind):
+    found = tried(game)
+    assert list(found) == [kind]
+    return found[kind]
+
+
+def lost(game, options=None):
+    original, source = copying.read_game(game), marlvec.EnvFn(game)
+    found = copying.of_instance(original, source, options or {}, BRIEFLY)
+    return [text for each in found for text in each.evidence.partition(". Ez")[0].split("; ")]
+
+
 def test_a_sound_game_has_no_findings_and_is_left_as_it_was(capsys):
     game = Game(hook=lambda game: random.random())  # a global draw that changes nothing
     game.reset(seed=3)
     game.step({"p0": 1, "p1": 2})
-    before = cloudpickle.dumps(game)
+    before = cloudpickle.dumps((game, random.getstate(), np.random.get_state()))
     report = marlvec.check(game)
-    assert cloudpickle.dumps(game) == before
+    assert cloudpickle.dumps((game, random.getstate(), np.random.get_state())) == before
     assert report.ok and report and report.findings == ()
     assert report.call == PLAIN_CALL
     printed = capsys.readouterr().out
@@ -84,10 +108,9 @@ def test_its_class_is_not_offered_where_that_builds_another_game(capsys):
     assert capsys.readouterr().out.endswith("No call has run.\n")
 
 
-def test_a_factory_of_an_unpicklable_game_works():
-    report = marlvec.check(lambda: Locked(length=9))
-    assert "pass the factory itself" in only(report, "An instance cannot be pickled")
-    assert report.call == "marlvec.concat_vec_envs(make_env, 8, num_cpus=2)"
+def test_a_factory_of_an_unpicklable_game():
+    (finding,) = copying.of_product(lambda: Locked(length=9), {}, BRIEFLY)
+    assert finding.kind == findings.UNPICKLABLE_PRODUCT and "env.sim['guard']" in finding.evidence
 
 
 def test_a_factory_that_captures_a_lock():
@@ -119,8 +142,7 @@ def test_settings_that_a_copy_loses_are_named_and_running_state_is_not():
     game.hook = id
     game.reset(seed=8)
     game.step({"p0": 1, "p1": 2})
-    finding = only(marlvec.check(game), "A copy differs from the instance")
-    assert set(finding.split(": ")[1].partition(". EzPickle")[0].split("; ")) == {
+    assert set(lost(game)) == {
         "env.length is 10000, but 3 in a copy",
         "env.hook is id, but None in a copy",
         "env.bonus is 5, but 0 in a copy",
@@ -128,11 +150,16 @@ def test_settings_that_a_copy_loses_are_named_and_running_state_is_not():
     assert (game.t, game.seeds) == (1, [8])
 
 
+def test_a_factory_whose_product_would_lose_a_setting():
+    report = marlvec.check(lambda: WithBonus(bonus=5))
+    assert "env.bonus is 5, but 0 in a copy" in only(report, "A copy differs from the instance")
+    assert report.call == "marlvec.concat_vec_envs(make_env, 8, num_cpus=2)"
+
+
 def test_comparing_with_a_copy_changes_nothing_that_copies_share():
     game = Rebuilt()
     game.rules = {"gravity": 1}
-    lost = settings.lost(settings.read(game), marlvec.EnvFn(game), {}, Limit(5, 60))
-    assert lost == ["env.rules['gravity'] is 1, but 10 in a copy"]
+    assert lost(game) == ["env.rules['gravity'] is 1, but 10 in a copy"]
     assert RULES == {"gravity": 10}
 
 
@@ -156,7 +183,7 @@ def test_what_a_finished_game_leaves_in_an_instance_is_no_setting(module, option
         space = env.action_space(agent)
         move = 1 if isinstance(space, spaces.Discrete) else space.high
         env.step(None if terminated or truncated else move)
-    assert settings.lost(settings.read(env), marlvec.EnvFn(env), options, Limit(10, 60)) == []
+    assert lost(env, options) == []
 
 
 def test_a_subclass_whose_copy_cannot_be_loaded():
@@ -171,7 +198,7 @@ def test_a_subclass_whose_copy_cannot_be_loaded():
 # Repeatability.
 
 
-def test_a_game_that_ignores_its_seed():
+def test_a_game_that_draws_from_an_unseeded_generator():
     class Unseeded(Game):
         def reward(self, action):
             return np.random.default_rng().random()
@@ -190,12 +217,109 @@ def test_a_reset_that_leaves_something_behind():
             self.total += 1
             return self.total
 
-    finding = only(marlvec.check(Hoarding()), "An episode depends on the one before")
-    assert "reset again" in finding
+    assert "reset again" in evidence(Hoarding(), findings.LEFTOVERS)
+
+
+class Native:
+    """A generator that marlvec knows nothing of."""
+
+    def __init__(self, seed):
+        self.state = seed
+
+    def random(self):
+        self.state = (self.state * 1103515245 + 12345) % 2**31
+        return self.state / 2**31
+
+
+class Drawing(Game):
+    """Observes only a draw. `reseed(game, seed)` runs at each reset."""
+
+    def __init__(self, source, reseed=None):
+        super().__init__()
+        del self.rng
+        self.source, self.reseed = source, reseed
+
+    def reset(self, seed=None, options=None):
+        if self.reseed:
+            self.reseed(self, seed)
+        return super().reset(None, options)
+
+    def observe(self, agent, action=0):
+        return np.full(4, self.source.random())
+
+
+def take_the_seed(game, seed):
+    if seed is not None:
+        game.source = Native(seed)
+
+
+def keep_the_seed(game, seed):
+    game.kept = getattr(game, "kept", None) if seed is None else seed
+    game.source = random.Random(game.kept)
+
+
+def test_a_native_generator_with_a_fixed_seed_makes_twins():
+    report = marlvec.check(Drawing(Native(7)))
+    assert "copies 0 and 4 return the same data" in only(report, "Copies play the same episodes")
+    assert report.call == PLAIN_CALL
+
+
+def test_a_generator_that_the_seed_does_not_reach():
+    assert "with any seed" in evidence(Drawing(np.random.default_rng(7)), findings.IGNORES_SEED)
+
+
+class Flat:
+    def random(self):
+        return 0.5
+
+
+@pytest.mark.parametrize(
+    ("game", "expected"),
+    [
+        (Drawing(Flat()), []),
+        (Drawing(None, keep_the_seed), [findings.KEEPS_SEED]),
+    ],
+    ids=["no randomness", "keeps its seed"],
+)
+def test_sameness_between_copies_and_episodes(vec, game, expected):
+    assert [each.kind for each in twins.compare_copies(vec(game, 8), BRIEFLY)] == expected
+
+
+def test_class_attributes_that_copies_share():
+    class Overwriting(Game):
+        board = {"moves": 0}
+        built = 0  # counting instances is harmless
+
+        def __init__(self):
+            super().__init__()
+            Overwriting.built += 1
+
+        def reset(self, seed=None, options=None):
+            self.board["moves"] = 0
+            return super().reset(seed, options)
+
+        def reward(self, action):
+            self.board["moves"] += 1
+            return self.board["moves"]
+
+    class Accumulating(Game):
+        log = []
+
+        def reward(self, action):
+            self.log.append(action)
+            return len(self.log)
+
+    class Logging(Accumulating):
+        def reward(self, action):
+            return super().reward(action) * 0
+
+    assert "with a second copy beside it" in evidence(Overwriting, findings.SHARED_STATE)
+    assert "Playing changes Accumulating.log," in evidence(Accumulating, findings.SHARED_STATE)
+    assert not tried(Logging)
 
 
 @pytest.mark.parametrize("name", ["random", "np.random"])
-def test_a_global_generator_is_named_and_the_callers_is_kept(name):
+def test_a_global_generator_is_named(name):
     class Global(Game):
         def reset(self, seed=None, options=None):
             if seed is not None and name == "np.random":
@@ -205,10 +329,14 @@ def test_a_global_generator_is_named_and_the_callers_is_kept(name):
         def reward(self, action):
             return random.random() if name == "random" else np.random.random()
 
-    before = pickle.dumps((random.getstate(), np.random.get_state()))
-    finding = only(marlvec.check(Global()), "The game draws from a global generator")
-    assert f"another state of {name}, the reward" in finding
-    assert pickle.dumps((random.getstate(), np.random.get_state())) == before
+    assert f"state of {name}, the reward" in evidence(Global(), findings.GLOBAL_GENERATOR)
+
+
+def test_a_global_generator_in_a_constructor():
+    def make():
+        return Game(length=random.randrange(2, 9))
+
+    assert "state of random," in evidence(make, findings.GLOBAL_GENERATOR)
 
 
 # Values.
@@ -222,18 +350,23 @@ def test_nan_and_values_outside_the_space():
 
     game = Wild()
     game._observation_space = spaces.Box(0, 1, (4,), np.float64)
-    report = marlvec.check(game)
-    assert headings(report) == ["A value is NaN or infinite", "An observation is outside its space"]
-    assert "the last observation of agent 'p1' has nan at [3] at step 3" in report.findings[0]
-    assert "at step 2, the observation of agent 'p0' has 2.0 at [1]" in report.findings[1]
-    assert report.ok
+    found = tried(game)
+    assert list(found) == [findings.NOT_FINITE, findings.OUTSIDE_SPACE]
+    assert "last observation of agent 'p1' has nan at [3] at step 3" in found[findings.NOT_FINITE]
+    assert "step 2, the observation of agent 'p0' has 2.0 at [1]" in found[findings.OUTSIDE_SPACE]
+
+
+def test_marlvecs_warnings_are_findings_and_the_games_own_are_not():
+    supersuit = pytest.importorskip("supersuit")
+    game = supersuit.black_death_v3(Game(hook=lambda game: warnings.warn("mine", stacklevel=1)))
+    assert "black_death_v3" in evidence(game, findings.WARNS)
 
 
 def test_an_observation_of_the_wrong_shape_leaves_no_call():
     game = Game()
     game._observation_space = spaces.Box(0, 1, (5,), np.float64)
     report = marlvec.check(game)
-    assert "(5,)" in only(report, "The game fails")
+    assert "(5,)" in only(report, "The game returns data that has no place in the batch")
     assert not report.ok
 
 
@@ -243,9 +376,7 @@ def test_an_observation_of_the_wrong_shape_leaves_no_call():
 def test_agents_that_come_and_go_and_the_zeros_of_absent_ones():
     game = games.Comings()
     game._observation_space = spaces.Box(1, 9, (4,), np.float64)
-    report = marlvec.check(game)
-    assert "'p2'" in only(report, "Agents leave or join")
-    assert report.call == "marlvec.concat_vec_envs(env, 8, num_cpus=2, black_death=True)"
+    assert "'p2'" in evidence(game, findings.ABSENCES)
 
 
 def test_a_death_that_only_another_seed_brings_is_found_by_the_last_call():
@@ -270,9 +401,9 @@ def test_a_death_that_only_another_seed_brings_is_found_by_the_last_call():
     ],
     ids=["single agent", "nested spaces", "vector env"],
 )
-def test_other_kinds_of_game(env):
-    report = marlvec.check(env)
-    assert (report.findings, report.call) == ((), PLAIN_CALL)
+def test_other_kinds_of_game(env, vec):
+    assert not tried(env)
+    assert not twins.compare_copies(vec(env, 8), BRIEFLY)
 
 
 @pytest.mark.parametrize(
@@ -294,8 +425,7 @@ def test_no_false_alarm_on_a_real_game_that_has_been_played(module, factory, exp
 def test_a_change_to_a_real_game_is_found_under_its_wrappers():
     env = pytest.importorskip("mpe2.simple_v3").parallel_env()
     env.unwrapped.max_cycles = 500
-    finding = only(marlvec.check(env), "A copy differs from the instance")
-    assert ": env.unwrapped.max_cycles is 500, but 25 in a copy. " in finding
+    assert lost(env) == ["env.unwrapped.max_cycles is 500, but 25 in a copy"]
 
 
 # Workers.

@@ -117,6 +117,7 @@ LAYERS = [
     "_env_fn",
     "_data",
     "_copies",
+    "_settings",
     "_shard",
     "_options",
     "_recipe",

@@ -95,11 +95,11 @@ def bench(game: Any, name: str, copies: int, seconds: float, timeout: float) -> 
                     contender.take_turn(seconds / _TURNS / len(contenders))
             return contenders
 
-    contenders = found.needs.meet(race)
+    contenders = found.meet(race)
     fastest = min(contender.seconds for contender in contenders)
     best = next(each for each in contenders if each.seconds * _TIE <= fastest)
     print(f"\n{_table(contenders, copies)}\n\n{_advice(best)}")
-    print("    " + write_call(name, copies, {"num_cpus": best.cpus, **found.needs.options}))
+    print("    " + write_call(name, copies, {"num_cpus": best.cpus, **found.options}))
 
 
 def _table(contenders: list[_Contender], copies: int) -> str:

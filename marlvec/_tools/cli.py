@@ -16,7 +16,8 @@ from .._env_fn import check_source, is_factory
 from .._errors import ArgumentError, ArgumentTypeError
 from .._version import __version__
 from .bench import bench
-from .check import TIMEOUT, check_named, describe
+from .check import TIMEOUT, check_named
+from .findings import describe
 from .needs import NotAGameError
 
 _EXAMPLE = "mpe2.simple_spread_v4:parallel_env"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +27,7 @@ class Record:
     steps: int = 0
     games: int = 0
     masked: bool = False
+    objectives: int = 1  # numbers in a reward
     # For the reset and each of the first steps: a checksum of everything returned, by its name.
     checksums: list[dict[str, int]] = field(default_factory=list)
     not_finite: str | None = None  # the first of each kind of fault
@@ -49,26 +50,32 @@ def alone(game: Any, options: Mapping[str, Any]) -> Iterator[Any]:
 
 
 def record(player: Player, limit: Limit) -> Record:
-    recorder = _Recorder(player)
+    """Of the first copy."""
+    return record_each(player, limit, [0])[0]
+
+
+def record_each(player: Player, limit: Limit, copies: Iterable[int]) -> list[Record]:
+    recorders = [_Recorder(player, copy) for copy in copies]
+    first = recorders[0].record
     for result in player.play(limit):
-        recorder.add(*result)
-        if recorder.record.games >= _ENOUGH_GAMES and recorder.record.steps >= _ENOUGH_STEPS:
+        for recorder in recorders:
+            recorder.add(*result)
+        if first.games >= _ENOUGH_GAMES and first.steps >= _ENOUGH_STEPS:
             break
-    return recorder.record
+    return [recorder.record for recorder in recorders]
 
 
 class _Recorder:
-    def __init__(self, player: Player) -> None:
+    def __init__(self, player: Player, copy: int) -> None:
         self.record = Record(masked=player.masked)
         self._env = env = player.env
         self._by_agent = player.by_agent
-        self._rows = [
-            (
-                agent,
-                leaves(env.observation_space(agent) if self._by_agent else env.observation_space),
-            )
-            for agent in env.row_agents
-        ]
+        self._copy = copy
+        self._rows: dict[int, tuple[Any, Sequence[Leaf]]] = {}
+        for row in np.flatnonzero(env.row_copies == copy).tolist():
+            agent = env.row_agents[row]
+            space = env.observation_space(agent) if self._by_agent else env.observation_space
+            self._rows[row] = agent, leaves(space)
         self._observe(player.first_observations)
 
     def add(self, observations: Any, *rest: Any) -> None:
@@ -76,13 +83,14 @@ class _Recorder:
         self.record.steps += 1
         acted = self._alive
         checksums = self._observe(observations)
-        ended = False
-        for row, (agent, parts) in enumerate(self._rows):
+        ended = True
+        for row, (agent, parts) in self._rows.items():
             values = [self._of(row, outcome) for outcome in outcomes]
             for name, value in zip(_OUTCOMES, values):
                 checksums[f"the {name} of agent {agent!r}"] = _checksum(value)
             self._inspect(f"the reward of agent {agent!r}", values[0], None)
-            ended = ended or values[1] or values[2]
+            self.record.objectives = np.size(values[0])
+            ended = ended and (values[1] or values[2])  # one flag alone may be an agent's own end
             final = self._of(row, infos).get("terminal_observation")
             for leaf in parts if final is not None and acted[row] else ():
                 if leaf.fixed and np.any(leaf.pick(final)):  # zeros may stand in for none
@@ -90,14 +98,18 @@ class _Recorder:
                     self._inspect(name, leaf.pick(final), leaf)
         self.record.games += bool(ended)
 
+    def _locate(self, row: int, batch: Any) -> tuple[Any, int]:
+        return (batch[self._rows[row][0]], self._copy) if self._by_agent else (batch, row)
+
     def _of(self, row: int, batch: Any) -> Any:
-        return batch[self._rows[row][0]][0] if self._by_agent else batch[row]
+        values, index = self._locate(row, batch)
+        return values[index]
 
     def _observe(self, observations: Any) -> dict[str, int]:
         self._alive = self._env.alive
         checksums: dict[str, int] = {}
-        for row, (agent, parts) in enumerate(self._rows):
-            batch, index = (observations[agent], 0) if self._by_agent else (observations, row)
+        for row, (agent, parts) in self._rows.items():
+            batch, index = self._locate(row, observations)
             for leaf in parts if self._alive[row] else ():
                 name, value = f"the observation{leaf.label} of agent {agent!r}", leaf.pick(batch)
                 checksums[name] = _checksum(value[index])

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -11,8 +12,10 @@ from pettingzoo import AECEnv
 
 from .. import _generators
 from .._copies import attributes
-from .._errors import AbsentAgentError, ArgumentTypeError, UnlikeSpacesError
+from .._errors import AbsentAgentError, ArgumentTypeError, MarlvecWarning, UnlikeSpacesError
+from . import findings
 from .episodes import Record, alone, record
+from .findings import Finding, Kind, describe, has
 from .player import Limit, Player
 
 _Result = TypeVar("_Result")
@@ -23,12 +26,27 @@ class NotAGameError(ArgumentTypeError):
     """A factory returned something that is no environment."""
 
 
-@dataclass
-class Needs:
-    """Options for ``concat_vec_envs``, and a finding that explains each."""
+# An error that one more option mends.
+_REMEDIES: dict[type[Exception], tuple[Kind, dict[str, Any]]] = {
+    AbsentAgentError: (findings.ABSENCES, {"black_death": True}),
+    UnlikeSpacesError: (findings.UNLIKE_SPACES, {"base_class": "pettingzoo"}),
+}
 
-    options: dict[str, Any] = field(default_factory=dict)
-    findings: list[str] = field(default_factory=list)
+
+@dataclass
+class Survey:
+    """What the first play of a game showed."""
+
+    game: str  # its name
+    needs: list[Finding] = field(default_factory=list)  # each with its options for the call
+    record: Record = field(default_factory=Record)
+    other_seats: Record | None = None  # in a turn-based game: a record with every agent in it
+    generators: list[str] = field(default_factory=list)  # the global ones that the game touched
+    warnings: list[str] = field(default_factory=list)  # marlvec's own
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return options_of(self.needs)
 
     def meet(self, attempt: Callable[[dict[str, Any]], _Result]) -> _Result:
         """Runs ``attempt(options)``, and again with one more option where an error asks for it."""
@@ -36,60 +54,43 @@ class Needs:
             try:
                 # base_class="pettingzoo" would hide absences by default.
                 return attempt({"black_death": False, **self.options})
-            except AbsentAgentError as error:
-                if "black_death" in self.options:
+            except tuple(_REMEDIES) as error:
+                kind, options = _REMEDIES[type(error)]
+                if has(self.needs, kind):
                     raise
-                self.options["black_death"] = True
-                self.findings.append(
-                    f"Agents leave or join: {str(error).partition('. Pass')[0]}.\n"
-                    "Cure: pass black_death=True. An absent agent's row then has a zero "
-                    "observation and reward, and its action is dropped."
-                )
-            except UnlikeSpacesError as error:
-                if "base_class" in self.options:
-                    raise
-                self.options["base_class"] = "pettingzoo"
-                what, _, cure = str(error).partition("\n")
-                self.findings.append(
-                    f"The agents' spaces differ: {what}\nCure: {cure[:1].lower()}{cure[1:]}"
-                )
+                self.needs.append(Finding(kind, describe(error), options))
 
 
-@dataclass
-class Survey:
-    game: str  # its name
-    needs: Needs
-    record: Record
-    generators: list[str]  # the global ones that the game touched
-    other_seats: Record | None  # in a turn-based game: a record with every agent in it
+def options_of(found: Iterable[Finding]) -> dict[str, Any]:
+    return {name: value for finding in found for name, value in finding.options.items()}
 
 
 def survey(source: Source, limit: Limit) -> Survey:
-    needs = Needs()
     name, seats = _look_at(source())
+    found = Survey(name)
     if seats:
-        needs.options.update(learners=seats[:1], opponent="random")
-        needs.findings.append(
-            f"The game is turn-based: its agents {seats} cannot all act in one step.\n"
-            f"Cure: train one seat with learners={_write(seats[:1])}, and pass an opponent for the "
-            'rest: "random", a function or a model.'
-        )
-    played, touched = needs.meet(lambda options: play_afresh(source, options, limit))
-    everyone = None
+        evidence = f"its agents {seats} cannot all act in one step."
+        one_seat = {"learners": seats[:1], "opponent": "random"}
+        found.needs.append(Finding(findings.TURNS, evidence, one_seat))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", MarlvecWarning)
+        found.record, found.generators = found.meet(lambda given: play_afresh(source, given, limit))
+    ours = (str(each.message) for each in caught if isinstance(each.message, MarlvecWarning))
+    found.warnings = list(dict.fromkeys(ours))
     if seats:
         options = {"base_class": "pettingzoo", "learners": seats}
-        everyone = play_afresh(source, options, Limit(limit.steps, limit.seconds / 4))[0]
-    return Survey(name, needs, played, touched, everyone)
+        found.other_seats = play_afresh(source, options, Limit(limit.steps, limit.seconds / 4))[0]
+    return found
 
 
 def play_afresh(
-    source: Source, options: Mapping[str, Any], limit: Limit, global_seed: int = 0
+    source: Source, options: Mapping[str, Any], limit: Limit, *, seed: int = 0, global_seed: int = 0
 ) -> tuple[Record, list[str]]:
     """Builds a copy and plays it. Also names the global generators that it touched."""
     _generators.seed(global_seed)
     seeded = _generators.states()
     with alone(source(), options) as env:
-        player = Player(env)
+        player = Player(env, seed)
         after_reset = _generators.states()
         _generators.seed(global_seed)  # reset() may have seeded them, as other copies will
         played = record(player, limit)

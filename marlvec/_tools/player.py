@@ -21,28 +21,35 @@ class Limit(NamedTuple):
 
 
 class Player:
-    """Resets ``env``, which has SuperSuit's shape or is keyed by agent. It repeats its choices."""
+    """Resets ``env``, which has SuperSuit's shape or is keyed by agent.
 
-    def __init__(self, env: Any) -> None:
+    Its choices for a copy repeat, whatever other copies there are. With ``alike`` they are the
+    same for all copies, as far as their masks are.
+    """
+
+    def __init__(self, env: Any, seed: int | None = 0, *, alike: bool = False) -> None:
         self.env = env
         self.by_agent = isinstance(env, PettingZooVecEnv)
-        self._rows: dict[Any, list[int]] = {}  # of each batch: an agent's, or the only one
-        for row, agent in enumerate(env.row_agents):
-            self._rows.setdefault(agent if self.by_agent else None, []).append(row)
-        self._spaces = {
-            key: copy.deepcopy(env.action_space(key) if self.by_agent else env.action_space)
-            for key in self._rows
-        }
-        for number, space in enumerate(self._spaces.values()):
-            space.seed(1000 + number)  # not the game's own seed, whose draws it would mirror
-        self.first_observations = env.reset(seed=0)[0]
+        self._batches: dict[Any, list[tuple[int, Space]]] = {}  # an agent's rows, or all of them
+        samplers: dict[tuple[Any, int], Space] = {}
+        for row, (agent, index) in enumerate(zip(env.row_agents, env.row_copies.tolist())):
+            key = agent if self.by_agent else None
+            rows = self._batches.setdefault(key, [])
+            if (key, index) not in samplers:
+                space = copy.deepcopy(env.action_space(key) if self.by_agent else env.action_space)
+                place = list(self._batches).index(key)
+                # Not the game's own seed, whose draws it would mirror.
+                space.seed(1000 + place + (0 if alike else index << 20))
+                samplers[key, index] = space
+            rows.append((row, samplers[key, index]))
+        self.first_observations = env.reset(seed=seed)[0]
         self.masked: bool = env.has_attr("action_masks")
 
     def actions(self) -> Any:
         masks = self.env.action_masks() if self.masked else [None] * self.env.num_envs
         batches = {
-            key: _batch(space, [sample_legal(space, masks[row]) for row in self._rows[key]])
-            for key, space in self._spaces.items()
+            key: _batch(rows[0][1], [sample_legal(space, masks[row]) for row, space in rows])
+            for key, rows in self._batches.items()
         }
         return batches if self.by_agent else batches[None]
 

@@ -1,0 +1,92 @@
+"""Whether a copy's episodes follow from its seed and actions alone, and what else they follow.
+
+Each test plays the survey's episode again with one thing changed. An earlier fault would make
+every later test fail too, so only the first is reported.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from typing import Any
+
+from .. import _generators
+from .._concat import concat_vec_envs
+from .._copies import attributes
+from .._settings.reading import Settings, differences, read, spell
+from . import findings
+from .episodes import Record, alone, record
+from .findings import Finding
+from .needs import Source, Survey, play_afresh
+from .player import Limit, Player
+
+_FRAMEWORKS = ("builtins", "abc", "typing", "gymnasium", "pettingzoo", "supersuit", "marlvec")
+
+
+def repeatability(source: Source, found: Survey, limit: Limit) -> list[Finding]:
+    options = found.options
+    _generators.seed(0)
+    with alone(game := source(), options) as env:
+        before = _common_state(game)
+        again = _play(env, limit)
+        written = _changes(before, _common_state(game))
+        once_more = _play(env, limit)
+    if where := found.record.difference(again):
+        evidence = f"in two copies given the same seed and actions, {where}.{written}"
+        return [Finding(findings.SHARED_STATE if written else findings.UNREPEATABLE, evidence)]
+    # Touching a global generator is harmless unless the episode depends on it.
+    if found.generators and (
+        where := found.record.difference(play_afresh(source, options, limit, global_seed=1)[0])
+    ):
+        evidence = (
+            f"with another state of {' and '.join(found.generators)}, {where}. Copies in one "
+            "process share it, so results change with num_cpus."
+        )
+        return [Finding(findings.GLOBAL_GENERATOR, evidence)]
+    if where := _beside_another(source, found, limit):
+        evidence = (
+            f"with a second copy beside it, {where}, so results change with num_cpus.{written}"
+        )
+        return [Finding(findings.SHARED_STATE, evidence)]
+    if not (where := again.difference(once_more)):
+        return []
+    evidence = f"when one copy is reset again with the same seed, {where}."
+    if found.record.difference(play_afresh(source, options, limit, seed=1)[0]):
+        return [Finding(findings.LEFTOVERS, evidence)]
+    evidence = f"new copies play the same episodes with any seed, and {evidence}"
+    return [Finding(findings.IGNORES_SEED, evidence)]
+
+
+def _play(env: Any, limit: Limit) -> Record:
+    """As the survey did."""
+    player = Player(env)
+    _generators.seed(0)
+    return record(player, limit)
+
+
+def _beside_another(source: Source, found: Survey, limit: Limit) -> str | None:
+    _generators.seed(0)
+    # If two cannot run at once, the search for a call finds that out.
+    with contextlib.suppress(Exception), concat_vec_envs(source, 2, **found.options) as env:
+        return found.record.difference(_play(env, limit))
+    return None
+
+
+def _common_state(game: Any) -> Settings:
+    """The data in the classes of the game and its wrappers, and in the modules of those."""
+    roots: dict[str, Any] = {}
+    for kind in (kind for layer in attributes.layers(game) for kind in type(layer).__mro__):
+        if kind.__module__.partition(".")[0] in _FRAMEWORKS:
+            continue
+        module = getattr(sys.modules.get(kind.__module__), "__dict__", {})
+        for owner, fields in ((kind.__name__, vars(kind)), (kind.__module__, module)):
+            for name, value in fields.items():
+                if not name.startswith("__") and not callable(value):
+                    roots[f"{owner}.{name}"] = value
+    return read(roots)
+
+
+def _changes(before: Settings, after: Settings) -> str:
+    # An empty path stands above the roots, so that they are compared too.
+    roots = dict.fromkeys(spell(path[:1]) for path in differences(after, {(): None, **before}))
+    return f" Playing changes {', '.join(roots)}, which copies share." if roots else ""
