@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
+
+import gymnasium
+import pettingzoo
 
 from . import _pickling
 from ._errors import ArgumentError, ArgumentTypeError, UnpicklableEnvError
+from ._pickling import sources
 
-FORMAT = 1
+FORMAT = 2
 
 
 def is_factory(source: Any) -> bool:
@@ -51,7 +56,7 @@ class EnvFn:
 
     def __call__(self) -> Any:
         try:
-            source = _pickling.loads(self._pickled)
+            source = _pickling.load_game(self._pickled)
         except (TypeError, RecursionError, AttributeError) as error:
             raise UnpicklableEnvError(
                 "cannot copy the environment: it was pickled, but loading it raised "
@@ -80,6 +85,28 @@ class Uncopied:
         return self.source() if is_factory(self.source) else self.source
 
 
+def registries() -> list[dict[str, Any]]:
+    names = ("aec_registry", "parallel_registry")  # older PettingZoo has none
+    return [gymnasium.registry, *(getattr(pettingzoo, name, {}) for name in names)]
+
+
+def may_drift(env_fn: Callable[[], Any]) -> bool:
+    """Whether a copy in this process could come to play another game than a copy in a worker.
+
+    Here a script's class is the script's own, and follows every later change to its attributes
+    and to the script's globals. A worker has a snapshot of those, and imports modules afresh.
+    """
+    if not isinstance(env_fn, EnvFn) or b"_class_setstate" in env_fn._pickled:
+        return True
+    makers = (spec.entry_point for registry in registries() for spec in registry.values())
+    return any(map(_is_in_script, makers)) or sources.any_edited()
+
+
+def _is_in_script(maker: Any) -> bool:
+    name = maker if isinstance(maker, str) else getattr(maker, "__module__", None) or ""
+    return name.partition(":")[0] == "__main__"
+
+
 _USE_A_FACTORY = (
     "Pass a factory, so that each copy is built where it runs:\n"
     "    marlvec.concat_vec_envs(lambda: {}(...), 8, num_cpus=4)"
@@ -87,6 +114,15 @@ _USE_A_FACTORY = (
 
 
 def _explain(source: Any, error: Exception) -> str:
+    if not is_factory(source) and not _pickling.is_picklable(type(source)):
+        source = type(source)  # no factory would help
+    if isinstance(source, type):
+        return (
+            f"cannot copy the class {source.__name__}: "
+            f"{_pickling.find_culprit(source, source.__name__)} ({error}).\n"
+            "A class from a script takes along the globals that its methods use. Create that "
+            "object in the constructor, or let worker_init set the global."
+        )
     if is_factory(source):
         return (
             f"cannot copy the factory: {_pickling.find_culprit(source, 'factory')} ({error}).\n"

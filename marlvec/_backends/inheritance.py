@@ -9,15 +9,16 @@ import os
 import pickle
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-import gymnasium
-import pettingzoo
-
 from .. import _pickling
-from .._errors import add_note
+from .._env_fn import registries
+from .._errors import add_note, log, name_copies
 from .._options import Options
+from .._pickling import sources
+from .._pickling.script import Script
 
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -43,31 +44,59 @@ def worker_variables(options: Options) -> dict[str, str]:
 
 
 class Inheritance:
-    """The caller's registered environments and ``worker_init``. Made there, applied in a worker."""
+    """The caller's registered environments and ``worker_init``.
+
+    It is made in the caller. Each worker gets a copy, and calls :meth:`apply` before it builds its
+    games and :meth:`stamps` after. The caller passes what that returns to :meth:`compare`.
+    """
 
     def __init__(self, options: Options) -> None:
         self._init = _pickling.dumps_to_send(options.worker_init, "worker_init")
-        forked = options.start_method == "fork"
-        self._registered = [] if forked else [_pack(registry) for registry in _registries()]
+        self._forked = options.start_method == "fork"
+        self._separate: bool = getattr(options, "separate_generators", True)
+        self._builds: Counter[range] = Counter()  # how many workers these copies have had
+        self._stamps: dict[range, dict[str, int]] = {}  # from the latest worker for these copies
+        self._registered = [] if self._forked else [_pack(registry) for registry in registries()]
 
-    def apply(self) -> None:
-        for registry, packed in zip(_registries(), self._registered):
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_stamps": {}}
+
+    def apply(self, copies: range = range(1)) -> None:
+        salt = (copies.start, self._builds[copies]) if self._separate else ()
+        self._script = Script(forked=self._forked, salt=salt)
+        self._inherited = set(sys.modules) if self._forked else set()
+        for registry, packed in zip(registries(), self._registered):
             for name, pickled in packed.items():
                 with contextlib.suppress(Exception):  # it matters only if a factory asks for it
                     registry[name] = _pickling.loads(pickled)
         # A module that the game imports may now register the same names a second time.
         warnings.filterwarnings("ignore", message=".*Overriding environment")
         try:
-            if (init := _pickling.loads(self._init)) is not None:
-                init()
+            if (init := _pickling.load_into_main(self._init)) is not None:
+                with self._script.noting_changes():
+                    init()
         except Exception as error:
             add_note(error, "Raised by worker_init.")
             raise
 
+    def stamps(self) -> dict[str, int]:
+        """A number for each thing that a later worker might find changed."""
+        return {**sources.stamps(skip=self._inherited), **self._script.stamps()}
 
-def _registries() -> list[dict[str, Any]]:
-    names = ("aec_registry", "parallel_registry")  # older PettingZoo has none
-    return [gymnasium.registry, *(getattr(pettingzoo, name, {}) for name in names)]
+    def compare(self, copies: range, stamps: dict[str, int]) -> None:
+        """Says so if the new worker for ``copies`` was built from other code than the last."""
+        self._builds[copies] += 1
+        before, self._stamps[copies] = self._stamps.get(copies, {}), stamps
+        changed = [
+            name.strip() for name, stamp in stamps.items() if before.get(name, stamp) != stamp
+        ]
+        if changed:
+            log.warning(
+                "The new worker for %s may play another game than the one it replaces, since "
+                "%s changed in between. To run one version throughout, make a new vector env.",
+                name_copies(copies),
+                ", ".join(changed[:5]) + " and more" * (len(changed) > 5),
+            )
 
 
 def _pack(registry: dict[str, Any]) -> dict[str, bytes]:

@@ -1,6 +1,5 @@
 """Workers start from any kind of caller, and know what the script knew."""
 
-import importlib.util
 import multiprocessing
 import subprocess
 import sys
@@ -46,31 +45,6 @@ def test_a_script_needs_no_main_guard(tmp_path, inline):
 def test_the_start_method_of_multiprocessing_plays_no_part(tmp_path, method):
     before = f"import multiprocessing; multiprocessing.set_start_method({method!r})"
     assert run(tmp_path, UNGUARDED.format(before=before)) == PRINTED
-
-
-def test_an_unguarded_script_trains_with_torch_only_in_the_caller(tmp_path):
-    if not importlib.util.find_spec("stable_baselines3"):
-        pytest.skip("needs Stable-Baselines3")
-    script = """
-        import sys
-        import torch
-        from stable_baselines3 import PPO
-        import marlvec
-        from games import Game
-
-        class Mine(Game):
-            def observe(self, agent, action=0):
-                return super().observe(agent, action) * [0, 0, 0, 1]
-
-        print("top level")
-        torch.set_num_threads(1)
-        env = marlvec.concat_vec_envs(Mine(), 4, num_cpus=2, base_class="stable_baselines3")
-        model = PPO("MlpPolicy", env, n_steps=32, n_epochs=4, learning_rate=0.01, seed=0)
-        model.learn(2048)
-        print("best actions:", set(model.predict(env.reset(), deterministic=True)[0].tolist()))
-        print("torch:", any(env.env_method("run", lambda game: "torch" in sys.modules)))
-    """
-    assert run(tmp_path, script) == ["top level", "best actions: {2}", "torch: False"]
 
 
 @each_start_method

@@ -1,72 +1,17 @@
-"""Pickling with cloudpickle, and finding the object that stops it."""
+"""Finding the object that keeps a value from being pickled."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 import io
-import pickle
 import sys
 import types
-from collections import ChainMap
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import cloudpickle
-
-from ._errors import UnsendableError
-
-
-class _Unpickler(pickle.Unpickler):
-    """Leaves alone the classes that this process already has.
-
-    When cloudpickle loads a class that was pickled by value and is known here, it overwrites
-    the class's methods with copies bound to a snapshot of their globals. For the user's own
-    class in ``__main__``, that cuts it off from the script's variables.
-    """
-
-    def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
-        if name == "_class_setstate" and module.startswith("cloudpickle"):
-            return functools.partial(_set_state_unless_known, found, self.known)
-        return found
-
-    def load(self) -> Any:
-        self.known = set(getattr(cloudpickle.cloudpickle, "_DYNAMIC_CLASS_TRACKER_BY_CLASS", ()))
-        return super().load()
-
-
-def _set_state_unless_known(
-    set_state: Callable[[type, Any], type], known: set[type], cls: type, state: Any
-) -> type:
-    return cls if cls in known else set_state(cls, state)
-
-
-def _reduce_code(code: types.CodeType) -> tuple[Any, ...]:
-    """Puts back the file name that newer cloudpickle erases, and tracebacks need."""
-    make, arguments = cloudpickle.Pickler.dispatch_table[types.CodeType](code)
-    return make, tuple(
-        code.co_filename if isinstance(part, str) and part == "<dynamic-code>" else part
-        for part in arguments
-    )
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    dispatch_table = ChainMap(
-        {types.CodeType: _reduce_code}, *cloudpickle.Pickler.dispatch_table.maps
-    )
-
-
-def dumps(value: Any) -> bytes:
-    file = io.BytesIO()
-    _Pickler(file, pickle.HIGHEST_PROTOCOL).dump(value)
-    return file.getvalue()
-
-
-def loads(data: bytes | bytearray) -> Any:
-    if b"_class_setstate" in data:
-        return _Unpickler(io.BytesIO(data)).load()
-    return pickle.loads(data)
+from .._errors import UnsendableError
+from .dump import Cached, dumps
 
 
 def dumps_to_send(value: Any, name: str) -> bytes:
@@ -95,21 +40,21 @@ def _failure(value: Any) -> Exception | None:
 def find_culprit(value: Any, name: str) -> str:
     """Says which part of an unpicklable value is at fault: ``env.sim['guard'] is a ...``."""
     seen = {id(value): value}  # holds the objects, so that no id is reused
-    trail = [(name, value, _parts(value, name))]
+    trail = [(name, value, parts(value, name))]
     fallback = None
     while trail:
-        path, node, parts = trail[-1]
+        path, node, inner = trail[-1]
         if len(trail) == 8 and "recursion" in str(_failure(node)):
             return f"{path} is nested too deeply to pickle"
-        for part_path, part in parts:
+        for part_path, part in inner:
             if id(part) not in seen:
                 seen[id(part)] = part
                 if not is_picklable(part):
-                    trail.append((part_path, part, _parts(part, part_path)))
+                    trail.append((part_path, part, parts(part, part_path)))
                     break
         else:
             # A node with a failing part may only be pointing back at its owner.
-            if all(is_picklable(part) for _, part in _parts(node, path)):
+            if all(is_picklable(part) for _, part in parts(node, path)):
                 return _describe(path, node)
             fallback = fallback or _describe(path, node)
             trail.pop()
@@ -125,7 +70,7 @@ def _describe(path: str, value: Any) -> str:
     return text
 
 
-def _parts(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+def parts(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     """The objects that pickling ``value`` would reach next, each with the way to write it."""
     if isinstance(value, dict):
         for key, item in list(value.items()):
@@ -142,6 +87,12 @@ def _parts(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, types.MethodType):
         yield f"{path}.__self__", value.__self__
         yield path, value.__func__
+    elif isinstance(value, classmethod | staticmethod | Cached):
+        yield path, value.__wrapped__
+    elif isinstance(value, property):
+        yield from ((path, accessor) for accessor in (value.fget, value.fset, value.fdel))
+    elif isinstance(value, functools.cached_property):
+        yield path, value.func
     elif isinstance(value, type):
         for key, item in vars(value).items():
             if key not in ("__dict__", "__weakref__", "_abc_impl"):
@@ -185,10 +136,12 @@ def _captured(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
 def _state(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     try:
         # Through __reduce_ex__, so that what __getstate__ leaves out is not blamed.
-        reduced: list[Any] = [*value.__reduce_ex__(2), None, None]
+        reduced = value.__reduce_ex__(2)
     except Exception:
         return
-    arguments, state, items = reduced[1:4]
+    if isinstance(reduced, str):  # pickled by name
+        return
+    arguments, (state, items) = reduced[1], [*reduced, None, None][2:4]
     for fields in state if isinstance(state, tuple) else (state,):
         if isinstance(fields, dict):
             for key, item in fields.items():

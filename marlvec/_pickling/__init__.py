@@ -1,0 +1,15 @@
+"""Taking games, and the script's code that they need, from one process to another."""
+
+from .culprit import dumps_to_send, find_culprit, is_picklable
+from .dump import dumps
+from .load import load_game, load_into_main, loads
+
+__all__ = [
+    "dumps",
+    "dumps_to_send",
+    "find_culprit",
+    "is_picklable",
+    "load_game",
+    "load_into_main",
+    "loads",
+]

@@ -1,0 +1,54 @@
+"""Noticing that the files behind imported modules have been edited."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import sysconfig
+import types
+import zlib
+from collections.abc import Container
+from pathlib import Path
+
+import psutil
+
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+
+
+def stamps(skip: Container[str]) -> dict[str, int]:
+    """For each imported module, a number that changes when its file does.
+
+    Not the file's time: a touch changes that, and so does sending the file to another machine.
+    Installed packages are many and seldom edited, so their sizes will do.
+    """
+    found = {}
+    for name, file in _files().items():
+        if name not in skip:
+            with contextlib.suppress(OSError):
+                installed = "-packages" + os.sep in file or file.startswith(_STANDARD_LIBRARY)
+                found[f"the module {name}"] = (
+                    os.path.getsize(file) if installed else zlib.crc32(Path(file).read_bytes())
+                )
+    return found
+
+
+def any_edited() -> bool:
+    """Whether a new process might import other code than this one did."""
+    started = psutil.Process().create_time()
+    for file in _files().values():
+        with contextlib.suppress(OSError):
+            if os.path.getmtime(file) > started:
+                return True
+    return False
+
+
+def _files() -> dict[str, str]:
+    files = {}
+    for name, module in sys.modules.copy().items():
+        # Not by getattr, which would wake a lazy module. The script travels by value.
+        if issubclass(type(module), types.ModuleType) and name not in ("__main__", "__mp_main__"):
+            file = object.__getattribute__(module, "__dict__").get("__file__")
+            if isinstance(file, str):
+                files[name] = file
+    return files
