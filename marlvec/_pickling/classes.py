@@ -5,7 +5,8 @@ the globals that it reads, and those may be instances of the class itself, as in
 ``MOVES = {Position(0, 1): "up"}``. They would be made by a class with no ``__new__``, and filed
 under a hash that is not the final one. So the attributes that making an instance needs go first.
 
-The empty class also lacks its ``__slots__``, and an enum's members lack their attributes.
+It also drops ``__slots__``, the order of the attributes, those that equal a base's, and whatever an
+enum's constructor did to its members.
 """
 
 from __future__ import annotations
@@ -20,14 +21,7 @@ from . import remake
 
 Reduced = tuple[Any, ...]
 
-_FIRST = (
-    "__new__",
-    "__dataclass_fields__",
-    "__setstate__",
-    "__hash__",
-    "__eq__",
-    "__init__",
-)
+_FIRST = ("__dataclass_fields__", "__setstate__", "__hash__", "__eq__", "__init__")
 
 
 class _Call:
@@ -43,32 +37,51 @@ class _Call:
 def mend(cls: type, reduced: Reduced) -> Reduced:
     """Takes cloudpickle's recipe for ``cls``, and returns a better one."""
     make, arguments, (attributes, _), _, _, fill = reduced
-    members: list[tuple[Any, dict[str, Any]]] = []
+    members = []
     if issubclass(cls, enum.Enum):
-        members = [(member, _own_attributes(member)) for member in _named_members(cls)]
-        arguments = (*arguments[:3], _values(cls), *arguments[4:])
+        arguments = (*arguments[:3], _enum_body(cls), *arguments[4:])
         attributes = {key: item for key, item in attributes.items() if key not in cls.__members__}
-    elif "__slots__" in vars(cls) and typing.NamedTuple not in arguments[2]:  # it adds its own
-        namespace = {**arguments[3], "__slots__": vars(cls)["__slots__"]}
-        arguments = (*arguments[:3], namespace, *arguments[4:])
-        attributes = {key: item for key, item in attributes.items() if not _is_slot(cls, item)}
-    first = [(cls, {name: attributes.pop(name)}) for name in _FIRST if name in attributes]
-    steps = [_Call(fill, to, (state, {})) for to, state in (*first, *members, (cls, attributes))]
+        for member in cls.__members__.values():
+            own = {key: item for key, item in vars(member).items() if not key[0] == key[-1] == "_"}
+            members.append(_Call(remake.fill_member, member, own))
+    else:
+        arguments = (*arguments[:2], *_bases_and_body(cls, *arguments[2:4]), *arguments[4:])
+        attributes = _attributes(cls, attributes)
+    # A tuple or a number is made by `__new__`. In other classes that may be a singleton's.
+    names = _FIRST if remake.builtin_base(cls) is object else ("__new__", *_FIRST)
+    first = [{name: attributes.pop(name)} for name in names if name in attributes]
+    steps = [_Call(fill, cls, (state, {})) for state in first]
+    steps += [*members, _Call(fill, cls, (attributes, {}))]
     return make, arguments, steps, None, None, remake.already_filled
 
 
-def _is_slot(cls: type, attribute: Any) -> bool:
-    return type(attribute) is types.MemberDescriptorType and attribute.__objclass__ is cls
+def _bases_and_body(cls: type, bases: Any, body: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    if typing.is_typeddict(cls) and dict in bases:  # before 3.12 it forgets its parent
+        bases = (typing.TypedDict,)
+    if "__slots__" in vars(cls) and typing.NamedTuple not in bases:  # which adds its own
+        body = {**body, "__slots__": vars(cls)["__slots__"]}
+    return bases, body
 
 
-def _values(cls: type[enum.Enum]) -> dict[str, Any]:
-    """Iterating over an enum would leave out its aliases, and a flag's zero and unions."""
-    return {name: member._value_ for name, member in cls.__members__.items()}
+def _attributes(cls: type, kept: dict[str, Any]) -> dict[str, Any]:
+    attributes: dict[str, Any] = {"__qualname__": cls.__qualname__}
+    for name, item in vars(cls).items():
+        if type(item) is types.MemberDescriptorType and item.__objclass__ is cls:
+            continue  # a slot
+        if name in kept:
+            attributes[name] = kept[name]
+        elif any(name in vars(base) and vars(base)[name] is item for base in cls.__bases__):
+            attributes[name] = item
+    return attributes
 
 
-def _named_members(cls: type[enum.Enum]) -> list[enum.Enum]:
-    return [member for name, member in cls.__members__.items() if member._name_ == name]
-
-
-def _own_attributes(member: enum.Enum) -> dict[str, Any]:
-    return {key: item for key, item in vars(member).items() if not key.endswith("_")}
+def _enum_body(cls: type[enum.Enum]) -> dict[str, Any]:
+    """Makes the members from their values, since the arguments that made them are gone."""
+    base = remake.builtin_base(cls)
+    if not (cls.__members__ and (base is object or hasattr(base, "__getnewargs__"))):
+        return {name: member._value_ for name, member in cls.__members__.items()}
+    body: dict[str, Any] = {"__new__": remake.new_member, "__init__": remake.skip_init}
+    for name, member in cls.__members__.items():  # with the aliases, which iterating leaves out
+        contents = () if base is object else base.__getnewargs__(member)
+        body[name] = [member._value_, *contents]
+    return body

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import dis
 import functools
+import inspect
 import io
 import os
 import pickle
@@ -15,7 +17,7 @@ import types
 import typing
 import weakref
 from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import cloudpickle
@@ -126,6 +128,16 @@ if sys.version_info >= (3, 12):
     _REDUCERS[typing.TypeAliasType] = _by_name_or(lambda it: (type(it), (it.__name__, Any)))
 
 
+def _read_by_class_bodies(code: types.CodeType) -> Iterator[str]:
+    """The globals that cloudpickle misses, where a function defines a class."""
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from _read_by_class_bodies(inner)
+            if not inner.co_flags & inspect.CO_OPTIMIZED:
+                steps = dis.get_instructions(inner)
+                yield from (step.argval for step in steps if step.opname == "LOAD_NAME")
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     dispatch_table = ChainMap(_REDUCERS, *cloudpickle.Pickler.dispatch_table.maps)
 
@@ -139,10 +151,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if type(value) in _LOCKS and self._is_defined_with_the_code(value):
             return _LOCKS[type(value)], ()
         reduced = super().reducer_override(value)
-        # A by-value class is the only one whose recipe has all six parts.
-        if issubclass(type(value), type) and reduced is not NotImplemented and len(reduced) == 6:
+        if reduced is NotImplemented or len(reduced) < 6:  # by name
+            return reduced
+        if isinstance(value, type):
             self._classes.append(value)
             return classes.mend(value, reduced)
+        _, slots = reduced[2]
+        for name in _read_by_class_bodies(value.__code__):
+            if name in value.__globals__:
+                slots["__globals__"][name] = value.__globals__[name]
         return reduced
 
     def _is_defined_with_the_code(self, value: Any) -> bool:

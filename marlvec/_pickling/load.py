@@ -9,7 +9,6 @@ game's code live. Code that arrives later keeps its snapshot, but for what ``wor
 from __future__ import annotations
 
 import contextlib
-import enum
 import functools
 import io
 import pickle
@@ -75,10 +74,9 @@ class _Unpickler(pickle.Unpickler):
         self._met.append(cls)
         return cls
 
-    def fill_class(self, fill: Callable[[Any, Any], Any], target: Any, state: Any) -> Any:
+    def fill_class(self, fill: Callable[[Any, Any], Any], cls: type, state: Any) -> Any:
         """Leaves a known class alone. New methods would cut it off from the script's variables."""
-        cls = type(target) if isinstance(target, enum.Enum) else target
-        return target if cls in self._known else fill(target, state)
+        return cls if cls in self._known else fill(cls, state)
 
     def make_function(
         self, make: Callable[..., Any], code: Any, namespace: dict[str, Any], *rest: Any

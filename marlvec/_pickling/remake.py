@@ -9,6 +9,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+_HEAP_TYPE = 1 << 9  # in the flags of each class that a class statement made
+
 
 def cached(function: Callable[..., Any], maxsize: int | None, typed: bool) -> Any:
     return functools.lru_cache(maxsize, typed)(function)
@@ -16,3 +18,24 @@ def cached(function: Callable[..., Any], maxsize: int | None, typed: bool) -> An
 
 def already_filled(cls: type, steps: list[Any]) -> None:
     """Stands where pickle wants a setter. Loading ``steps`` has filled the class."""
+
+
+def new_member(cls: type, parts: Any) -> Any:
+    """An enum's member, from its value and what it holds as an int, a str or the like."""
+    value, *contents = parts[0] if isinstance(parts, tuple) else parts  # enum wraps a tuple's
+    member = builtin_base(cls).__new__(cls, *contents)
+    vars(member)["_value_"] = value
+    return member
+
+
+def skip_init(member: Any, parts: Any) -> None:
+    """:func:`fill_member` brings what ``__init__`` did."""
+
+
+def fill_member(member: Any, attributes: dict[str, Any]) -> None:
+    for name, value in attributes.items():
+        vars(member).setdefault(name, value)  # the script's own members keep what they have
+
+
+def builtin_base(cls: type) -> Any:
+    return next(base for base in cls.__mro__ if not base.__flags__ & _HEAP_TYPE)

@@ -16,7 +16,7 @@ TESTS = Path(__file__).parents[1]
 
 
 def test_what_scripts_define_works_alike_in_a_clean_worker(tmp_path):
-    assert run(tmp_path, (TESTS / "scripts" / "definitions.py").read_text()) == ["7 alike"]
+    assert run(tmp_path, (TESTS / "scripts" / "definitions.py").read_text()) == ["8 alike"]
 
 
 def test_methods_of_the_global_generators_draw_from_those_of_their_process(make):
@@ -119,6 +119,7 @@ def test_a_stored_env_fn_with_a_cache_and_a_class_by_value_opens():
     game = pickle.loads((TESTS / "stored" / "format2_env_fn.pickle").read_bytes())()
     assert isinstance(game, Game) and (type(game).__name__, game.level) == ("Stored", 3)
     assert game.size.cache_parameters() == {"maxsize": 5, "typed": True} and game.size("ab") == 2
+    assert game.side == game.side.value == "red" and game.side.rank == 1
 
 
 def test_a_cache_that_can_be_imported_stays_the_one_cache():

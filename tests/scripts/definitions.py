@@ -116,7 +116,22 @@ class Team(str, enum.Enum):
     RED = "red"
 
 
+@dataclasses.dataclass(frozen=True)
+class Size:
+    width: int
+    height: int
+
+
+class Arena(Size, enum.Enum):
+    SMALL = 2, 3
+
+
+class Offset(tuple, enum.Enum):
+    LEFT = (-1, 0)
+
+
 def enums():
+    assert Arena.SMALL.height == 3 and Offset.LEFT == Offset.LEFT.value == (-1, 0)
     assert Move.NORTH is Move.UP is Move((0, 1)) and Walls.BOTH is Walls.LEFT | Walls.RIGHT
     return Move.UP.opposite.dy, list(Move), Piece(1).letter, Piece.PAWN + 1, Walls.NONE, Team("red")
 
@@ -200,12 +215,50 @@ def hooks():
     return {key: kind().score() for key, kind in Rule.kinds.items()}, Labelled.names
 
 
+class Actions:
+    WAIT, FIRE, AIM = range(3)
+
+    class Only:
+        instance = None
+
+        def __new__(cls):
+            cls.instance = cls.instance or super().__new__(cls)
+            return cls.instance
+
+
+class Late(Actions):
+    WAIT = 5
+
+
+class Later(Late):
+    pass
+
+
+class Mixed(Later, Actions):
+    WAIT = 0
+
+
+ONLY, DEPTH = Actions.Only(), 4
+
+
+def attributes():
+    class Inner:
+        depth = DEPTH
+
+    names = [name for name in vars(Actions) if name.isupper()]
+    return names, Mixed.WAIT, Actions.Only() is ONLY, Actions.Only.__qualname__, Inner.depth
+
+
 AgentId = typing.NewType("AgentId", str)
 Item, Arguments = typing.TypeVar("Item"), typing.ParamSpec("Arguments")
 
 
 class Scores(typing.TypedDict):
     best: float
+
+
+class MoreScores(Scores):
+    worst: float
 
 
 class Scorer(typing.Protocol):
@@ -218,7 +271,7 @@ class Stack(typing.Generic[Item]):
 
 
 def annotations():
-    return Stack[str]().push("p0"), Scores(best=1.0), Scorer.__name__
+    return Stack[str]().push("p0"), MoreScores(best=1.0, worst=0.0), Scorer.__name__
 
 
 def twice(function):
@@ -258,7 +311,7 @@ def objects():
     return count(3), found, ENTROPY.randrange(1), CLIP([0, 2]).tolist(), Path(__file__).name
 
 
-PROBES = [caches, dispatch, enums, records, hooks, annotations, objects]
+PROBES = [caches, dispatch, enums, records, hooks, attributes, annotations, objects]
 
 
 class Probing(Game):
