@@ -68,7 +68,7 @@ class Inheritance:
         for registry, packed in zip(registries(), self._registered):
             for name, pickled in packed.items():
                 with contextlib.suppress(Exception):  # it matters only if a factory asks for it
-                    registry[name] = _pickling.loads(pickled)
+                    registry[name] = _pickling.load_into_main(pickled)
         # A module that the game imports may now register the same names a second time.
         warnings.filterwarnings("ignore", message=".*Overriding environment")
         try:
@@ -125,7 +125,7 @@ class _LazyMaker:
 
     @functools.cached_property
     def _maker(self) -> Callable[..., Any]:
-        maker: Callable[..., Any] = _pickling.loads(self._pickled)
+        maker: Callable[..., Any] = _pickling.load_into_main(self._pickled)
         return maker
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -2,8 +2,9 @@
 
 cloudpickle gives the functions of each pickle a private snapshot of their globals. That suits a
 factory: ``lambda: game`` must give each copy a game of its own. But it would hide from the game all
-that ``worker_init`` did. So a worker has one ``__main__``, in which ``worker_init`` and the first
-game's code live. Code that arrives later keeps its snapshot, but for what ``worker_init`` changed.
+that ``worker_init`` did. So a worker has one ``__main__``, which ``worker_init``, the registered
+games and the first copy's code share. Since a process loads each class once, the classes of later
+copies are there too. Other code keeps its snapshot, but for what ``worker_init`` changed.
 """
 
 from __future__ import annotations
@@ -30,6 +31,7 @@ def loads(data: bytes | bytearray) -> Any:
 
 
 def load_into_main(data: bytes) -> Any:
+    """Outside a worker this is :func:`loads`. In one, a global that it already has is kept."""
     return _Unpickler(data, into_main=True).load()
 
 

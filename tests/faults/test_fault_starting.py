@@ -97,17 +97,24 @@ def test_registrations_in_the_script_reach_the_workers(tmp_path):
 
         class Solo(Single):
             def __init__(self, level):
-                self.level = level
+                self.level = level + BONUS
+
+        BONUS = 0
+
+        def init():
+            global BONUS
+            BONUS = 10
 
         gymnasium.register("ByClass-v0", Solo, kwargs={"level": 1}, max_episode_steps=1)
         gymnasium.register("ByName-v0", "__main__:Solo", kwargs={"level": 2})
+        gymnasium.register("InKeywords-v0", Single, kwargs={"kind": Solo})
         gymnasium.register("Unrelated-v0", Solo, kwargs={"level": threading.Lock()})
         games = [lambda: gymnasium.make("ByClass-v0"), lambda: gymnasium.make("ByName-v0")]
-        with marlvec.concat_vec_envs(games, 2, num_cpus=2) as env:
+        with marlvec.concat_vec_envs(games, 2, num_cpus=2, worker_init=init) as env:
             env.reset()
             print(env.get_attr("level"), env.step([0, 0])[3].tolist())
     """
-    assert run(tmp_path, script) == ["[1, 2] [True, False]"]
+    assert run(tmp_path, script) == ["[11, 12] [True, False]"]
 
 
 def test_a_pettingzoo_registration_in_the_script_reaches_the_workers(tmp_path):
