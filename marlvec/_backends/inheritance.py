@@ -9,7 +9,6 @@ import os
 import pickle
 import sys
 import warnings
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -53,8 +52,6 @@ class Inheritance:
     def __init__(self, options: Options) -> None:
         self._init = _pickling.dumps_to_send(options.worker_init, "worker_init")
         self._forked = options.start_method == "fork"
-        self._separate: bool = getattr(options, "separate_generators", True)
-        self._builds: Counter[range] = Counter()  # how many workers these copies have had
         self._stamps: dict[range, dict[str, int]] = {}  # from the latest worker for these copies
         self._registered = [] if self._forked else [_pack(registry) for registry in registries()]
 
@@ -62,8 +59,7 @@ class Inheritance:
         return {**vars(self), "_stamps": {}}
 
     def apply(self, copies: range = range(1)) -> None:
-        salt = (copies.start, self._builds[copies]) if self._separate else ()
-        self._script = Script(forked=self._forked, salt=salt)
+        self._script = Script(forked=self._forked)
         self._inherited = set(sys.modules) if self._forked else set()
         for registry, packed in zip(registries(), self._registered):
             for name, pickled in packed.items():
@@ -85,10 +81,9 @@ class Inheritance:
 
     def compare(self, copies: range, stamps: dict[str, int]) -> None:
         """Says so if the new worker for ``copies`` was built from other code than the last."""
-        self._builds[copies] += 1
         before, self._stamps[copies] = self._stamps.get(copies, {}), stamps
         changed = [
-            name.strip() for name, stamp in stamps.items() if before.get(name, stamp) != stamp
+            name for name, stamp in stamps.items() if before.get(name, stamp) != stamp
         ]
         if changed:
             log.warning(

@@ -50,10 +50,6 @@ def dumps(value: Any) -> bytes:
     return file.getvalue()
 
 
-def is_process_wide(value: Any) -> bool:
-    return _reduce_process_wide(value) is not None
-
-
 def _reduce_process_wide(value: Any) -> Reduced | None:
     torch = sys.modules.get("torch")
     if torch and value is getattr(torch, "default_generator", torch.__name__):

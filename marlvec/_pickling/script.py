@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import random
 import sys
 import types
 import zlib
@@ -12,10 +11,8 @@ from collections.abc import Iterable, Iterator
 from importlib.machinery import BuiltinImporter, ModuleSpec
 from typing import Any
 
-import numpy as np
-
 from .culprit import parts
-from .dump import Cached, dumps, is_process_wide
+from .dump import Cached, dumps
 
 _NO_FILE: Any = BuiltinImporter  # the loader that `python -c` gives its `__main__`
 _CODE = (
@@ -29,10 +26,8 @@ class Script:
 
     current: Script | None = None  # None outside workers
 
-    def __init__(self, *, forked: bool, salt: tuple[int, ...]) -> None:
-        """``salt`` sets this worker's random streams apart. With zeros, they stay as they came."""
+    def __init__(self, *, forked: bool) -> None:
         self._forked = forked
-        self._salt = salt
         self._replaced = sys.modules["__main__"]  # its code is still running
         if not forked:
             sys.modules["__main__"] = types.ModuleType("__main__")
@@ -41,7 +36,6 @@ class Script:
         self.own: set[str] = set()  # the globals that worker_init has set or changed
         self.vacant = not forked  # whether the game's code has yet to move in
         self._classes: list[type] = []
-        self._separated: dict[int, Any] = {}
         Script.current = self
 
     def adopt(self, header: dict[str, Any]) -> dict[str, Any]:
@@ -68,32 +62,24 @@ class Script:
         self._classes += new
         for cls in new:
             self.globals.setdefault(cls.__name__, cls)  # where pickle and typing look for it
-        # Copies in one process take turns at a script's generator. Workers would each repeat it.
-        for value in self._state(new).values() if any(self._salt) else ():
-            if id(value) not in self._separated and not is_process_wide(value):
-                self._separated[id(value)] = value
-                _separate(value, self._salt)
 
     def stamps(self) -> dict[str, int]:
         """For each piece of state that a fork took from the script, a number that follows it."""
-        state = self._state(self._classes) if self._forked else {}
-        return {name: _stamp(item) for name, item in state.items() if not _is_generator(item)}
+        state = self._state() if self._forked else {}
+        return {name: _stamp(item) for name, item in state.items()}
 
-    def _state(self, classes: list[type]) -> dict[str, Any]:
-        """The data that these classes reach through the script's code, but for worker_init's."""
+    def _state(self) -> dict[str, Any]:
+        """The data that the classes reach through the script's code, but for worker_init's."""
         state: dict[str, Any] = {}
         own = {f"the captured global {name}" for name in self.own}
-        pending: list[tuple[str, Any]] = [("", cls) for cls in classes]
+        pending: list[tuple[str, Any]] = [("", cls) for cls in self._classes]
         seen: dict[int, Any] = {}  # holds the objects, so that no id is reused
         while pending:
             name, value = pending.pop()
             if name in own or id(value) in seen:
                 continue
             if not issubclass(type(value), _CODE):
-                name = name.replace("the captured ", "the ")
-                while state.get(name, value) is not value:  # two defaults may have one name
-                    name += " "
-                state[name] = value
+                state[name.replace("the captured ", "the ")] = value
             elif not _is_imported(value):
                 seen[id(value)] = value
                 pending += parts(value, name)
@@ -111,18 +97,3 @@ def _stamp(value: Any) -> int:
         return zlib.crc32(dumps(value))
     except Exception:
         return -1
-
-
-def _is_generator(value: Any) -> bool:
-    torch = getattr(sys.modules.get("torch"), "Generator", random.Random)
-    return isinstance(value, (random.Random, np.random.RandomState, np.random.Generator, torch))
-
-
-def _separate(value: Any, salt: tuple[int, ...]) -> None:
-    if not _is_generator(value):
-        return
-    seed = int(np.random.SeedSequence([_stamp(value), *salt]).generate_state(1)[0])
-    if isinstance(value, np.random.Generator):
-        value.bit_generator.state = type(value.bit_generator)(seed).state
-    else:
-        getattr(value, "manual_seed", value.seed)(seed)
