@@ -283,7 +283,8 @@ def test_rollout_threads_holds_one_thread_for_rollouts_only(vec, tmp_path):
     assert torch.get_num_threads() == 3
 
 
-def test_competing_threads_get_one_hint_and_are_left_alone(vec, caplog):
+def test_threads_that_cannot_be_released_get_one_hint_and_are_left_alone(vec, caplog, monkeypatch):
+    monkeypatch.setattr("marlvec._interfaces.torch_threads._find_pause", lambda: None)
     caplog.set_level(logging.INFO, "marlvec")
     torch.set_num_threads(many := os.cpu_count() + 1)
     PPO("MlpPolicy", vec(Game(), 2, 2, SB3), **SMALL).learn(32, marlvec.sb3.RolloutThreads())
@@ -296,7 +297,7 @@ def test_competing_threads_get_one_hint_and_are_left_alone(vec, caplog):
     "libgomp" not in [pool["prefix"] for pool in threadpoolctl.threadpool_info()],
     reason="needs a torch that uses GNU OpenMP",
 )
-def test_torchs_idle_threads_leave_for_a_long_step_and_come_back(vec):
+def test_torchs_idle_threads_leave_for_a_long_step_and_come_back(vec, caplog):
     many = os.cpu_count() + 1
     env = vec(Game(hook=lambda game: time.sleep(0.005 * many)), 2, 2, SB3)
     torch.set_num_threads(many)
@@ -306,6 +307,7 @@ def test_torchs_idle_threads_leave_for_a_long_step_and_come_back(vec):
         awake = psutil.Process().num_threads()
         env.step(np.zeros(4, int))
     assert psutil.Process().num_threads() == awake - (many - 1) and torch.get_num_threads() == many
+    assert "RolloutThreads" not in caplog.text
 
 
 def test_statistics_tell_the_sides_of_a_zero_sum_game_apart(vec):

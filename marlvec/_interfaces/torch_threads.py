@@ -1,4 +1,9 @@
-"""Torch's OpenMP threads spin after each forward pass, on the cores that the workers need."""
+"""Torch's OpenMP threads spin after each forward pass, on the cores that the workers need.
+
+Setting torch to one thread would cure that, but an env cannot tell a rollout from an update, which
+needs the threads. So the runtime is asked to release them at each step, and torch starts them again
+when it next needs them. Where the runtime cannot, the user is pointed to ``RolloutThreads``.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +29,7 @@ class TorchThreads:
         self._shards = len(crew.spans) if crew.workers_are_local else 0
         self._caller_steps = crew.layout.caller_steps
         self._cores = usable_cores()
-        self._hinted = False
+        self._looked = False
         self._pause: Callable[[int], int] | None = None
         self._began = self._typical_step = 0.0
 
@@ -34,8 +39,8 @@ class TorchThreads:
         if not spare or spare + self._shards <= self._cores:
             post(actions)
             return
-        if not self._hinted:
-            self._hint(spare + 1)
+        if not self._looked:
+            self._look(spare + 1)
         pause = self._pause if self._typical_step > spare * _WORTH_A_THREAD else None
         # A pause sleeps until the threads have gone. A caller with a shard to step must not do so
         # while workers take the cores, or it wakes up behind one. Otherwise, workers go first.
@@ -51,9 +56,11 @@ class TorchThreads:
             self._typical_step += (time.perf_counter() - self._began - self._typical_step) / 8
             self._began = 0.0
 
-    def _hint(self, threads: int) -> None:
-        self._hinted = True
+    def _look(self, threads: int) -> None:
+        self._looked = True
         self._pause = _find_pause()
+        if self._pause:
+            return
         log.warning(
             "torch's %d threads and marlvec's workers compete for %d cores. Training is "
             "usually faster with model.learn(..., callback=marlvec.sb3.RolloutThreads()).",
