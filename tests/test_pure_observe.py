@@ -148,6 +148,7 @@ def pettingzoos_own():
         pettingzoos_own,
         lambda: Outer(short()),
         lambda: ss.reward_lambda_v0(short(), lambda reward: 2 * reward),
+        lambda: ss.action_lambda_v1(short(), lambda move, _: 4 - move, lambda own: own),
         lambda: ss.dtype_v0(Outer(short()), np.float64),
     ],
 )
@@ -247,7 +248,7 @@ def test_the_users_objects_are_left_as_they_were():
     before = dict(vars(game.env))
     assert counting(env.step, np.zeros(3, int))[1] == 0
     with pytest.raises(AssertionError, match="not in action space"):  # the game's own check
-        env.step(np.full(3, 9))
+        env.step(np.full(3, 5))
     assert vars(game.env) == before
     assert game.env.agents is game.unwrapped.agents
     game.reset()

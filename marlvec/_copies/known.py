@@ -59,7 +59,8 @@ _OPTIONS = """
 _OPTION_NAMES = frozenset(_OPTIONS.split())
 
 _OBSERVATION_LAMBDA = "supersuit.lambda_wrappers.observation_lambda.aec_observation_lambda"
-# Each of these also forwards every attribute that it does not hold itself.
+_ACTION_LAMBDA = "supersuit.lambda_wrappers.action_lambda.aec_action_lambda"
+_REWARD_LAMBDA = "supersuit.lambda_wrappers.reward_lambda.aec_reward_lambda"
 _WRAPPERS = {
     "pettingzoo.utils.wrappers.agent_indicator.AgentIndicatorV1",
     "pettingzoo.utils.wrappers.assert_out_of_bounds.AssertOutOfBoundsWrapper",
@@ -71,8 +72,8 @@ _WRAPPERS = {
     "pettingzoo.utils.wrappers.pad_observations.PadObservationsV1",
     "pettingzoo.utils.wrappers.rescale_observation.RescaleObservationV1",
     "pettingzoo.utils.wrappers.reshape.ReshapeObservationV1",
-    "supersuit.lambda_wrappers.action_lambda.aec_action_lambda",
-    "supersuit.lambda_wrappers.reward_lambda.aec_reward_lambda",
+    _ACTION_LAMBDA,
+    _REWARD_LAMBDA,
     _OBSERVATION_LAMBDA,
 }
 # Where the functions come from that SuperSuit itself gives to `observation_lambda_v0`.
@@ -83,6 +84,7 @@ _TRANSFORMS = {
 }
 _CONVERSION = "pettingzoo.utils.conversions.aec_to_parallel_wrapper"
 _STORED = "pettingzoo.utils.conversions.parallel_to_aec_wrapper"  # `observe` is a look-up
+_BOOKKEEPING = ("agents", "agent_selection", "rewards", "terminations", "truncations", "infos")
 _LIBRARIES = ("pettingzoo", "mpe2", "supersuit", "gymnasium", "abc", "typing", "typing_extensions")
 
 
@@ -100,8 +102,13 @@ class Known:
             and _digest(type(layer).step.__code__) in _CONVERSIONS
         )
 
-    def wrapper(self, layer: Any) -> bool:
-        return _class_name(layer) in _WRAPPERS and self._untouched(layer)
+    def passive(self, layer: Any) -> bool:
+        """Whether this wrapper only passes on a legal discrete move, and the game's bookkeeping."""
+        return (
+            self._wrapper(layer)
+            and _class_name(layer) not in (_ACTION_LAMBDA, _REWARD_LAMBDA)
+            and vars(layer).keys().isdisjoint(_BOOKKEEPING)
+        )
 
     def pure(self, layers: Sequence[Any]) -> bool:
         """Whether ``observe`` on the first of these layers, which wraps the rest, is pure."""
@@ -111,11 +118,14 @@ class Known:
                 return self._untouched(layer)
             if name in _GAME_CLASSES:
                 return self._game(layer)
-            if not self.wrapper(layer):
+            if not self._wrapper(layer):
                 break
             if name == _OBSERVATION_LAMBDA and not _is_transform(layer.change_observation_fn):
                 break
         return False
+
+    def _wrapper(self, layer: Any) -> bool:
+        return _class_name(layer) in _WRAPPERS and self._untouched(layer)
 
     def _game(self, game: Any) -> bool:
         parts = [vars(game)[name] for name in ("scenario", "world", "env") if name in vars(game)]

@@ -16,12 +16,12 @@ from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
+from gymnasium.spaces import Discrete
+
 from . import attributes
 from .base import Infos, Rules
 from .known import Known
 from .parallel import ParallelCopy
-
-_BOOKKEEPING = ("agents", "agent_selection", "rewards", "terminations", "truncations", "infos")
 
 
 def parallel_copy(env: Any, index: int, rules: Rules) -> ParallelCopy:
@@ -38,13 +38,9 @@ def find_shortcuts(env: Any, vouched: bool, known: Known) -> list[Shortcut]:
     for place, layer in enumerate(layers):
         inner = layers[place + 1 :]
         if inner and known.conversion(layer) and (vouched or known.pure(inner)):
-            holder = next((own for own in inner if not _forwards(own, known)), inner[0])
+            holder = next((own for own in inner if not known.passive(own)), inner[0])
             found.append(Shortcut(layer, holder))
     return found
-
-
-def _forwards(layer: Any, known: Known) -> bool:
-    return known.wrapper(layer) and vars(layer).keys().isdisjoint(_BOOKKEEPING)
 
 
 class ShortcutCopy(ParallelCopy):
@@ -77,9 +73,9 @@ class ShortcutCopy(ParallelCopy):
 class Shortcut:
     """Called, it is one conversion's ``step``. To that step, it is the turn-based game.
 
-    Moves and observations go through every wrapper. The bookkeeping is read from ``holder``, the
-    layer that has it: the conversion reads it for each pair of agents, and each wrapper on the way
-    would forward each read in Python.
+    Observations go through every wrapper. The bookkeeping, and moves that are plainly legal, go
+    straight to ``holder``, the first layer that does more than pass them on. The conversion reads
+    the bookkeeping for each pair of agents, and each wrapper would forward each read in Python.
     """
 
     agents = property(attrgetter("holder.agents"))
@@ -88,7 +84,6 @@ class Shortcut:
     terminations = property(attrgetter("holder.terminations"))
     truncations = property(attrgetter("holder.truncations"))
     infos = property(attrgetter("holder.infos"))
-    step = property(attrgetter("conversion.aec_env.step"))
     observe = property(attrgetter("conversion.aec_env.observe"))
 
     def __init__(self, conversion: Any, holder: Any) -> None:
@@ -103,3 +98,12 @@ class Shortcut:
 
     def last(self) -> tuple[None, ...]:
         return (None,) * 5
+
+    def step(self, action: Any) -> None:
+        holder = self.holder
+        if type(action) is int and holder.agents:
+            space = holder.action_space(holder.agent_selection)
+            if type(space) is Discrete and space.start <= action < space.start + space.n:
+                holder.step(action)
+                return
+        self.conversion.aec_env.step(action)  # for the wrappers to clip, or to refuse
