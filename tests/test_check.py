@@ -362,12 +362,73 @@ def test_marlvecs_warnings_are_findings_and_the_games_own_are_not():
     assert "black_death_v3" in evidence(game, findings.WARNS)
 
 
-def test_an_observation_of_the_wrong_shape_leaves_no_call():
+def test_data_that_is_keyed_wrongly_or_has_no_row():
+    class Keyed(Game):
+        def __init__(self, rewards):
+            super().__init__()
+            self.rewards = rewards
+
+        def step(self, actions):
+            observations, _, *rest = super().step(actions)
+            return observations, self.rewards, *rest
+
+    report = marlvec.check(Keyed({0: 1, 1: 1}))
+    assert "have the keys [0, 1]" in only(report, "The game's data is keyed wrongly")
+    assert not report.ok
+    assert "['team']" in evidence(Keyed({"p0": 1, "p1": 1, "team": 2}), findings.WARNS)
+
+
+def test_a_game_that_wants_numpy_actions():
+    with pytest.raises(AttributeError) as caught:
+        tried(Game(hook=lambda game: game.last_actions["p0"].item()))
+    finding = findings.failure(caught.value)
+    assert finding.kind == findings.NUMPY_ACTION and "int(action)" in finding.evidence
+
+
+def test_rewards_with_several_objectives():
+    class Torn(Game):
+        def reward_space(self, agent):
+            return spaces.Box(0, 9, (2,))
+
+        def reward(self, action):
+            return np.array([action, 1.0])
+
+    assert evidence(Torn(), findings.OBJECTIVES) == "each has 2 numbers."
+
+
+def test_an_agent_that_is_flagged_and_stays_ends_no_game():
+    class Arriving(Game):
+        def step(self, actions):
+            result = super().step(actions)
+            result[2]["p0"] = True
+            return result
+
+    found = survey(Arriving, BRIEFLY)
+    assert (found.needs, found.record.steps, found.record.games) == ([], 10, 3)
+
+
+def test_a_game_with_tuple_spaces_is_split_into_agents():
+    class Pair(games.Single):
+        observation_space = action_space = spaces.Tuple([spaces.Discrete(2)] * 2)
+
+        def reset(self, *, seed=None, options=None):
+            return (0, 0), {}
+
+        def step(self, action):
+            return tuple(action), [1.0, 2.0], True, False, {}
+
+    report = marlvec.check(Pair())
+    only(report, "The game has several agents in one Gymnasium env")
+    assert report.call == PLAIN_CALL.replace("(env", "(marlvec.tuple_env_to_parallel(env)")
+
+
+def test_an_observation_of_the_wrong_shape():
     game = Game()
     game._observation_space = spaces.Box(0, 1, (5,), np.float64)
-    report = marlvec.check(game)
-    assert "(5,)" in only(report, "The game returns data that has no place in the batch")
-    assert not report.ok
+    with pytest.raises(marlvec.MarlvecError) as caught:
+        tried(game)
+    finding = findings.failure(caught.value)
+    assert finding.kind == findings.BAD_DATA and "(5,)" in finding.evidence
 
 
 # Options.

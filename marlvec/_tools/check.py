@@ -6,6 +6,7 @@ The game runs in a worker first. It runs in the caller only after some worker ha
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import math
 import numbers
@@ -14,12 +15,13 @@ from typing import Any
 
 from .. import _generators
 from .._concat import concat_vec_envs
+from .._copies.tuple_env import tuple_env_to_parallel
 from .._env_fn import EnvFn, check_source, is_factory
-from .._errors import WORKER_LOST, ArgumentError, UnpicklableEnvError
+from .._errors import WORKER_LOST, ArgumentError, GameDataError, UnpicklableEnvError
 from . import copying, findings, twins
 from .findings import Finding, describe, failure, has
 from .host import Run, run_here, worker
-from .needs import NotAGameError, Survey, options_of, play_afresh, survey, write_call
+from .needs import NotAGameError, Source, Survey, options_of, play_afresh, survey, write_call
 from .player import Limit, Player
 from .report import CheckReport, render
 from .trials import TRIALS
@@ -107,9 +109,24 @@ class _Examination:
         except (NotAGameError, UnpicklableEnvError):
             raise
         except Exception as error:
-            self._examine_without_workers(error, copies_too)
+            if isinstance(error, GameDataError) and error.kind == "tuple_env":
+                self._split_into_agents(copies_too)
+            else:
+                self._examine_without_workers(error, copies_too)
         else:
             self._compare_with_here(found)
+
+    def _split_into_agents(self, copies_too: bool) -> None:
+        evidence = "it has Tuple spaces, and returns a list of rewards."
+        self._findings.append(Finding(findings.TUPLE_GAME, evidence))
+        if copies_too and not is_factory(self._given):
+            self._given = tuple_env_to_parallel(self._given)
+            self._name = f"marlvec.tuple_env_to_parallel({self._name})"
+        else:
+            self._given = functools.partial(_with_agents, self._source)
+            self._name = f"lambda: marlvec.tuple_env_to_parallel({self._name}())"
+        self._source = EnvFn(self._given)
+        self._examine(copies_too)
 
     def _try_all(self, run: Run, limit: Limit, copies_too: bool) -> Survey:
         """Keeps nothing unless every trial has run, since they may start over elsewhere."""
@@ -191,3 +208,7 @@ class _Examination:
                 return sameness
 
         return found.meet(attempt)
+
+
+def _with_agents(source: Source) -> Any:
+    return tuple_env_to_parallel(source())

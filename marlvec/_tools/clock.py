@@ -8,7 +8,8 @@ from time import perf_counter
 from typing import Any
 
 from pettingzoo import AECEnv
-from pettingzoo.utils.conversions import aec_to_parallel
+from pettingzoo.utils import BaseParallelWrapper
+from pettingzoo.utils.conversions import aec_to_parallel, aec_to_parallel_wrapper
 
 from .needs import Source
 
@@ -22,7 +23,14 @@ def with_clock(source: Source) -> Any:
         game.render_mode = getattr(game, "render_mode", None)
         game = aec_to_parallel(game)  # PettingZoo's conversion counts as the game's time
     # A MarkovVectorEnv is unwrapped, so its own methods never run.
-    stepped = game.par_env if type(game).__name__ == "MarkovVectorEnv" else game
+    markov = type(game).__name__ == "MarkovVectorEnv"
+    stepped = game.par_env if markov else game
+    if isinstance(stepped, aec_to_parallel_wrapper):  # with methods replaced, it gets no shortcuts
+        stepped = BaseParallelWrapper(stepped)
+        if markov:
+            game.par_env = stepped
+        else:
+            game = stepped
     clock = [os.getpid(), 0.0]
     setattr(stepped, _ATTRIBUTE, clock)
     for name in ("reset", "step", *["observe"] * isinstance(stepped, AECEnv)):

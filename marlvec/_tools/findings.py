@@ -50,7 +50,10 @@ def failure(error: Exception) -> Finding:
     """For an error that leaves no call to offer."""
     if isinstance(error, WORKER_LOST):
         return Finding(CRASHES, describe(error))
-    return Finding(BAD_DATA if isinstance(error, GameDataError) else FAILS, describe(error))
+    if isinstance(error, GameDataError):
+        return Finding(WRONG_KEYS if error.kind == "keys" else BAD_DATA, describe(error))
+    numpy_action = getattr(error, "wants_numpy_action", False)
+    return Finding(NUMPY_ACTION if numpy_action else FAILS, describe(error))
 
 
 # Copying.
@@ -82,6 +85,10 @@ TURNS = Kind(
     'train one seat with learners, and pass an opponent for the rest: "random", a function or a '
     "model.",
 )
+TUPLE_GAME = Kind(
+    "The game has several agents in one Gymnasium env",
+    "wrap it in marlvec.tuple_env_to_parallel, which gives each agent a row.",
+)
 
 # What the game returns.
 
@@ -104,6 +111,8 @@ BAD_DATA = Kind(
     "The game returns data that has no place in the batch",
     "mend that in the game or in a wrapper, and check again.",
 )
+WRONG_KEYS = Kind("The game's data is keyed wrongly", BAD_DATA.cure)
+NUMPY_ACTION = Kind("The game takes its action for a NumPy number", BAD_DATA.cure)
 WARNS = Kind("marlvec warns about the game", "do as the warning says. The game runs all the same.")
 
 # Randomness, and state that outlives a game or a copy.
