@@ -7,7 +7,7 @@ TORCH ?= torch==2.13.0
 # Without bytecode files, every worker would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install train test lint test-ray test-windows test-versions soak bench
+.PHONY: install train test lint test-ray test-windows test-versions test-games soak bench
 
 install: .venv/dev
 
@@ -40,6 +40,9 @@ test-windows: install
 
 test-versions:
 	scripts/test-versions.sh
+
+test-games:
+	PYTHON=$(PYTHON) TORCH=$(TORCH) scripts/test-games.sh
 
 soak: install
 	$(BIN)/python benchmarks/soak.py
