@@ -82,9 +82,7 @@ class Inheritance:
     def compare(self, copies: range, stamps: dict[str, int]) -> None:
         """Says so if the new worker for ``copies`` was built from other code than the last."""
         before, self._stamps[copies] = self._stamps.get(copies, {}), stamps
-        changed = [
-            name for name, stamp in stamps.items() if before.get(name, stamp) != stamp
-        ]
+        changed = [name for name, stamp in stamps.items() if before.get(name, stamp) != stamp]
         if changed:
             log.warning(
                 "The new worker for %s may play another game than the one it replaces, since "

@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from pettingzoo import AECEnv, ParallelEnv
-from pettingzoo.utils.conversions import aec_to_parallel
+from pettingzoo.utils.conversions import aec_to_parallel, aec_to_parallel_wrapper
+from pettingzoo.utils.wrappers import OrderEnforcingWrapper
 
 from .._errors import ArgumentError, ArgumentTypeError
-from . import tuple_env
+from . import markov, tuple_env
 from .base import Copy, Rules
 from .shortcut import parallel_copy
 from .single import SingleCopy
@@ -19,8 +20,9 @@ from .vector import VectorCopy
 
 
 def adapt(env: Any, index: int, rules: Rules) -> Copy:
-    if _is_markov_vector_env(env):
-        env, rules = env.par_env, replace(rules, black_death=rules.black_death or env.black_death)
+    if markov.is_plain_markov_env(env):
+        rules = replace(rules, black_death=rules.black_death or env.black_death)
+        env = markov.game_in(env)
     if isinstance(env, AECEnv):
         if getattr(env, "metadata", {}).get("is_parallelizable"):
             return parallel_copy(_as_parallel(env), index, rules)
@@ -44,13 +46,6 @@ def adapt(env: Any, index: int, rules: Rules) -> Copy:
     return VectorCopy(env, index) if hasattr(env, "num_envs") else SingleCopy(env, index)
 
 
-def _is_markov_vector_env(env: Any) -> bool:
-    """Ours or SuperSuit's. Not a subclass, whose own methods must run."""
-    kind = type(env)
-    ours_or_theirs = kind.__module__.partition(".")[0] in ("marlvec", "supersuit")
-    return ours_or_theirs and kind.__name__ == "MarkovVectorEnv"
-
-
 def _looks_parallel(env: Any) -> bool:
     spaces_by_agent = callable(getattr(env, "observation_space", None)) or (
         hasattr(env, "possible_agents") and hasattr(env, "observation_spaces")
@@ -61,7 +56,10 @@ def _looks_parallel(env: Any) -> bool:
 def _as_parallel(env: Any) -> Any:
     if not hasattr(env, "render_mode"):  # optional, but the conversion warns without it
         env.render_mode = None
-    return aec_to_parallel(env)
+    # The function unwraps a converted parallel game, and takes SuperSuit's wrappers for that one.
+    return (
+        aec_to_parallel(env) if type(env) is OrderEnforcingWrapper else aec_to_parallel_wrapper(env)
+    )
 
 
 def _check_single_or_vector(env: Any, index: int) -> None:

@@ -7,14 +7,20 @@ PettingZoo's conversion wrappers forward nothing, and Gymnasium's stopped forwar
 from __future__ import annotations
 
 import inspect
+import operator
 from typing import Any
 
+import gymnasium
+
+from .._data.plan import Agent
 from .._data.snapshot import snapshot
+from .._data.spaces import Space
 
 MISSING: Any = object()
 
 _LINKS = ("env", "aec_env", "par_env")
 _CONVERSIONS = ("aec_to_parallel_wrapper", "parallel_to_aec_wrapper", "MarkovVectorEnv")
+_MIRRORS = (*_CONVERSIONS, "AECLabel", "ParallelLabel")
 
 
 def layers(env: Any) -> list[Any]:
@@ -36,6 +42,26 @@ def find(env: Any, name: str, default: Any = MISSING) -> Any:
     return default
 
 
+def owns(layer: Any, name: str) -> bool:
+    """Whether the attribute is this layer's own, and not forwarded."""
+    return inspect.getattr_static(layer, name, MISSING) is not MISSING
+
+
+def space_of(layer: Any, name: str, agent: Agent) -> Space | None:
+    """An agent's space in one layer. A wrapper may have renamed the agents, or made the spaces."""
+    try:
+        space = getattr(layer, name)
+        space = space(agent) if callable(space) else space
+    except Exception:
+        return None
+    return space if isinstance(space, gymnasium.Space) else None
+
+
+def pickle_as(original: Any) -> tuple[Any, ...]:
+    """A ``__reduce__`` for what we put into a game, so that a pickle has the game as it was."""
+    return operator.getitem, ((original,), 0)
+
+
 def require(env: Any, name: str) -> Any:
     value = find(env, name)
     if value is MISSING:
@@ -52,7 +78,7 @@ def get(env: Any, name: str) -> Any:
     value = require(env, name)
     if inspect.ismethod(value):  # sent from a worker, it would run on a throwaway copy
         raise AttributeError(f"{name!r} is a method of the game: run it with env_method({name!r})")
-    return snapshot(value, objects=False)
+    return snapshot(value, keep=layers(env))
 
 
 def put(env: Any, name: str, value: Any) -> None:
@@ -66,7 +92,7 @@ def put(env: Any, name: str, value: Any) -> None:
             continue
         setattr(layer, name, value)
         written = True
-        if type(layer).__name__ not in _CONVERSIONS:  # those only mirror the game's attributes
+        if type(layer).__name__ not in _MIRRORS:  # those only mirror the game's attributes
             return
     if not written:
         if hasattr(chain[-1], "num_envs") and hasattr(type(chain[-1]), "set_attr"):
@@ -83,7 +109,7 @@ def call(env: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     method = require(env, name)
     if callable(method) or args or kwargs:
         method = method(*snapshot(args), **snapshot(kwargs))
-    return snapshot(method, objects=False)
+    return snapshot(method, keep=layers(env))
 
 
 def is_wrapped(env: Any, wrapper_class: tuple[str, str]) -> bool:

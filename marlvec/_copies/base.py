@@ -11,13 +11,14 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from .._data.plan import Agent, CopySpec
-from .._data.snapshot import Info, snapshot_infos
+from .._data.snapshot import Info, snapshot, snapshot_infos
 from .._data.spaces import Array, Space
 from .._data.window import Window
 from .._errors import GameDataError, UnsupportedError, add_note
 from .._pickling import is_picklable
 from . import attributes
-from .masks import MaskFinder
+from .hidden_masks import hidden_masks
+from .masks import KEY, MaskFinder
 
 # A copy's status. Plain integers, as the stepping loop tests them for every copy.
 PLAYING = 0
@@ -46,6 +47,7 @@ class Copy(abc.ABC):
 
     window: Window
     reward_shape: tuple[int, ...] = ()
+    shows_masks = False  # in its observations or infos
 
     def __init__(
         self,
@@ -59,6 +61,7 @@ class Copy(abc.ABC):
         self.index = index
         self.agents = tuple(agents)
         self.opponents = tuple(opponents)
+        self.everyone: Sequence[Agent] = self.agents  # with the opponents, in the game's order
         self.size = len(self.agents)
         self.spaces = tuple(spaces)
         self.status = OVER
@@ -79,7 +82,8 @@ class Copy(abc.ABC):
 
     def attach(self, window: Window) -> None:
         self.window = window
-        self.finder = MaskFinder(self.env, self.index, self.agents)
+        hidden = hidden_masks(self.env, self.agents + self.opponents, self.spaces)
+        self.finder = MaskFinder(self.env, self.index, self.everyone, hidden)
 
     @abc.abstractmethod
     def reset(self, seed: int | None, options: Any) -> Infos: ...
@@ -102,6 +106,15 @@ class Copy(abc.ABC):
     def endings(self, infos: Infos) -> tuple[Infos, list[Any]]:
         """For a step that left the copy ``FLAGGED``, as it reset some games itself."""
         raise NotImplementedError
+
+    def remember(self, observations: Sequence[Any], infos: Sequence[Any] | None) -> None:
+        """Keeps the masks for :meth:`masks`. Another copy may reuse their arrays before then."""
+        if not self.shows_masks:
+            self.shows_masks = any(map(_has_mask, (*observations, *(infos or ()))))
+        if self.shows_masks:
+            self.seen = list(map(_mask_alone, observations)), infos and [*map(_mask_alone, infos)]
+        else:
+            self.seen = observations, infos
 
     def masks(self) -> list[Array | None]:
         """Each row's mask; None where the game gives none or the row is not to act."""
@@ -166,3 +179,11 @@ class Copy(abc.ABC):
                 f"{info!r:.100}.",
                 kind="info",
             ) from None
+
+
+def _has_mask(value: Any) -> bool:
+    return isinstance(value, dict) and KEY in value
+
+
+def _mask_alone(value: Any) -> Any:
+    return {KEY: snapshot(value[KEY])} if isinstance(value, dict) and KEY in value else value

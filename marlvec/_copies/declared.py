@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -54,8 +53,6 @@ def _reward_space(env: Any) -> Any:
     for layer in attributes.layers(env):
         if type(layer).__name__ in _SCALARIZERS:
             break
-        if inspect.getattr_static(layer, "reward_space", attributes.MISSING) is not (
-            attributes.MISSING
-        ):
+        if attributes.owns(layer, "reward_space"):
             return getattr(layer, "reward_space", None)
     return None

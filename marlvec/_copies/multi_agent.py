@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -10,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from .._data.plan import Agent
-from .._data.spaces import Array, Space, sample_legal
-from .._data.window import Window
+from .._data.spaces import Array, Space, own_copy, sample_legal
 from .._errors import AbsentAgentError, ArgumentError, ArgumentTypeError
 from .base import Copy, Infos, Rules
 from .declared import agent_spaces, reward_shape
 from .keys import Keys
-from .masks import KEY, MaskFinder, absent_observation, allow_all
+from .masks import KEY, absent_observation, allow_all
 
 
 class MultiAgentCopy(Copy):
@@ -46,14 +44,11 @@ class MultiAgentCopy(Copy):
         self.reward_shape = reward_shape(env, agents, index)
         self.black_death = rules.black_death
         self.causes: dict[Agent, tuple[bool, bool]] = {}  # terminated, truncated: held to the end
+        self.unobserved: list[int] = []  # rows
         self.random_opponents: frozenset[Agent] = frozenset()
         self.opponent_spaces: dict[Agent, Space] = {
-            agent: copy.deepcopy(pair[1]) for agent, pair in zip(opponents, spaces[len(agents) :])
+            agent: own_copy(pair[1]) for agent, pair in zip(opponents, spaces[len(agents) :])
         }
-
-    def attach(self, window: Window) -> None:
-        super().attach(window)
-        self.finder = MaskFinder(self.env, self.index, self.everyone)
 
     def play_randomly(self, opponents: Sequence[Agent]) -> None:
         self.random_opponents = frozenset(opponents)
@@ -63,6 +58,12 @@ class MultiAgentCopy(Copy):
             for number, space in enumerate(self.opponent_spaces.values()):
                 # Not the bare seed, or an opponent's draws would mirror the game's own.
                 space.seed(int(np.random.SeedSequence([seed, number + 1]).generate_state(1)[0]))
+
+    def final_observations(self) -> list[Any]:
+        observations = super().final_observations()
+        for row in () if self.black_death else self.unobserved:
+            observations[row] = None  # better none than a zero to bootstrap from
+        return observations
 
     def find_mask(self, row: int, observation: Any, info: Any) -> Array | None:
         return self.mask_of(self.agents[row], self.spaces[row][1], observation, info)
@@ -76,12 +77,13 @@ class MultiAgentCopy(Copy):
     def show(self, observations: list[Any], infos: Sequence[Any], acting: list[bool]) -> Infos:
         """Writes the rows. An observation of None stands for an absent agent."""
         own = self.own_infos(infos)
-        self.seen = (observations, infos)
         self.window.alive[:] = acting
         absent = [row for row, observation in enumerate(observations) if observation is None]
+        self.unobserved = absent
         for row in absent:
             observations[row] = self._absent_observations[row]
         self.window.observe(observations)
+        self.remember(observations, infos)
         if own and absent:
             mask = next((info[KEY] for info in own if KEY in info), None)
             for row in absent if mask is not None else ():

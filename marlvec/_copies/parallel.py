@@ -14,6 +14,7 @@ from .._data.window import Window
 from .._errors import GameDataError
 from . import attributes
 from .base import OVER, PLAYING, Infos, Rules
+from .cycles import observe_by_cycle
 from .keys import EVERYONE
 from .multi_agent import MultiAgentCopy
 
@@ -21,13 +22,13 @@ from .multi_agent import MultiAgentCopy
 class ParallelCopy(MultiAgentCopy):
     def __init__(self, env: Any, index: int, rules: Rules) -> None:
         super().__init__(env, index, rules)
+        observe_by_cycle(env)
         only = self.agents[0]
         self._pick: Callable[[Any], tuple[Any, ...]] = (
             operator.itemgetter(*self.agents) if self.size > 1 else lambda values: (values[only],)
         )
         self._acting: set[Agent] = set()
         self._opponent_masks: dict[Agent, Array | None] = {}
-        self._unobserved: list[int] = []
         self._ordinary = False  # every agent has a row, acts next, and holds no flag
         self._vetted = False  # the first step is a careful one, as only those look at every key
         self._empty_infos: dict[Agent, Info] = {agent: {} for agent in self.agents}
@@ -83,23 +84,21 @@ class ParallelCopy(MultiAgentCopy):
                 observations = pick(observations)
                 self._observe(observations)
                 if infos == self._empty_infos or not infos:
-                    self.seen = observations, None
-                    return None
-                if type(infos) is dict and len(infos) == self.size:  # a defaultdict would gain keys
+                    infos = None
+                elif (
+                    type(infos) is dict and len(infos) == self.size
+                ):  # a defaultdict would gain keys
                     infos = pick(infos)
                 else:
                     infos = self.keys.infos(infos, self.agents)
-                self.seen = observations, infos
-                return snapshot_infos(infos)
+                if self.shows_masks:
+                    self.remember(observations, infos)
+                else:
+                    self.seen = observations, infos
+                return infos and snapshot_infos(infos)
         except Exception:
             pass  # the careful path handles it, or finds the same fault and names it
         return self._absorb(result)
-
-    def final_observations(self) -> list[Any]:
-        observations = super().final_observations()
-        for row in () if self.black_death else self._unobserved:
-            observations[row] = None  # better none than a zero to bootstrap from
-        return observations
 
     def _moves(self, actions: Iterator[Any]) -> dict[Agent, Any]:
         moves = dict(zip(self.agents, actions))
@@ -157,8 +156,7 @@ class ParallelCopy(MultiAgentCopy):
     def _show(self, observations: Any, infos: Any) -> Infos:
         seen = [observations.get(agent) for agent in self.agents]
         acting = [agent in self._acting for agent in self.agents]
-        self._unobserved = [row for row, observation in enumerate(seen) if observation is None]
-        whole = all(acting) and not self._unobserved
+        whole = all(acting) and not any(observation is None for observation in seen)
         if not whole and self.status != OVER:
             for agent, acts, observation in zip(self.agents, acting, seen):
                 if not acts:
@@ -167,9 +165,10 @@ class ParallelCopy(MultiAgentCopy):
                 elif observation is None:
                     self.refuse_absence(agent, "has no observation")
         self._ordinary = whole and self._vetted and not (self.causes or self.opponents)
+        own = self.show(seen, self.keys.infos(infos, self.agents), acting)
         if self.opponents:
             self._show_opponents(observations, infos)
-        return self.show(seen, self.keys.infos(infos, self.agents), acting)
+        return own
 
     def _show_opponents(self, observations: Any, infos: Any) -> None:
         self.finder.forget()

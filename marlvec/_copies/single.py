@@ -30,6 +30,7 @@ class SingleCopy(Copy):
 
     def reset(self, seed: int | None, options: Any) -> Infos:
         observation, info = self.unpack(self.env.reset(seed=seed, options=options), 2, "reset")
+        self.remember((observation,), (info,))
         self.status = PLAYING
         self.window.alive[0] = True
         return self._show(observation, info)
@@ -69,5 +70,8 @@ class SingleCopy(Copy):
     def _show(self, observation: Any, info: Any) -> Infos:
         observations = (observation,)
         self.window.observe(observations)
-        self.seen = observations, (info,)
+        if self.shows_masks:
+            self.remember(observations, (info,))
+        else:
+            self.seen = observations, (info,)
         return self.own_infos((info,))

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from .._data.spaces import Space
+from .._data.spaces import Space, is_list
 from .._errors import ArgumentTypeError, GameDataError
 from . import attributes
 
@@ -102,7 +101,7 @@ class TupleGame(ParallelEnv[str, Any, Any]):  # type: ignore[misc,unused-ignore]
 
     def _each(self, name: str, values: Any) -> _ByAgent:
         agents = self.possible_agents
-        if not _is_list(values) or len(values) != len(agents):
+        if not is_list(values) or len(values) != len(agents):
             raise GameDataError(
                 f"the game's spaces have {len(agents)} parts, so tuple_env_to_parallel needs a "
                 f"list of {len(agents)} {name}, one for each agent, but found {values!r:.100}.",
@@ -111,7 +110,7 @@ class TupleGame(ParallelEnv[str, Any, Any]):  # type: ignore[misc,unused-ignore]
         return dict(zip(agents, values))
 
     def _flags(self, name: str, flags: Any) -> _ByAgent:
-        if _is_list(flags):
+        if is_list(flags):
             return {agent: bool(flag) for agent, flag in self._each(name, flags).items()}
         return dict.fromkeys(self.possible_agents, bool(flags))
 
@@ -119,7 +118,3 @@ class TupleGame(ParallelEnv[str, Any, Any]):  # type: ignore[misc,unused-ignore]
         if isinstance(info, Mapping | None):
             return {agent: dict(info or {}) for agent in self.possible_agents}
         return self._each("infos", info)
-
-
-def _is_list(values: Any) -> bool:
-    return isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.ndim > 0)

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import Any
 
-from pettingzoo import AECEnv
-
 from .._data.plan import Agent, CopySpec
 from .._data.snapshot import snapshot
 from .._data.spaces import Array, Space
-from .._errors import GameDataError
-from . import attributes
+from .._errors import GameDataError, add_note
 from .base import OVER, PLAYING, WAITING, Infos, Rules
-from .masks import KEY
 from .multi_agent import MultiAgentCopy
 
 _MAX_DEALS = 1000
@@ -55,22 +50,7 @@ class TurnCopy(MultiAgentCopy):
 
     def mask_of(self, agent: Agent, space: Space, observation: Any, info: Any) -> Array | None:
         self.finder.forget()
-        seat = self._places[agent]
-        mask = self.finder.find(seat, space, observation, info, alone=True)
-        if mask is None and (layer := self._masking_layers.get(agent)) is not None:
-            return self.finder.find(seat, space, layer.observe(agent), None, alone=True)
-        return mask
-
-    @functools.cached_property
-    def _masking_layers(self) -> dict[Agent, Any]:
-        """A wrapper may have taken the mask out of the observation. A layer below still has it."""
-        return {
-            agent: layer
-            for layer in reversed(attributes.layers(self.env)[1:])
-            for agent in (self.everyone if isinstance(layer, AECEnv) else ())
-            if KEY in getattr(layer.observation_space(agent), "spaces", ())
-            and layer.action_space(agent) == self.env.action_space(agent)
-        }
+        return self.finder.find(self._places[agent], space, observation, info, alone=True)
 
     def _deal(self, seed: int | None, options: Any) -> _Play:
         """A game that ends before any learner has moved, as when all fold, is dealt again."""
@@ -102,25 +82,57 @@ class TurnCopy(MultiAgentCopy):
     def _play_opponents(self) -> Generator[None, None, bool]:
         """Plays until a learner is next (True) or the game ends (False)."""
         env = self.env
+        dismissed: set[Agent] = set()  # since the last move
         while env.agents:
-            terminations, truncations = env.terminations, env.truncations
-            done = {agent for agent in env.agents if terminations[agent] or truncations[agent]}
-            for agent in self.agents:
-                if agent in done and agent not in self.causes:
-                    self.causes[agent] = bool(terminations[agent]), bool(truncations[agent])
-                    self._last_sight[agent] = snapshot(self._sight(agent))
-                elif agent not in done and agent in env.agents:
-                    self.causes.pop(agent, None)
-            agent = env.agent_selection
-            if len(done) == len(env.agents):
-                break
-            if agent in done:
-                env.step(None)
+            done, agent = self._note_causes(), env.agent_selection
+            if agent in done and agent not in dismissed:
+                dismissed.add(agent)
+                self._dismiss(agent)
+            elif len(done) == len(env.agents):
+                break  # some games never empty their agents
+            elif agent in done:
+                raise GameDataError(
+                    f"agent {agent!r} in copy {self.index} is terminated or truncated, but is "
+                    "selected again after its step(None). Call self._was_dead_step(action) there.",
+                    kind="agents",
+                )
             elif agent in self._rows:
                 return True
             else:
+                dismissed.clear()
                 self._move((yield from self._opponent_move(agent)))
+        self._note_causes()
         return False
+
+    def _note_causes(self) -> set[Agent]:
+        """Keeps the learners' flags, and returns the agents that are flagged but still listed."""
+        env = self.env
+        listed, terminations, truncations = env.agents, env.terminations, env.truncations
+        done = {agent for agent in listed if terminations[agent] or truncations[agent]}
+        for agent in self.agents:
+            cause = bool(terminations.get(agent)), bool(truncations.get(agent))
+            if not any(cause):
+                if agent in listed:
+                    self.causes.pop(agent, None)
+            elif agent not in self.causes:
+                self.causes[agent] = cause
+                if agent in done and agent != env.agent_selection:  # in case its turn never comes
+                    self._last_sight[agent] = snapshot(self._sight(agent))
+        return done
+
+    def _dismiss(self, agent: Agent) -> None:
+        """A finished agent's last turn. Some wrappers update its observation only now."""
+        if agent in self._rows:
+            self._last_sight[agent] = snapshot(self._sight(agent))
+        try:
+            self.env.step(None)
+        except Exception as error:
+            add_note(
+                error,
+                f"This was the step(None) of {agent!r}, who is terminated or truncated. An AEC "
+                "game answers it with self._was_dead_step(action).",
+            )
+            raise
 
     def _opponent_move(self, opponent: Agent) -> Generator[None, None, Any]:
         observation, info = self._sight(opponent)
@@ -154,7 +166,8 @@ class TurnCopy(MultiAgentCopy):
         sights = []
         for agent in self.agents:
             if agent in env.agents and agent not in self.causes:
-                sights.append(self._sight(agent))
+                sight = self._sight(agent)  # the next observe() may reuse its arrays
+                sights.append(sight if self.size == 1 else snapshot(sight))
                 continue
             if not over:
                 self.refuse_absence(agent, "is out of play")

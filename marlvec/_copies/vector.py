@@ -63,7 +63,11 @@ class VectorCopy(Copy):
         window.reward(rewards)
         window.terminations[:] = terminations
         window.truncations[:] = truncations
-        if window.terminations.any() or window.truncations.any():
+        self._ended = ended = window.terminations | window.truncations
+        if self._inner is not None and ended.any():  # a flag alone does not end one of our games
+            games = self._inner.row_copies
+            self._ended = ~np.isin(games, games[~ended])
+        if self._ended.any():
             self.status = FLAGGED
         return self._show(observations, infos)
 
@@ -76,7 +80,10 @@ class VectorCopy(Copy):
         """After a step that ended games: the infos of their resets, and their last observations."""
         finals = [info.pop("terminal_observation", None) for info in infos or [{}] * self.size]
         # SuperSuit's own vector envs have mixed the reset's infos into the step's.
-        fresh = (infos or ()) if self._inner is None else self._inner.reset_infos
+        fresh = infos or [{}] * self.size
+        if self._inner is not None:
+            rows = zip(self._ended, self._inner.reset_infos, fresh)
+            fresh = [first if ended else last for ended, first, last in rows]
         return self.own_infos(fresh), finals
 
     def _show(self, observations: Any, infos: Any) -> Infos:
@@ -86,7 +93,7 @@ class VectorCopy(Copy):
         self.window.alive[:] = True if self._inner is None else self._inner.alive
         if infos:
             self._check_count("infos", infos)
-        self.seen = rows, infos
+        self.remember(rows, infos)
         return self.own_infos(infos or ())
 
     def _check_count(self, name: str, values: Any) -> None:

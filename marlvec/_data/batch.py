@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -24,10 +25,11 @@ _ALIGNMENT = 64  # a cache line
 class GroupArrays:
     """The observations, actions and masks of one group of seats."""
 
-    def __init__(self, plan: Plan, number: int) -> None:
+    def __init__(self, plan: Plan, number: int, seats: Iterable[int]) -> None:
+        """``seats`` says how many the group has in each copy."""
         group = plan.groups[number]
         self.for_opponent = group.for_opponent
-        self.starts = [0, *accumulate(seating.groups.count(number) for seating in plan.seatings)]
+        self.starts = [0, *accumulate(seats)]
         describe = functools.partial(_describe_seat, plan, number, self.starts)
         self.observations = Field("observation", group.observation_space, self.starts, describe)
         self.actions = Field("action", group.action_space, self.starts, describe)
@@ -45,7 +47,11 @@ class Batch:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.groups = [GroupArrays(plan, number) for number in range(len(plan.groups))]
+        counts = [Counter(seating.groups) for seating in plan.seatings]
+        self.groups = [
+            GroupArrays(plan, number, (count[number] for count in counts))
+            for number in range(len(plan.groups))
+        ]
         self.row_groups = [group for group in self.groups if not group.for_opponent]
         self.starts = [0, *accumulate(len(seating.agents) for seating in plan.seatings)]
         self.num_rows = self.starts[-1]

@@ -6,13 +6,14 @@ import functools
 import math
 import operator
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from .._errors import ArgumentError, GameDataError
+from .._errors import ArgumentError, GameDataError, GameDataWarning, warn
+from .reading import convert, is_by_seat, surplus
 from .snapshot import snapshot
 from .spaces import Array, Leaf, Space, assemble, leaves
 
@@ -60,6 +61,7 @@ class Field:
         # The writers of these keep no view of the array.
         self.images = [column for column in self.columns if len(column.shape) > 2]
         self._discrete = isinstance(space, spaces.Discrete)
+        self._vetted = False
         self._error: Callable[[str], Exception] = (
             ArgumentError if name == "action" else functools.partial(GameDataError, kind=name)
         )
@@ -122,9 +124,17 @@ class Field:
                 array[...] = batch
                 return
         seats = range(self.size)[index] if isinstance(index, slice) else index.tolist()
-        by_seat = self._is_by_seat(batch, len(seats))
+        by_seat = is_by_seat(self.space, batch, len(seats))
+        if by_seat is None:
+            raise self._error(
+                f"this {type(batch).__name__} of {len(seats)} {self.name}s could hold one for each "
+                f"row, or a batch for each part of {self.space}. Pass a list of tuples, or a tuple "
+                "of batches that are arrays."
+            )
         if by_seat:
             self._check_count(batch, seats)
+        if not (self.plain or self._vetted):
+            self._check_surplus(batch if by_seat else [batch], seats)
         for leaf, column in zip(self.leaves, self.columns):
             if by_seat:
                 values = self._pick(leaf, batch, seats)
@@ -140,6 +150,8 @@ class Field:
             return writers[0]
 
         def write(values: Sequence[Any]) -> None:
+            if not self._vetted:
+                self._check_surplus(values, seats)
             for leaf, write_leaf in zip(self.leaves, writers):
                 write_leaf(self._pick(leaf, values, seats))
 
@@ -199,19 +211,20 @@ class Field:
 
         return write_vectors
 
-    def _is_by_seat(self, batch: Any, count: int) -> bool:
-        if isinstance(self.space, spaces.Dict):
-            return not isinstance(batch, Mapping)
-        if not isinstance(self.space, spaces.Tuple):
-            return False
-        if not isinstance(batch, list):
-            return isinstance(batch, np.ndarray)
-        if len(batch) == count == len(self.space) and not all(type(x) is tuple for x in batch):
-            raise self._error(
-                f"a list of {count} {self.name}s could hold one for each row, or a batch for each "
-                f"part of {self.space}. Pass a list of tuples, or a tuple of batches."
-            )
-        return len(batch) == count or len(batch) != len(self.space)
+    def _check_surplus(self, values: Sequence[Any], seats: Sequence[int]) -> None:
+        """Refuses any such action. A game's values are looked at once, as that takes time."""
+        self._vetted = self.name != "action"
+        for seat, value in zip(seats, values):
+            labels = [label for label in surplus(self.space, value) if label != "['action_mask']"]
+            if not labels:
+                continue
+            found = f"has {', '.join(labels)}, which its space {self.space} does not have"
+            if self.name == "action":
+                raise self._error(
+                    f"the action of {self.describe(seat)} {found}. Make the action and the space "
+                    "agree."
+                )
+            return warn(f"the game's {self.name} {found}, so no row gets it.", GameDataWarning)
 
     def _pick(self, leaf: Leaf, values: Sequence[Any], seats: Sequence[int]) -> list[Any]:
         picked = []
@@ -253,13 +266,13 @@ class Field:
                 stacked[i] = snapshot(value)
             return stacked
         try:
-            return _convert(values, (len(seats), *leaf.shape), leaf.dtype)
+            return convert(values, (len(seats), *leaf.shape), leaf.dtype)
         except ValueError:
             pass
         converted = []
         for seat, value in zip(seats, values):
             try:
-                converted.append(_convert(value, leaf.shape, leaf.dtype))
+                converted.append(convert(value, leaf.shape, leaf.dtype))
             except ValueError as problem:
                 raise self._error(
                     f"the {self.name}{leaf.label} of {self.describe(seat)} {problem}, but its "
@@ -267,23 +280,3 @@ class Field:
                     f"Make the {self.name} and the space agree."
                 ) from None
         return np.stack(converted)
-
-
-def _convert(value: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """Floats may be rounded. Nothing is broadcast, and no integer changes its value."""
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise ValueError(f"is not an array ({error})") from None
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"is not numeric ({value!r:.100})")
-    if array.shape != shape:
-        raise ValueError(f"has shape {array.shape}")
-    if dtype.kind == "f" or np.can_cast(array.dtype, dtype):
-        return array
-    with np.errstate(invalid="ignore"):
-        converted = array.astype(dtype)
-    changed = converted != array
-    if changed.any():
-        raise ValueError(f"holds {array[changed].flat[0]}, which {dtype} cannot store")
-    return converted

@@ -6,8 +6,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import gymnasium
+
 from .._errors import UnlikeSpacesError
-from .spaces import Space, alike
+from .spaces import Kinds, Space, alike, for_pickle
 
 Agent = Hashable
 
@@ -28,6 +30,14 @@ class CopySpec:
     warnings: tuple[str, ...] = ()  # for the caller to give
     reward_shape: tuple[int, ...] = ()  # of one row's: (k,) for k objectives
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Like spaces are sent once."""
+        kinds = Kinds()
+        numbers = [(kinds.number(seen), kinds.number(done)) for seen, done in self.spaces]
+        sent = list(map(for_pickle, kinds.firsts))
+        spaces = tuple((sent[seen], sent[done]) for seen, done in numbers)
+        return {**_with_spaces_for_pickle(self), "spaces": spaces}
+
 
 @dataclass(frozen=True)
 class Group:
@@ -36,6 +46,9 @@ class Group:
     observation_space: Space
     action_space: Space
     for_opponent: bool  # such a group has one agent name, and no rows
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _with_spaces_for_pickle(self)
 
 
 @dataclass(frozen=True)
@@ -56,15 +69,27 @@ class Plan:
     gives_images_away: bool = False  # see :mod:`.images`
     reward_shape: tuple[int, ...] = ()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return _with_spaces_for_pickle(self)
+
     def section(self, copies: range) -> Plan:
         """The plan of a batch that holds only these copies."""
         seatings = self.seatings[copies.start - self.first : copies.stop - self.first]
         return replace(self, seatings=seatings, first=copies.start)
 
 
+def _with_spaces_for_pickle(owner: object) -> dict[str, Any]:
+    return {
+        name: for_pickle(value) if isinstance(value, gymnasium.Space) else value
+        for name, value in vars(owner).items()
+    }
+
+
 def make_plan(specs: Sequence[CopySpec], *, by_agent: bool) -> Plan:
     """Seats every agent. Unless ``by_agent``, all rows must have the same spaces."""
     groups: list[Group] = []
+    kinds = Kinds()
+    numbers: dict[object, int] = {}  # of the groups. Rows with like spaces share one.
     founders: dict[Any, tuple[int, int, Agent]] = {}  # group, copy and agent of the first seen
     seatings: dict[Seating, Seating] = {}  # equal ones become one object, which pickles once
     order = []
@@ -84,7 +109,10 @@ def make_plan(specs: Sequence[CopySpec], *, by_agent: bool) -> Plan:
             opponent = seat >= len(spec.agents)
             key = (opponent, agent) if opponent or by_agent else None
             if key not in founders:
-                founders[key] = (_find_or_add(groups, Group(*pair, opponent)), copy, agent)
+                kind = (agent,) if opponent else tuple(map(kinds.number, pair))
+                if numbers.setdefault(kind, len(groups)) == len(groups):
+                    groups.append(Group(*pair, opponent))
+                founders[key] = (numbers[kind], copy, agent)
             number, first_copy, first_agent = founders[key]
             _check_alike(groups[number], (first_copy, first_agent), pair, (copy, agent))
             seats.append(number)
@@ -94,18 +122,6 @@ def make_plan(specs: Sequence[CopySpec], *, by_agent: bool) -> Plan:
     if not all(alike(state_space, spec.state_space) for spec in specs):
         state_space = None
     return Plan(tuple(groups), tuple(order), state_space, reward_shape=specs[0].reward_shape)
-
-
-def _find_or_add(groups: list[Group], new: Group) -> int:
-    for number, group in enumerate(groups):
-        if (
-            not (group.for_opponent or new.for_opponent)
-            and alike(group.observation_space, new.observation_space)
-            and alike(group.action_space, new.action_space)
-        ):
-            return number
-    groups.append(new)
-    return len(groups) - 1
 
 
 def _check_alike(

@@ -17,22 +17,43 @@ _IMMUTABLE = frozenset(
 )
 
 
-def snapshot(value: Any, *, objects: bool = True) -> Any:
-    """A deep copy, quick for plain data. What cannot be copied is passed as it is.
+def snapshot(value: Any, keep: Sequence[Any] = ()) -> Any:
+    """A deep copy, quick for plain data.
 
-    With ``objects=False`` only arrays and containers are copied.
+    Passed as they are: the objects in ``keep``, what cannot be copied, and what has a finalizer,
+    since its copy would in the end close a file or a process that the original still uses.
     """
     kind = type(value)
     if kind in _IMMUTABLE:
         return value
     if kind is np.ndarray and not value.dtype.hasobject:
         return value.copy()
+    return _copy(value, {id(kept): kept for kept in keep})
+
+
+def _copy(value: Any, made: dict[int, Any]) -> Any:
+    """``made`` has the containers met so far, by id, so that one may contain itself."""
+    kind = type(value)
+    if kind in _IMMUTABLE:
+        return value
+    if kind is np.ndarray and not value.dtype.hasobject:
+        return value.copy()
+    if id(value) in made:
+        return made[id(value)]
     try:
         if kind is dict:
-            return {key: snapshot(item, objects=objects) for key, item in value.items()}
-        if kind is list or kind is tuple or kind is set:
-            return kind([snapshot(item, objects=objects) for item in value])
-        return copy.deepcopy(value) if objects else value
+            entries = made[id(value)] = value.copy()
+            for key, item in value.items():
+                if type(item) not in _IMMUTABLE:
+                    entries[key] = _copy(item, made)
+            return entries
+        if kind is list:
+            items = made[id(value)] = value.copy()
+            items[:] = [_copy(item, made) for item in value]
+            return items
+        if kind is tuple or kind is set:
+            return kind([_copy(item, made) for item in value])
+        return value if hasattr(kind, "__del__") else copy.deepcopy(value, made.copy())
     except Exception:
         return value
 
@@ -46,4 +67,9 @@ def snapshot_infos(infos: Sequence[Any]) -> list[Info]:
     # get_referents lists the values of all the dicts in one C loop: twice as fast as values().
     if _IMMUTABLE.issuperset(map(type, gc.get_referents(*rows))):
         return rows
-    return [{key: snapshot(value) for key, value in row.items()} for row in rows]
+    for info, row in zip(infos, rows):
+        made = {id(info): row}
+        for key, value in row.items():
+            if type(value) not in _IMMUTABLE:
+                row[key] = _copy(value, made)
+    return rows

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from gymnasium import spaces
+
+from . import bounds
 
 Space = spaces.Space[Any]
 Array = np.ndarray[Any, np.dtype[Any]]
@@ -78,29 +80,68 @@ def _no_items(space: Space) -> Any:
 
 
 def own_copy(space: _S) -> _S:
-    """A copy with a generator of its own, whose boxes share their bounds with the original's.
-
-    A ``Box`` holds four arrays of its own shape, so a deep copy costs more than an observation.
-    Assigning to the copy's ``low`` leaves the original alone, but writing into it does not.
-    """
-    bounds = (array for box in boxes(space) for array in vars(box).values())
-    return copy.deepcopy(space, {id(a): a for a in bounds if isinstance(a, np.ndarray)})
+    """A deep copy, except that the bounds of a large ``Box`` are shared, and so read-only."""
+    return _with_bounds(space, bounds.shared)
 
 
-def boxes(space: Space) -> list[spaces.Box]:
-    return [leaf.space for leaf in leaves(space) if isinstance(leaf.space, spaces.Box)]
+def for_pickle(space: _S) -> _S:
+    """A stand-in that is good for nothing but to be pickled, and loads as an :func:`own_copy`."""
+    return _with_bounds(space, bounds.for_pickle) if _large_bounds(space) else space
+
+
+def _with_bounds(space: _S, replace: Callable[[Array], object]) -> _S:
+    return copy.deepcopy(space, {id(bound): replace(bound) for bound in _large_bounds(space)})
+
+
+def _large_bounds(space: Space) -> list[Array]:
+    boxes = (leaf.space for leaf in leaves(space) if isinstance(leaf.space, spaces.Box))
+    return [value for box in boxes for value in vars(box).values() if bounds.is_large(value)]
 
 
 def alike(one: Space | None, other: Space | None) -> bool:
-    """``==``, without the ``allclose`` that makes it slow for a thousand agents' boxes."""
+    """``==``, without the ``allclose`` that makes it slow for large or many boxes."""
     if one is other:
         return True
     if isinstance(one, spaces.Box) and isinstance(other, spaces.Box):
         if one.shape != other.shape or one.dtype != other.dtype:
             return False
-        if one.low.tobytes() == other.low.tobytes() and one.high.tobytes() == other.high.tobytes():
+        if bounds.same(one.low, other.low) and bounds.same(one.high, other.high):
             return True
+    if isinstance(one, spaces.Dict) and isinstance(other, spaces.Dict):
+        return set(one) == set(other) and all(alike(one[key], other[key]) for key in one)
+    if isinstance(one, spaces.Tuple) and isinstance(other, spaces.Tuple):
+        return len(one) == len(other) and all(map(alike, one.spaces, other.spaces))
     return bool(one == other)
+
+
+class Kinds:
+    """Numbers spaces so that like ones get one number, without comparing each with all."""
+
+    def __init__(self) -> None:
+        self.firsts: list[Space] = []  # by number
+        self._candidates: dict[object, list[int]] = {}
+        self._met: dict[int, tuple[Space, int]] = {}  # by id
+
+    def number(self, space: Space) -> int:
+        if id(space) not in self._met:
+            candidates = self._candidates.setdefault(frozenset(map(_digest, leaves(space))), [])
+            number = next((n for n in candidates if alike(self.firsts[n], space)), len(self.firsts))
+            if number == len(self.firsts):
+                candidates.append(number)
+                self.firsts.append(space)
+            self._met[id(space)] = space, number
+        return self._met[id(space)][1]
+
+
+def _digest(leaf: Leaf) -> object:
+    names = ("low", "high", "n", "nvec", "start", "max_length")
+    values = [getattr(leaf.space, name) for name in names if hasattr(leaf.space, name)]
+    return leaf.path, leaf.shape, leaf.dtype, *(bounds.digest(np.asarray(v)) for v in values)
+
+
+def is_list(value: Any) -> bool:
+    """A list, a tuple, or an array of at least one axis."""
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 
 def mask_width(space: Space) -> int:
@@ -111,6 +152,8 @@ def mask_width(space: Space) -> int:
         return int(space.nvec.sum())
     if isinstance(space, spaces.MultiBinary):
         return 2 * int(np.prod(space.shape))
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return sum(mask_width(leaf.space) for leaf in leaves(space))
     return 0
 
 
@@ -118,6 +161,11 @@ def sample_legal(space: Space, mask: Array | None) -> Any:
     """A random action that ``mask`` allows, drawn with the space's own generator."""
     if mask is None or not mask.any():
         return int(space.sample()) if isinstance(space, spaces.Discrete) else space.sample()
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        inner = [leaf.space for leaf in leaves(space)]
+        masks = np.split(mask, np.cumsum([mask_width(part) for part in inner])[:-1])
+        moves = map(sample_legal, inner, masks)
+        return assemble(space, (np.int64(x) if type(x) is int else x for x in moves))
     rng = space.np_random
 
     def choose(allowed: Array) -> int:

@@ -2,6 +2,8 @@
 
 import copy
 import threading
+from collections import Counter, deque
+from types import SimpleNamespace
 
 import gymnasium
 import pytest
@@ -82,3 +84,41 @@ def test_cleanrls_attributes_can_be_assigned(vec):
     env.single_observation_space, env.is_vector_env = "mine", False
     assert (env.single_observation_space, env.is_vector_env) == ("mine", False)
     assert copy.deepcopy(env).num_envs == 4
+
+
+def test_any_object_that_is_read_is_a_copy(make):
+    game = Game()
+    game.history, game.counts = deque([1]), Counter(a=1)
+    game.world = SimpleNamespace(places=[1])
+    env = make(game, 2)
+    env.get_attr("history")[0].append(2)
+    env.env_method("run", lambda game: [game.counts])[0][0]["a"] += 1
+    env.world.places.clear()
+    assert env.get_attr("rng")[0].random() == env.rng.random()
+    assert (env.history, env.counts, env.world.places) == (deque([1]), {"a": 1}, [1])
+
+
+def test_in_process_the_game_itself_and_its_open_files_are_not_copied(vec, tmp_path):
+    with open(tmp_path / "log", "w") as log:
+        game = Game()
+        game.log, game.owner = log, SimpleNamespace(game=game)
+        env = vec(game, 1)
+        assert env.unwrapped is not game and env.get_attr("unwrapped")[0] is game
+        assert env.log is log and env.owner.game is game
+
+
+class Circular(Game):
+    def info(self, agent):
+        info = {"t": self.t, "others": []}
+        info["a"] = info["b"] = info
+        info["others"] += [info["others"]] * 2
+        return info
+
+
+@pytest.mark.timeout(60)
+def test_an_info_may_contain_itself(make):
+    env = make(Circular(), 2)
+    env.reset()
+    for t in (1, 2, 3):
+        info = env.step([0] * 4)[4][3]
+        assert info["a"]["b"]["t"] == t and info["others"][1] is info["others"]

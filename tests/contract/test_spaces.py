@@ -1,5 +1,8 @@
 """Every kind of space goes to the game as an action and comes back as an observation."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 from games import Comings, Echo
@@ -10,6 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import marlvec
+from marlvec._data.plan import CopySpec, make_plan
+from marlvec._data.spaces import own_copy
 
 FIXED = [
     spaces.Box(-1, 1, (), np.float32),
@@ -129,3 +134,75 @@ def test_editing_the_envs_space_does_not_change_its_data(vec):
     env = vec(Echo(spaces.Dict(a=spaces.Box(0, 255, (2,), np.uint8))), 1)
     env.observation_space.spaces["a"] = spaces.Box(-1, 1, (5,))
     assert env.reset()[0]["a"].shape == (2, 2)
+
+
+PAIR = spaces.Tuple([spaces.Discrete(9)] * 2)
+
+
+@pytest.mark.parametrize(
+    ("agents", "actions", "message"),
+    [
+        (2, ((0, 1), (2, 3)), "could hold one for each row"),
+        (2, np.array([[0, 1], [2, 3]]), "could hold one for each row"),
+        (2, [(0, 1), (2, 3, 4)], r"'p1' in copy 0 has \[2\], which its space"),
+        (2, [(0, 1), (2,)], r"'p1' in copy 0 has no \[1\]"),
+        (3, ([0] * 3,) * 4, r"has \[2\], \[3\]"),
+        (3, ([0] * 3,) * 3, r"has \[2\]"),
+        (3, ([0] * 3, [0] * 2), "expected 3 actions.*found 2"),
+        (3, ([0] * 3, [0, [1], 0]), r"action\[1\] of agent 'p1' in copy 0 has shape"),
+        (3, 4, "single int"),
+        (3, (), r"has no \[0\]"),
+    ],
+)
+def test_actions_of_a_tuple_space_are_never_guessed_or_cut(vec, agents, actions, message):
+    env = vec(Echo(PAIR, agents=agents), 1)
+    env.reset()
+    with pytest.raises(marlvec.MarlvecError, match=message):
+        env.step(actions)
+    env.step((np.arange(agents), np.full(agents, 7)))
+    assert env.last_actions["p1"] == (1, 7)
+
+
+def test_a_tuple_of_rows_is_taken_where_it_can_mean_nothing_else(vec):
+    env = vec(Echo(PAIR, agents=3), 1)
+    env.reset()
+    env.step(((0, 1), (2, 3), (4, 5)))
+    assert env.last_actions["p1"] == (2, 3)
+
+
+def test_parts_that_a_dict_space_lacks_are_named(vec):
+    game = Echo(spaces.Dict(a=spaces.Discrete(2)))
+    game.observe = lambda agent, action=None: {"a": 1, "b": 2, "action_mask": None}
+    env = vec(game, 2)
+    with pytest.warns(UserWarning, match=r"observation has \['b'\], which") as caught:
+        env.reset()
+    assert len(caught) == 1
+    with pytest.raises(ValueError, match=r"has \['c'\]"):
+        env.step({"a": [0] * 4, "c": [0] * 4})
+
+
+def test_the_bounds_of_large_boxes_are_sent_once_or_not_at_all():
+    def spec():
+        ramp = np.arange(600 * 600, dtype=np.float32).reshape(600, 600)
+        image = spaces.Dict(a=spaces.Box(0, 255, (600, 600), np.uint8))
+        pairs = (image, spaces.Box(0, ramp)), (copy.deepcopy(image), spaces.Box(0, ramp))
+        return CopySpec(("p0", "p1"), (), pairs, image, {}, None)
+
+    specs = [spec(), spec()]
+    plan = make_plan(specs, by_agent=True)
+    sent = pickle.dumps((specs, plan))
+    assert len(sent) < 600 * 600 * 4 + 9000  # one ramp
+    assert pickle.loads(sent) == (specs, plan)
+    image, ramp = map(own_copy, specs[0].spaces[0])
+    assert image["a"].low.strides == (0, 0) and ramp.high is own_copy(ramp).high
+    assert image.sample() in specs[0].state_space and ramp.np_random is not image.np_random
+    own_copy(small := spaces.Box(0, 1, (3,))).low[:] = -1
+    assert not small.low.any()
+
+
+def test_distinct_spaces_are_not_each_compared_with_all(monkeypatch):
+    compared = []
+    monkeypatch.setattr(spaces.Box, "__eq__", lambda *pair: compared.append(pair))
+    pairs = tuple((spaces.Box(0, i % 100 + 1, (2,)), spaces.Discrete(2)) for i in range(200))
+    plan = make_plan([CopySpec(tuple(range(200)), (), pairs, None, {}, None)], by_agent=True)
+    assert plan.seatings[0].groups == tuple(range(100)) * 2 and not compared

@@ -96,12 +96,14 @@ class Untidy(Game):
         return observations, rewards, terminations, truncations, {"p1": {"a": 1}, "x": np.ones(2)}
 
 
+@pytest.mark.filterwarnings("ignore:the game's observations have the keys .'common'")
 def test_an_untidy_game_works(make):
     env = make(Untidy(), 2)
     assert env.render_mode is None
     env.reset(seed=0)
     observations, _, _, _, infos = env.step([0, 1, 2, 0])
     assert observations[:, 2].tolist() == [0, 1, 2, 0]
+    assert [info.pop("x").tolist() for info in infos] == [[1, 1]] * 4
     assert infos == [{}, {"a": 1}] * 2
     env.step([0] * 4)
     assert env.step([0] * 4)[3].all()
