@@ -2,16 +2,76 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, overload
 
-from ._engine.layout import start_engine
-from ._errors import MissingPackageError
-from ._interfaces import supersuit
-from ._interfaces.base import BaseVecEnv
-from ._interfaces.gymnasium_v1 import GymnasiumVecEnv
-from ._interfaces.pettingzoo import PettingZooVecEnv
-from ._options import GYMNASIUM_V1, SB3, SUPERSUIT
+from ._data.plan import Agent
+from ._engine.start import start_engine
+from ._interfaces.table import choose_interface
 from ._recipe import Cpus, make_recipe
+
+if TYPE_CHECKING:
+    from gymnasium.vector import AutoresetMode
+    from typing_extensions import Unpack
+
+    from ._interfaces.gymnasium_v1 import GymnasiumVecEnv
+    from ._interfaces.pettingzoo import PettingZooVecEnv
+    from ._interfaces.sb3 import SB3VecEnv
+    from ._interfaces.supersuit import ConcatVecEnv, ProcConcatVec
+
+Errors = type[Exception] | tuple[type[Exception], ...]
+
+
+class Keywords(TypedDict, total=False):
+    """The options, as a type checker sees them."""
+
+    black_death: bool | None
+    learners: Iterable[Agent] | None
+    opponent: Any
+    autoreset_mode: str | AutoresetMode | None
+    copy: bool
+    separate_generators: bool
+    pure_observe: bool | None
+    start_method: str
+    worker_init: Callable[[], object] | None
+    worker_env: Mapping[str, str] | None
+    worker_threads: int | None
+    allow_duplicate_omp: bool
+    timeout: float | None
+    start_timeout: float | None
+    max_restarts: int
+    restart_on: Errors
+    backend: str
+    ray_options: Mapping[str, Any] | None
+
+
+# fmt: off
+@overload
+def concat_vec_envs(
+    vec_env: Any, num_vec_envs: int, num_cpus: Cpus = 0,
+    base_class: Literal["gymnasium", "gym"] = "gymnasium", **options: Unpack[Keywords],
+) -> ConcatVecEnv | ProcConcatVec: ...
+@overload
+def concat_vec_envs(
+    vec_env: Any, num_vec_envs: int, num_cpus: Cpus = 0,
+    base_class: Literal["stable_baselines3"] = ..., **options: Unpack[Keywords],
+) -> SB3VecEnv: ...
+@overload
+def concat_vec_envs(
+    vec_env: Any, num_vec_envs: int, num_cpus: Cpus = 0,
+    base_class: Literal["gymnasium_v1"] = ..., **options: Unpack[Keywords],
+) -> GymnasiumVecEnv: ...
+@overload
+def concat_vec_envs(
+    vec_env: Any, num_vec_envs: int, num_cpus: Cpus = 0,
+    base_class: Literal["pettingzoo"] = ..., **options: Unpack[Keywords],
+) -> PettingZooVecEnv: ...
+@overload
+def concat_vec_envs(
+    vec_env: Any, num_vec_envs: int, num_cpus: Cpus = 0,
+    base_class: str = ..., **options: Unpack[Keywords],
+) -> Any: ...
+# fmt: on
 
 
 def concat_vec_envs(
@@ -19,7 +79,26 @@ def concat_vec_envs(
     num_vec_envs: int,
     num_cpus: Cpus = 0,
     base_class: str = "gymnasium",
-    **options: Any,
+    *,
+    black_death: bool | None = None,
+    learners: Iterable[Agent] | None = None,
+    opponent: Any = None,
+    autoreset_mode: str | AutoresetMode | None = None,
+    copy: bool = True,
+    separate_generators: bool = True,
+    pure_observe: bool | None = None,
+    start_method: str = "spawn",
+    worker_init: Callable[[], object] | None = None,
+    worker_env: Mapping[str, str] | None = None,
+    worker_threads: int | None = 1,
+    allow_duplicate_omp: bool = False,
+    timeout: float | None = None,
+    start_timeout: float | None = 300,
+    max_restarts: int = 0,
+    restart_on: Errors = (),
+    backend: str = "local",
+    ray_options: Mapping[str, Any] | None = None,
+    **misspelt: object,
 ) -> Any:
     """Runs many copies of a game as one vector env, with a row for each agent of each copy.
 
@@ -30,30 +109,28 @@ def concat_vec_envs(
         num_cpus: 0 or 1 steps in this process; N starts up to N workers; ``"auto"`` measures.
         base_class: ``"gymnasium"`` (SuperSuit's shape), ``"stable_baselines3"``,
             ``"gymnasium_v1"`` or ``"pettingzoo"``.
-        **options: ``black_death``, ``learners``, ``opponent``, ``autoreset_mode``, ``copy``,
-            ``start_method``, ``worker_init``, ``worker_env``, ``worker_threads``,
-            ``allow_duplicate_omp``, ``timeout``, ``start_timeout``, ``max_restarts``, ``backend``
-            and ``ray_options``. ``docs/reference.md`` describes each.
+        black_death: Lets agents leave and join. An absent agent's row holds zeros.
+        learners: The agents that get rows. ``opponent`` plays the others.
+        opponent: ``"random"``, a function, an SB3 model, or a dict of these.
+        autoreset_mode: ``"NextStep"``, ``"SameStep"`` or ``"Disabled"``, where there is a choice.
+        copy: ``False`` returns views that hold until the next step.
+        separate_generators: ``False`` lets copies keep a random stream that they start out sharing.
+        pure_observe: ``True`` vouches that the game's ``observe`` changes nothing, so that calls
+            whose results nobody uses may be skipped. ``None``: only where that is known.
+        start_method: ``"fork"`` starts workers sooner, but is unsafe with CUDA or a window.
+        worker_init: Runs first in each worker.
+        worker_env: Environment variables for the workers.
+        worker_threads: Caps each worker's OpenMP and BLAS threads.
+        allow_duplicate_omp: Sets ``KMP_DUPLICATE_LIB_OK`` in the workers.
+        timeout: Seconds for a worker's reset, step or call.
+        start_timeout: Seconds for building the copies.
+        max_restarts: How many times in all a lost worker or game is replaced.
+        restart_on: Errors on which a copy is rebuilt and its game truncated.
+        backend: ``"ray"`` runs the workers as Ray actors.
+        ray_options: Ray's options for each actor.
     """
-    recipe = make_recipe(vec_env, num_vec_envs, num_cpus, base_class, options)
-    if recipe.base_class == SUPERSUIT:
-        return supersuit.wrap(start_engine(recipe))
-    kind: type[BaseVecEnv] = PettingZooVecEnv
-    if recipe.base_class == SB3:
-        kind = _import_sb3()
-    elif recipe.base_class == GYMNASIUM_V1:
-        kind = GymnasiumVecEnv
-    env = kind.__new__(kind)
-    env._open(start_engine(recipe))
-    return env
-
-
-def _import_sb3() -> type[BaseVecEnv]:
-    try:
-        from ._interfaces.sb3 import SB3VecEnv
-    except ModuleNotFoundError as error:
-        raise MissingPackageError(
-            f'base_class="stable_baselines3" needs the package {error.name}. Run: '
-            "pip install stable-baselines3"
-        ) from error
-    return SB3VecEnv
+    arguments, defaults = dict(locals()), concat_vec_envs.__kwdefaults__ or {}
+    given = {name: arguments[name] for name in defaults if arguments[name] is not defaults[name]}
+    interface = choose_interface(base_class)
+    recipe = make_recipe(vec_env, num_vec_envs, num_cpus, interface._needs, given | misspelt)
+    return interface._around(start_engine(recipe))

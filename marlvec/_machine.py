@@ -27,16 +27,36 @@ def usable_cores() -> int:
 def usable_memory() -> int:
     import psutil
 
-    limits = [psutil.virtual_memory().available]
+    limits = [psutil.virtual_memory().available, address_space_left()]
     for folder in _folders("memory"):
-        limits += _numbers(folder / "memory.max") + _numbers(folder / "memory.limit_in_bytes")
-    return int(min(limits))
+        for most in _numbers(folder / "memory.max") + _numbers(folder / "memory.limit_in_bytes"):
+            used = _numbers(folder / "memory.current") + _numbers(folder / "memory.usage_in_bytes")
+            limits.append(most - max(0, sum(used) - _cached_files(folder)))
+    return max(0, min(int(limit) for limit in limits if limit is not None))
+
+
+def address_space_left() -> int | None:
+    """The bytes that ``ulimit -v`` still allows, or None where it sets no limit."""
+    import psutil
+
+    if not hasattr(psutil, "RLIMIT_AS"):
+        return None
+    process = psutil.Process()
+    most = process.rlimit(psutil.RLIMIT_AS)[0]
+    return None if most == psutil.RLIM_INFINITY else int(most - process.memory_info().vms)
 
 
 def busy_seconds() -> float:
     """How long this thread has run or, where Linux says so, queued for a core. Not its sleep."""
     statistics = _numbers(Path("/proc/thread-self/schedstat"))
     return time.thread_time() + (statistics[1] / 1e9 if statistics else 0)
+
+
+def _cached_files(folder: Path) -> int:
+    """These bytes count as used, but the system drops them before it kills anything."""
+    stat = dict(line.split()[:2] for line in _read(folder / "memory.stat").splitlines())
+    kinds = ("active_file", "inactive_file")
+    return sum(int(stat.get(f"total_{kind}", stat.get(kind, 0))) for kind in kinds)
 
 
 def _folders(controller: str) -> Iterator[Path]:

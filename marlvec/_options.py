@@ -3,29 +3,15 @@
 from __future__ import annotations
 
 import difflib
-import enum
 import numbers
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-import gymnasium.vector
-
 from ._data.plan import Agent
 from ._errors import ArgumentError, ArgumentTypeError
-
-SUPERSUIT, SB3, GYMNASIUM_V1, PETTINGZOO = (
-    "gymnasium",
-    "stable_baselines3",
-    "gymnasium_v1",
-    "pettingzoo",
-)
-
-_MODES = {"NEXT_STEP": "NextStep", "SAME_STEP": "SameStep", "DISABLED": "Disabled"}
-AutoresetMode: Any = getattr(gymnasium.vector, "AutoresetMode", None)
-if AutoresetMode is None:  # Gymnasium 1.0
-    AutoresetMode = enum.Enum("AutoresetMode", _MODES)  # type: ignore[no-redef,misc]
+from ._needs import AutoresetMode, Needs
 
 _FOR_WORKERS = (
     "start_method",
@@ -46,6 +32,8 @@ class Options:
     opponent: Any = None
     autoreset_mode: Any = None
     copy: bool = True
+    separate_generators: bool = True
+    pure_observe: bool | None = None
     start_method: str = "spawn"
     worker_init: Callable[[], Any] | None = None
     worker_env: Mapping[str, str] | None = None
@@ -54,6 +42,7 @@ class Options:
     timeout: float | None = None
     start_timeout: float | None = 300
     max_restarts: int = 0
+    restart_on: tuple[type[Exception], ...] = ()
     backend: str = "local"
     ray_options: Mapping[str, Any] | None = None
 
@@ -61,20 +50,14 @@ class Options:
     def same_step_reset(self) -> bool:
         return self.autoreset_mode is AutoresetMode.SAME_STEP
 
+    @property
+    def batches_held(self) -> int:
+        """The batch itself, the results that are copied out of it, and the last good rows."""
+        return 1 + self.copy + bool(self.max_restarts)
+
     def for_workers(self) -> list[str]:
         """The options in use that only a worker can honour."""
         return [name for name in _FOR_WORKERS if getattr(self, name) != getattr(Options, name)]
-
-
-def read_base_class(base_class: Any) -> str:
-    if base_class == "stable_baselines":
-        raise ArgumentError(
-            'base_class="stable_baselines" needs TensorFlow 1, which no supported Python runs. '
-            'Use base_class="stable_baselines3".'
-        )
-    known = (SUPERSUIT, "gym", SB3, GYMNASIUM_V1, PETTINGZOO)
-    _check_choice("base_class", base_class, known)
-    return SUPERSUIT if base_class == "gym" else str(base_class)
 
 
 def read_count(name: str, value: Any, least: int, hint: str = "") -> int:
@@ -85,41 +68,53 @@ def read_count(name: str, value: Any, least: int, hint: str = "") -> int:
     return int(value)
 
 
-def read_options(given: Mapping[str, Any], base_class: str) -> Options:
+def read_options(given: Mapping[str, Any], needs: Needs) -> Options:
     names = [field.name for field in fields(Options)]
     for name in given:
         if name not in names:
             close = difflib.get_close_matches(name, names, 1)
             hint = f"Did you mean {close[0]!r}?" if close else f"The options: {', '.join(names)}."
             raise ArgumentTypeError(f"there is no option {name!r}. {hint}")
-    values = {"black_death": base_class == PETTINGZOO, **given}
-    values["autoreset_mode"] = _read_autoreset_mode(given.get("autoreset_mode"), base_class)
+    values = {"black_death": needs.black_death, **given}
+    values["autoreset_mode"] = _read_autoreset_mode(given.get("autoreset_mode"), needs)
     values["learners"] = _read_learners(given.get("learners"))
     values["worker_env"] = _read_worker_env(given.get("worker_env"))
+    values["restart_on"] = _read_restart_on(given.get("restart_on", ()))
     options = Options(**values)
     _check_values(options)
-    _check_combinations(options, base_class)
+    _check_combinations(options, needs)
     return options
 
 
-def _check_choice(name: str, value: Any, choices: Iterable[str]) -> None:
+def check_choice(name: str, value: Any, choices: Iterable[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         listed = ", ".join(map(repr, choices))
         raise ArgumentError(f"{name} must be one of {listed}, but it is {value!r}.")
 
 
-def _read_autoreset_mode(mode: Any, base_class: str) -> Any:
+def _read_autoreset_mode(mode: Any, needs: Needs) -> Any:
     if mode is None:
-        return AutoresetMode.NEXT_STEP if base_class == GYMNASIUM_V1 else AutoresetMode.SAME_STEP
+        return AutoresetMode(needs.reset_modes[0])
+    known = [each.value for each in AutoresetMode]
     spelled = str(getattr(mode, "value", mode)).lower().replace("_", "").replace("-", "")
-    name = next((name for name in _MODES.values() if name.lower() == spelled), mode)
-    _check_choice("autoreset_mode", name, _MODES.values())
-    if base_class in (SUPERSUIT, SB3) and name != "SameStep":
+    name = next((name for name in known if name.lower() == spelled), mode)
+    check_choice("autoreset_mode", name, known)
+    if name not in needs.reset_modes:
         raise ArgumentError(
-            f"base_class={base_class!r} always resets in the same step. For autoreset_mode="
-            f'{name!r}, use base_class="gymnasium_v1" or "pettingzoo".'
+            f"base_class={needs.base_class!r} always has autoreset_mode={needs.reset_modes[0]!r}. "
+            f'For {name!r}, use base_class="gymnasium_v1" or "pettingzoo".'
         )
     return AutoresetMode(name)
+
+
+def _read_restart_on(kinds: Any) -> tuple[type[Exception], ...]:
+    listed = tuple(kinds) if isinstance(kinds, list | tuple | set) else (kinds,)
+    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in listed):
+        raise ArgumentTypeError(
+            f"restart_on must list classes of Exception, as in (ConnectionError,), but it is "
+            f"{kinds!r}."
+        )
+    return listed
 
 
 def _read_learners(learners: Any) -> tuple[Agent, ...] | None:
@@ -143,9 +138,11 @@ def _read_worker_env(variables: Any) -> dict[str, str] | None:
 
 
 def _check_values(options: Options) -> None:
-    for name in ("black_death", "copy", "allow_duplicate_omp"):
+    for name in ("black_death", "copy", "separate_generators", "allow_duplicate_omp"):
         if (flag := getattr(options, name)) not in (True, False):
             raise ArgumentTypeError(f"{name} must be True or False, but it is {flag!r}.")
+    if (claim := options.pure_observe) not in (None, True, False):
+        raise ArgumentTypeError(f"pure_observe must be None, True or False, but it is {claim!r}.")
     for name in ("timeout", "start_timeout"):
         limit = getattr(options, name)
         if limit is not None and not (isinstance(limit, numbers.Real) and float(limit) > 0):
@@ -157,21 +154,21 @@ def _check_values(options: Options) -> None:
         raise ArgumentTypeError(f"worker_init must be callable, but it is {options.worker_init!r}.")
     if not isinstance(options.ray_options, Mapping | None):
         raise ArgumentTypeError(f"ray_options must be a dict, but it is {options.ray_options!r}.")
-    _check_choice("backend", options.backend, ("local", "ray"))
-    _check_choice("start_method", options.start_method, ("spawn", "fork"))
+    check_choice("start_method", options.start_method, ("spawn", "fork"))
 
 
-def _check_combinations(options: Options, base_class: str) -> None:
-    if options.start_method == "fork" and options.backend == "ray":
-        raise ArgumentError('Ray starts its own processes: leave out start_method="fork".')
+def _check_combinations(options: Options, needs: Needs) -> None:
     if options.start_method == "fork" and not hasattr(os, "fork"):
         raise ArgumentError('this system has no fork: leave out start_method="fork".')
-    if options.ray_options is not None and options.backend != "ray":
-        raise ArgumentError('ray_options has no effect without backend="ray". Pass that too.')
-    if not options.copy and base_class == SB3:
+    if not options.copy and needs.keeps_observations:
         raise ArgumentError(
-            "copy=False would corrupt Stable-Baselines3's training data, since it keeps each "
-            "observation past the next step. Leave the option out."
+            f"copy=False would corrupt the training data of base_class={needs.base_class!r}, "
+            "whose trainers keep each observation past the next step. Leave the option out."
         )
     if options.opponent is not None and options.learners is None:
         raise ArgumentError("opponent plays the agents that are not learners: pass learners=[...].")
+    if options.restart_on and not options.max_restarts:
+        raise ArgumentError(
+            "each error in restart_on uses up one of max_restarts, which is 0. Pass "
+            "max_restarts=10, say."
+        )

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from . import _pickling
+from ._backends.table import BackendKind, choose_backend
+from ._copies.base import Rules
 from ._env_fn import EnvFn, Uncopied, check_source, is_factory
 from ._errors import ArgumentError, UnpicklableEnvError, warn
-from ._options import Options, read_base_class, read_count, read_options
+from ._limits import check_counts, check_room
+from ._machine import usable_memory
+from ._needs import Needs
+from ._options import Options, read_count, read_options
+from ._shard.commands import Build
 
 Cpus = int | Literal["auto"]
 
@@ -18,12 +25,27 @@ Cpus = int | Literal["auto"]
 class Recipe:
     env_fns: tuple[Callable[[], Any], ...]  # one for each copy
     num_cpus: Cpus
-    base_class: str
+    needs: Needs
+    backend: BackendKind
     given: Mapping[str, Any]  # the options as the user wrote them
     options: Options
+    room: tuple[int, ...]  # the most bytes that each copy's observations may take
+
+    def build(self, copies: range) -> Build:
+        """The command that makes these copies."""
+        options, span = self.options, slice(copies.start, copies.stop)
+        rules = Rules(
+            black_death=options.black_death,
+            learners=options.learners,
+            same_step_reset=options.same_step_reset,
+            separate_generators=options.separate_generators,
+            pure_observe=options.pure_observe,
+            restart_on=options.restart_on,
+        )
+        return Build(self.env_fns[span], rules, self.room[span])
 
     def arguments(self) -> dict[str, Any]:
-        """Arguments for :func:`make_recipe` that plain ``pickle`` can store."""
+        """The arguments of ``concat_vec_envs``, in a form that plain ``pickle`` can store."""
         return {
             "vec_env": [
                 EnvFn(env_fn.source) if isinstance(env_fn, Uncopied) else env_fn
@@ -31,7 +53,7 @@ class Recipe:
             ],
             "num_vec_envs": len(self.env_fns),
             "num_cpus": self.num_cpus,
-            "base_class": self.base_class,
+            "base_class": self.needs.base_class,
         }
 
     def pickled_options(self) -> bytes:
@@ -42,29 +64,16 @@ class Recipe:
 
 
 def make_recipe(
-    vec_env: Any, num_vec_envs: Any, num_cpus: Any, base_class: Any, given: Mapping[str, Any]
+    vec_env: Any, num_vec_envs: Any, num_cpus: Any, needs: Needs, given: Mapping[str, Any]
 ) -> Recipe:
-    base_class = read_base_class(base_class)
-    options = read_options(given, base_class)
+    options = read_options(given, needs)
+    backend = choose_backend(options)
     count = read_count("num_vec_envs", num_vec_envs, 1, " (it is the number of copies)")
     if not (isinstance(num_cpus, str) and num_cpus == "auto"):
         num_cpus = read_count("num_cpus", num_cpus, 0, ', or "auto"')
-    if options.backend == "ray":
-        if num_cpus in (0, "auto"):
-            raise ArgumentError(
-                f'with backend="ray", num_cpus is the number of actors, but it is {num_cpus!r}. '
-                "Pass a number of 1 or more."
-            )
-        in_process = False
-    elif num_cpus == "auto":
-        in_process = count == 1 and not options.for_workers()
-    else:
-        in_process = num_cpus <= 1
-    if in_process and options.for_workers():
-        warn(
-            f"{', '.join(options.for_workers())}: no effect with num_cpus={num_cpus}, which steps "
-            "in this process. Pass num_cpus=2 or more to start workers."
-        )
+    in_process = _stays_in_process(count, num_cpus, backend, options)
+    workers = 0 if num_cpus == "auto" else min(num_cpus, count)
+    check_counts(count, workers, on_this_machine=backend.on_this_machine)
     sources = list(vec_env) if isinstance(vec_env, list | tuple) else [vec_env] * count
     if len(sources) != count:
         raise ArgumentError(
@@ -73,25 +82,51 @@ def make_recipe(
         )
     if options.learners is not None:
         given = {**given, "learners": list(options.learners)}
-    return Recipe(_env_fns(sources, in_process), num_cpus, base_class, given, options)
+    uses = Counter(map(id, sources))
+    free = usable_memory() // options.batches_held
+    made = {}
+    for key, source in {id(source): source for source in sources}.items():
+        if not is_factory(source):
+            check_room(source, free // uses[key])
+        # An instance that is used as it is could not be built again.
+        as_it_is = in_process and uses[key] == 1 and (is_factory(source) or not options.restart_on)
+        made[key] = _env_fn(source, as_it_is)
+    env_fns = tuple(made[id(source)] for source in sources)
+    room = tuple(free // uses[id(source)] for source in sources)
+    return Recipe(env_fns, num_cpus, needs, backend, given, options, room)
 
 
-def _env_fns(sources: list[Any], in_process: bool) -> tuple[Callable[[], Any], ...]:
-    made: dict[int, Callable[[], Any]] = {}
-    for source in sources:
-        if id(source) in made:
-            continue
-        if isinstance(source, Uncopied):
-            made[id(source)] = source
-            continue
-        check_source(source)
-        try:
-            made[id(source)] = EnvFn(source)
-        except UnpicklableEnvError:
-            if not in_process or sum(other is source for other in sources) > 1:
-                raise
-            made[id(source)] = Uncopied(source)
-    return tuple(made[id(source)] for source in sources)
+def _stays_in_process(count: int, num_cpus: Cpus, backend: BackendKind, options: Options) -> bool:
+    if not backend.on_this_machine:
+        if num_cpus in (0, "auto"):
+            raise ArgumentError(
+                f'with backend="{options.backend}", num_cpus is the number of actors, but it is '
+                f"{num_cpus!r}. Pass a number of 1 or more."
+            )
+        return False
+    idle = options.for_workers()
+    if num_cpus == "auto":
+        return count == 1 and not idle
+    if options.restart_on:
+        idle.remove("max_restarts")
+    if num_cpus <= 1 and idle:
+        warn(
+            f"{', '.join(idle)}: no effect with num_cpus={num_cpus}, which steps in this process. "
+            "Pass num_cpus=2 or more to start workers."
+        )
+    return num_cpus <= 1
+
+
+def _env_fn(source: Any, may_stay_uncopied: bool) -> Callable[[], Any]:
+    if isinstance(source, Uncopied):
+        return source
+    check_source(source)
+    try:
+        return EnvFn(source)
+    except UnpicklableEnvError:
+        if not may_stay_uncopied:
+            raise
+        return Uncopied(source)
 
 
 def as_given(source: Any) -> Any:

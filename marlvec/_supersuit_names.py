@@ -15,7 +15,7 @@ from ._errors import ArgumentTypeError, MissingPackageError
 from ._interfaces.aec import AECVecEnv
 from ._interfaces.supersuit import ConcatVecEnv, MarkovVectorEnv, ProcConcatVec
 from ._machine import usable_cores
-from ._options import GYMNASIUM_V1, SB3, read_count
+from ._options import read_count
 
 
 def pettingzoo_env_to_vec_env_v1(parallel_env: Any, black_death: bool = False) -> MarkovVectorEnv:
@@ -32,12 +32,12 @@ def pettingzoo_env_to_vec_env_v1(parallel_env: Any, black_death: bool = False) -
 
 def gym_vec_env_v0(env: Any, num_envs: int, multiprocessing: bool = False) -> Any:
     """Copies of ``env`` as a Gymnasium 1.x ``VectorEnv``."""
-    return concat_vec_envs(env, num_envs, _workers(multiprocessing), GYMNASIUM_V1)
+    return concat_vec_envs(env, num_envs, _workers(multiprocessing), "gymnasium_v1")
 
 
 def stable_baselines3_vec_env_v0(env: Any, num_envs: int, multiprocessing: bool = False) -> Any:
     """Copies of ``env`` as a Stable-Baselines3 ``VecEnv``."""
-    return concat_vec_envs(env, num_envs, _workers(multiprocessing), SB3)
+    return concat_vec_envs(env, num_envs, _workers(multiprocessing), "stable_baselines3")
 
 
 def _workers(multiprocessing: bool) -> int:

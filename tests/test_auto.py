@@ -9,8 +9,7 @@ import pytest
 from games import Game, Masked, at
 
 from marlvec import _machine
-from marlvec._engine.jobs import Layout
-from marlvec._engine.layout import Cost, best_layout
+from marlvec._engine.layout import Cost, Layout, best_layout
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import abc
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._data.batch import Batch
 from .._errors import WorkerDiedError
-from .._shard import Shard
+from .._options import Options
+from .._shard.commands import Command
+from .._shard.shard import Shard
 
 Reply = tuple[int, Any, BaseException | None]  # the command's number, its result, its error
 
@@ -27,12 +29,12 @@ class Link(abc.ABC):
         self.copies = copies
 
     @abc.abstractmethod
-    def post(self, number: int, command: str, args: tuple[Any, ...]) -> None:
-        """Sends a command for the shard. Never blocks, and ignores that the worker is dead."""
+    def share(self, batch: Batch) -> None:
+        """Names the caller's batch, where the shard's rows are to appear."""
 
-    def post_lockstep(self, number: int) -> None:
-        """Posts a step of all its copies, for a caller that will wait for every shard in turn."""
-        self.post(number, "step", (self.copies,))
+    @abc.abstractmethod
+    def post(self, number: int, copies: range, command: Command[Any]) -> None:
+        """Sends a command for the shard. Never blocks, and ignores that the worker is dead."""
 
     @abc.abstractmethod
     def receive(self, timeout: float) -> Reply | None:
@@ -54,6 +56,13 @@ class Backend(abc.ABC):
     """Starts workers and ends them."""
 
     @abc.abstractmethod
+    def __init__(self, options: Options, workers: int, cores_to_spare: bool) -> None:
+        """With ``cores_to_spare``, a worker may stay awake while it waits."""
+
+    def open(self) -> None:  # noqa: B027
+        """Takes what ``close`` frees: not in the constructor, whose result Ctrl-C could lose."""
+
+    @abc.abstractmethod
     def launch(self, copies: range) -> Link:
         """Starts a worker, without waiting for it."""
 
@@ -65,26 +74,29 @@ class Backend(abc.ABC):
         """Waits until some of the links may have a reply, and returns those."""
 
     @abc.abstractmethod
-    def close(self, links: Sequence[Link], timeout: float) -> None:
+    def close(self, timeout: float) -> None:
         """Gives the workers ``timeout`` seconds to exit, kills the rest, and frees everything."""
 
 
 class LocalLink(Link):
     """A shard in the caller's process. It runs a command when the reply is asked for."""
 
-    def __init__(self, copies: range) -> None:
+    def __init__(self, copies: range, between_copies: Callable[[], None] | None) -> None:
         super().__init__(copies)
-        self.shard = Shard()
-        self._queue: deque[tuple[int, str, tuple[Any, ...]]] = deque()
+        self.shard = Shard(copies, between_copies)
+        self._queue: deque[tuple[int, range, Command[Any]]] = deque()
 
-    def post(self, number: int, command: str, args: tuple[Any, ...]) -> None:
-        self._queue.append((number, command, args))
+    def share(self, batch: Batch) -> None:
+        self.shard.batch = batch
+
+    def post(self, number: int, copies: range, command: Command[Any]) -> None:
+        self._queue.append((number, copies, command))
 
     def receive(self, timeout: float) -> Reply | None:
         if not self._queue:
             return None
-        number, command, args = self._queue.popleft()
+        number, copies, command = self._queue.popleft()
         try:
-            return number, getattr(self.shard, command)(*args), None
+            return number, command.run(self.shard, copies), None
         except Exception as error:
             return number, None, error

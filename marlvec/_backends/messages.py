@@ -10,25 +10,28 @@ from typing import Any
 from .. import _pickling
 from .._data.batch import Batch
 from .._errors import UnsendableError, add_note
-
-READS_ACTIONS = frozenset({"step", "resume"})
-WRITES_ROWS = frozenset({"step", "resume", "reset", "truncate", "track", "visit"})
+from .._shard.commands import Command, Visit
 
 
 class WorkerTraceback(Exception):
     """Set as the cause of an error from a worker, so that Python prints where it was raised."""
 
 
-def encode_result(command: str, result: Any, cargo: Any, batch: Batch | None) -> bytes:
+def encode_result(
+    copies: range, command: Command[Any], result: Any, cargo: Any, batch: Batch | None
+) -> bytes:
     try:
-        return pickle.dumps((result, cargo), pickle.HIGHEST_PROTOCOL)
+        data = pickle.dumps((result, cargo), pickle.HIGHEST_PROTOCOL)
+        if b"__main__" not in data:
+            return data
     except Exception:
-        pass  # perhaps a class from the caller's __main__, which only cloudpickle can send
+        pass  # only cloudpickle can send a lambda, or a class from the caller's script
     try:
         return _pickling.dumps((result, cargo))
     except Exception as error:
+        culprit = _find_culprit(copies, command, result, cargo, batch)
         raise UnsendableError(
-            f"cannot send from the worker: {_find_culprit(command, result, cargo, batch)}.\n"
+            f"cannot send from the worker: {culprit}.\n"
             "Leave that object out, or replace it with plain data."
         ) from error
 
@@ -43,11 +46,13 @@ def decode_result(data: bytes | bytearray) -> Any:
         ) from error
 
 
-def _find_culprit(command: str, result: Any, cargo: Any, batch: Batch | None) -> str:
+def _find_culprit(
+    copies: range, command: Command[Any], result: Any, cargo: Any, batch: Batch | None
+) -> str:
     suspects: list[tuple[Any, str, str]] = []
-    if command == "visit":
-        suspects += [(value, "value", f"in copy {copy}") for copy, value in result.items()]
-    elif batch is not None and isinstance(result, list):
+    if isinstance(command, Visit):
+        suspects += [(value, "value", f"in copy {copy}") for copy, value in zip(copies, result)]
+    elif batch is not None and command.writes_rows:
         for copy, infos, turnover in result:
             for rows in (infos, turnover and turnover.reset_infos):
                 for (agent, _, _), info in zip(batch.seats(copy), rows or ()):

@@ -36,6 +36,9 @@ class Rules:
     black_death: bool
     learners: tuple[Agent, ...] | None
     same_step_reset: bool
+    separate_generators: bool = True
+    pure_observe: bool | None = None
+    restart_on: tuple[type[Exception], ...] = ()
 
 
 class Copy(abc.ABC):
@@ -65,6 +68,8 @@ class Copy(abc.ABC):
         self.size = len(self.agents)
         self.spaces = tuple(spaces)
         self.status = OVER
+        self.seed: int | None = None  # the last that it was given
+        self.games = self.steps = 0  # begun since that seed, and in this game
         self.seen: tuple[Sequence[Any], Any] = ((), None)  # the game's own observations and infos
 
     def spec(self) -> CopySpec:

@@ -26,7 +26,7 @@ from .parallel import ParallelCopy
 
 def parallel_copy(env: Any, index: int, rules: Rules) -> ParallelCopy:
     """The copy for a parallel game, with a shortcut wherever ``pure_observe`` allows one."""
-    choice = getattr(rules, "pure_observe", None)
+    choice = rules.pure_observe
     if choice is False or not find_shortcuts(env, bool(choice), Known()):
         return ParallelCopy(env, index, rules)
     return ShortcutCopy(env, index, rules, bool(choice))

@@ -59,6 +59,7 @@ class Batch:
         self.terminations = Column(self.starts, (), bool)
         self.truncations = Column(self.starts, (), bool)
         self.alive = Column(self.starts, (), bool)
+        self.stops = Column(range(len(plan.seatings) + 1), (), np.int8)  # see _shard.commands
         self.states = Field(
             "state",
             spaces.Space() if plan.state_space is None else plan.state_space,
@@ -68,7 +69,7 @@ class Batch:
         for column in self.states.columns:
             column.active = False
         self.inputs = [column for group in self.groups for column in group.actions.columns]
-        self.outputs = [self.rewards, self.terminations, self.truncations, self.alive]
+        self.outputs = [self.rewards, self.terminations, self.truncations, self.alive, self.stops]
         for group in self.groups:
             self.outputs += [*group.observations.columns, group.masks, group.on_turn]
         self.outputs += self.states.columns

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .._data.snapshot import snapshot
 from .._data.spaces import Array
-from .._errors import MarlvecError, OrderError, UnsupportedError
+from .._errors import MarlvecError, OrderError, UnsupportedError, name_copies, warn
+from .._shard.commands import HasMasks, Ping, SetAttr, SetResetOptions, Track
 from .engine import Engine
-from .fit import check_memory
 from .phase import Phase
+
+_PATIENCE = 2.0  # seconds that ``env.name`` waits for a busy worker
 
 
 class Access:
@@ -23,42 +25,47 @@ class Access:
         self._has_masks = False
         self.can_mask = any(group.masks.shape[1] for group in engine.batch.row_groups)
 
-    def visit(self, action: str, arguments: dict[int, tuple[Any, ...]]) -> dict[int, Any]:
-        """Runs a function of :mod:`.._copies.attributes` on each of the given copies."""
-        engine = self._engine
-        commands = {
-            shard: ("visit", span, action, {copy: arguments[copy] for copy in copies})
-            for shard, span, copies in engine.by_shard(arguments)
-        }
-        return {copy: value for part in engine.ask(commands) for copy, value in part.items()}
+    def first_copy_answers(self) -> bool:
+        """Editors and ``hasattr`` probe for attributes, and must not hang behind a stuck game."""
+        pool = self._engine.pool
+        if not pool.is_busy(0):
+            return True
+        ping = pool.post(pool.spans[0], Ping())
+        pool.wait_briefly([ping], _PATIENCE)
+        return ping.done
 
-    def visit_all(self, action: str, copies: Iterable[int], *args: Any) -> dict[int, Any]:
-        return self.visit(action, dict.fromkeys(copies, args))
+    def put(self, name: str, values: Sequence[tuple[Sequence[int], Any]]) -> None:
+        """Sets an attribute, to a value for each group of copies."""
+        new = []
+        for copies, value in values:
+            known = self._engine.configure(name, SetAttr(name, snapshot(value)), copies)
+            new += [copy for copy in known if not known[copy]]
+        if new:
+            warn(
+                f"set_attr made a new attribute {name!r} in {name_copies(new)}: neither the game "
+                "nor its wrappers had one. Check the spelling, or set it in the game's constructor."
+            )
 
-    def put(self, name: str, values: dict[int, Any]) -> None:
-        """Sets an attribute, now and in any worker that later replaces one of these."""
-        engine = self._engine
-        self.visit("put", {copy: (name, value) for copy, value in values.items()})
-        if engine.crew.has_workers:
-            distinct = {id(value): value for value in values.values()}
-            kept = {key: snapshot(value) for key, value in distinct.items()}
-            for copy, value in values.items():
-                arguments = {copy: (name, kept[id(value)])}
-                command = ("visit", range(copy, copy + 1), "put", arguments)
-                engine.crew.remember(engine.shard_of[copy], (copy, name), *command)
+    def set_reset_options(self, options: Any, copies: Sequence[int]) -> None:
+        if nested := [copy for copy in copies if self._engine.specs[copy].resets_itself]:
+            raise UnsupportedError(
+                f"copy {nested[0]} is a vector env, which resets its games itself and passes them "
+                "no options. Pass the game itself to concat_vec_envs."
+            )
+        self._engine.configure(SetResetOptions, SetResetOptions(snapshot(options)), copies)
 
     def has_masks(self) -> bool:
         engine = self._engine
         if self._has_masks or not self.can_mask:
             return self._has_masks
-        self._has_masks = any(self._ask_all("has_masks"))
+        self._has_masks = any(engine.ask(HasMasks()).values())
         if not self._has_masks and engine.phase is Phase.NEW:
             spaces = [group.observations.space for group in engine.batch.row_groups]
             self._has_masks = any("action_mask" in getattr(space, "spaces", ()) for space in spaces)
             if not self._has_masks:
                 # sb3-contrib asks before the first reset, and only a reset shows the infos.
                 engine.rehearse_reset()
-                self._has_masks = any(self._ask_all("has_masks"))
+                self._has_masks = any(engine.ask(HasMasks()).values())
         return self._has_masks
 
     def masks(self) -> Array | list[Array]:
@@ -103,21 +110,16 @@ class Access:
     def _track(self, what: str) -> None:
         """From the first request on, shards write it with every step, at no extra round trip."""
         engine = self._engine
-        spans = dict(enumerate(engine.crew.spans))
         engine.batch.activate(what)
         try:
-            check_memory(engine.batch, engine.options)
-            engine.ask({shard: ("track", span, what, True) for shard, span in spans.items()})
+            engine.check_memory()
+            engine.configure((Track, what), Track(what))
         except Exception:
             with contextlib.suppress(MarlvecError):
-                self._ask_all("untrack", what)
+                engine.ask(Track(what, wanted=False))
                 engine.batch.activate(what, False)
             raise
-        for shard, span in spans.items():
-            engine.crew.remember(shard, what, "track", span, what, False)
-        if engine.phase is Phase.READY:
-            engine.keep(engine.copies)
+        for copy in engine.copies:
+            if not engine.is_under_way(copy):
+                engine.recovery.keep(range(copy, copy + 1))
         self._tracked.add(what)
-
-    def _ask_all(self, *command: Any) -> list[Any]:
-        return self._engine.ask(dict.fromkeys(range(len(self._engine.crew.spans)), command))

@@ -2,34 +2,40 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from .._data.batch import Batch
 from .._data.field import Column
+from .._shard.commands import ENDED
 
 
 class Backup:
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
-        self._spare = Batch(batch.plan)
-        self._spare.allocate()
+        self._saved: set[int] = set()  # columns, by number: masks and state may come later
+
+    @functools.cached_property
+    def _spare(self) -> Batch:
+        spare = Batch(self._batch.plan)
+        spare.allocate()
+        return spare
 
     def save(self, copies: range) -> None:
-        batch = self._batch
-        self._spare.unpack(
-            self._spare.outputs, copies, batch.pack(batch.outputs, copies, shared=False)
-        )
+        rows = self._batch.pack(self._batch.outputs, copies, shared=False)
+        self._spare.unpack(self._spare.outputs, copies, rows)
+        self._saved.update(rows)
 
     def restore(self, copy: int, columns: Sequence[Column] | None = None) -> None:
-        for ours, kept in zip(self._batch.outputs, self._spare.outputs):
-            if ours.active and (columns is None or ours in columns):
+        for number in self._saved:
+            ours, kept = self._batch.outputs[number], self._spare.outputs[number]
+            if columns is None or ours in columns:
                 span = slice(ours.starts[copy], ours.starts[copy + 1])
                 ours.array[span] = kept.array[span]
 
     def had_ended(self, copy: int) -> bool:
-        row = self._spare.starts[copy]
-        return bool(self._spare.terminations.array[row] or self._spare.truncations.array[row])
+        return bool(self._spare.stops.array[copy] == ENDED)
 
     def observations(self, copy: int) -> list[Any]:
         seats = self._spare.seats(copy)[: len(self._spare.rows(copy))]

@@ -1,235 +1,278 @@
-"""Resetting and stepping all copies, wherever they live."""
+"""The order of calls: ``send`` starts a step of some copies, and ``recv`` sees it through.
+
+The copies that are sent together and come back together are a *round*. In lockstep there is one
+round, of all copies. In first-ready stepping each copy is a round of its own.
+"""
 
 from __future__ import annotations
 
+import threading
 import weakref
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, TypeVar
 
-from .._backends.base import LocalLink
 from .._data.batch import Batch
 from .._errors import ClosedError, OrderError, name_copies
-from .._options import AutoresetMode
+from .._limits import check_memory, explained
+from .._needs import AutoresetMode
 from .._recipe import Recipe
-from .._shard import Report, Turnover
-from .backup import Backup
-from .crew import Crew
-from .fit import check_memory, check_options, plan_batch
-from .jobs import Job, Layout
+from .._shard.commands import (
+    ENDED,
+    Attach,
+    PlayRandomly,
+    Report,
+    Request,
+    Resume,
+    Step,
+    Visit,
+)
+from .fit import check_options, plan_batch
+from .layout import Layout
 from .opponents import Opponents
 from .phase import SHUT, Phase, close_in_forked_children
-from .seeds import Seeds
+from .pool import Job, Pool
+from .recovery import Recovery
+from .seeds import Seeds, shared_streams
 
-Requests = dict[int, tuple[int | None, Any]]  # for each copy to reset: its seed and options
+T = TypeVar("T")
+Requests = dict[int, Request]  # by copy
+_Round = tuple[list[Job[Report]], Requests | None]  # its jobs, and what they are if not steps
 
 _CLOSE_TIMEOUT = 5.0
 _HASTY_CLOSE_TIMEOUT = 1.0  # at exit, on garbage collection, and after a failed start
-
-
-_READY, _STEPPING, _BROKEN = Phase.READY, Phase.STEPPING, Phase.BROKEN  # quicker to look up
+_BROKEN = Phase.BROKEN  # quicker to look up
 
 
 class Engine:
-    """Every operation sets the phase to ``BROKEN`` first and mends it last.
+    """Ctrl-C or a game's error can cut a step short at any line.
 
-    So whatever cuts one short, be it Ctrl-C or a game's error, only ``reset`` is allowed next, and
-    half a step is never returned.
+    So each operation sets the phase to ``BROKEN`` first and mends it last. A broken engine allows
+    only a reset, and half a step is never returned.
     """
-
-    batch: Batch
 
     def __init__(self, recipe: Recipe, layout: Layout) -> None:
         self.recipe = recipe
         self.options = recipe.options
-        self.phase = Phase.NEW
-        self.crew = crew = Crew(recipe, layout)
         self.copies = range(len(recipe.env_fns))
-        self.shard_of = [shard for shard, span in enumerate(crew.spans) for _ in span]
-        self._finalizer = weakref.finalize(self, crew.close, _HASTY_CLOSE_TIMEOUT)
+        self.phase = Phase.NEW
+        self.in_use = threading.RLock()  # held by the interface for the length of a call
+        self.pool = Pool(recipe, layout)
+        self._rounds: dict[range, _Round] = {}  # those under way
+        self._all = (self.copies,)
+        self._resets_by_hand = self.options.autoreset_mode is AutoresetMode.DISABLED
+        self._finalizer = weakref.finalize(self, self.pool.close, _HASTY_CLOSE_TIMEOUT)
+        self._set_pace(in_lockstep=True)
         try:
-            self._start()
+            with explained(layout.workers):
+                self._start()
         except BaseException:
             self._finalizer()
             raise
-        self._solo = None
-        if not layout.workers:
-            self._finalizer.detach()  # the game may be the user's own instance
-            assert isinstance(crew.links[0], LocalLink)
-            self._solo = crew.links[0].shard
-        else:
+        if layout.workers:
             close_in_forked_children(self)
+        else:
+            self._finalizer.detach()  # the game may be the user's own instance
 
     def _start(self) -> None:
-        self.specs = self.crew.build()
-        check_options(self.specs, self.recipe)
-        self.batch = Batch(plan_batch(self.specs, self.recipe))
-        check_memory(self.batch, self.options)
+        pool, recipe = self.pool, self.recipe
+        pool.launch()
+        builds = [pool.post(span, recipe.build(span)) for span in pool.spans]
+        self._finish_starting(builds)
+        built = [copy for job in builds for copy in job.result]
+        self.specs = [copy.spec for copy in built]
+        check_options(self.specs, recipe)
+        self.batch = batch = Batch(plan_batch(self.specs, recipe))
+        self.check_memory()
+        pool.allocate(batch)
+        shared = shared_streams(built)
+        attaches = {
+            s: Attach(batch.plan, {copy: shared[copy] for copy in s}, 0) for s in pool.spans
+        }
+        self._finish_starting([pool.post(*pair) for pair in attaches.items()])
         self.seeds = Seeds([spec.games for spec in self.specs])
-        self.opponents = Opponents(self.batch, self.specs)
-        self.crew.attach(self.batch)
-        self._backup = Backup(self.batch) if self.options.max_restarts else None
-        self._jobs: list[Job] = []
-        self._must_reset_by_hand = self.options.autoreset_mode is AutoresetMode.DISABLED
-        self._needs_care = self._must_reset_by_hand or self._backup is not None
+        self.recovery = Recovery(recipe, pool, batch, self.specs, self.seeds)
+        self.opponents = Opponents(batch, self.specs)
         if self.options.learners is not None:
             self.set_opponent(self.options.opponent)
+
+    def _finish_starting(self, jobs: Sequence[Job[Any]]) -> None:
+        """A worker that cannot even start is not worth replacing."""
+        if not self.pool.wait(jobs):
+            raise next(filter(None, self.pool.losses.values())) from None
+
+    def check_memory(self) -> None:
+        check_memory(len(self.copies), self.batch.bytes_in_use, self.options.batches_held)
 
     def require(self, *phases: Phase) -> None:
         """Raises unless the env is open, has all its workers, and is in one of these phases."""
         if self.phase in SHUT:
             raise ClosedError(self.phase.value)
-        if (failure := self.crew.failure) is not None:
+        if (failure := self.recovery.failure) is not None:
             raise type(failure)(f"this vector env lost a worker, so make a new one: {failure}")
         if phases and self.phase not in phases:
             raise OrderError(self.phase.value)
 
-    def reset(self, requests: Requests) -> Report:
-        if len(requests) < len(self.copies) and self.phase is not _READY:
-            self.require()
-            raise OrderError("reset_mask needs running games. Reset all of them first.")
-        requests = self.begin_reset(requests)
-        report = self.settle_reset(requests, self.post_reset(requests))
-        self.keep(self.copies)
-        self.phase = _READY
-        return report
+    def is_under_way(self, copy: int) -> bool:
+        return range(copy, copy + 1) in self._rounds or self.copies in self._rounds
 
-    def begin_reset(self, requests: Requests) -> Requests:
-        """Clears away what an interrupt left, and fills in the seeds that first resets need."""
+    @property
+    def rounds_under_way(self) -> int:
+        return len(self._rounds)
+
+    # Stepping.
+
+    def send_reset(self, requests: Requests, *, in_lockstep: bool = True) -> None:
+        """Starts new games, in place of whatever is under way."""
         self.require()
-        was, self.phase = self.phase, _BROKEN
-        if was is _BROKEN or (was in (Phase.NEW, _READY) and self.crew.busy):
-            self.crew.recover()
+        was, recovery = self.phase, self.recovery
+        if len(requests) < len(self.copies) and was is not Phase.READY:
+            raise OrderError("reset_mask needs running games. Reset all of them first.")
+        self.phase = _BROKEN
+        self._rounds.clear()
+        if was is _BROKEN or (was in (Phase.NEW, Phase.READY) and self.pool.is_busy()):
+            recovery.replace_stuck_workers()
+        recovery.mend()
         if self.batch.images:
             self.batch.images.withdraw()
-        if (seed := requests.get(0, (None,))[0]) is not None:
+        if (seed := requests.get(0, Request()).seed) is not None:
             self.opponents.seed(seed)
-        return {copy: (self._seed(copy, seed), opts) for copy, (seed, opts) in requests.items()}
+        self._set_pace(in_lockstep=in_lockstep)
+        for copies in self._all if in_lockstep else [range(c, c + 1) for c in self.copies]:
+            own = {copy: requests[copy] for copy in copies if copy in requests}
+            self._rounds[copies] = self._post_resets(own), own
+        self.phase = self._when_sent
 
-    def post_reset(self, requests: Requests) -> list[Job]:
-        self.crew.orphans.difference_update(requests)
-        return [
-            self.crew.post(shard, "reset", span, {copy: requests[copy] for copy in copies})
-            for shard, span, copies in self.by_shard(requests)
-        ]
-
-    def settle_reset(self, requests: Requests, jobs: list[Job]) -> Report:
-        """Sees posted resets through, repeating those whose worker is lost on the way."""
-        span = range(min(requests), max(requests) + 1)
-        report = self._gather(jobs, span)
-        while lost := self.crew.orphans.intersection(requests):
-            again = {c: (self._seed(c, requests[c][0]), requests[c][1]) for c in sorted(lost)}
-            report = [entry for entry in report if entry[0] not in lost]
-            report += self._gather(self.post_reset(again), span)
-        return report
-
-    def step(self) -> Report:
-        """Steps with the actions that are in the batch."""
-        if self.opponents.in_caller or self._needs_care or (not self._solo and self.crew.busy):
-            self.step_async()
-            return self.step_wait()
+    def send(self, rounds: Sequence[range] | None = None) -> None:
+        """Starts a step with the actions that are in the batch: of all copies, or of these."""
+        pool, recovery, lost = self.pool, self.recovery, self.recovery.lost
+        if pool.losses or recovery.unbuilt:
+            recovery.mend()
+        if self._resets_by_hand or self.opponents.in_caller:
+            self._prepare(rounds or self._all)
         self.phase = _BROKEN
-        if self.batch.images:
+        if self.batch.images and not rounds:
             self.batch.images.renew()
-        if self._solo:
-            report = self._solo.step(self.copies)
-        else:
-            report = []
-            for job in self.crew.step_all(report):
-                report += self.crew.finish(job)
-        self.phase = _READY
-        return report
+        for copies in rounds or self._all:
+            runs = pool.runs(set(copies) - lost) if rounds or lost else pool.spans
+            jobs = []
+            for run in runs:  # a comprehension would cost a call
+                jobs.append(pool.post(run, self._step))
+            self._rounds[copies] = jobs, None
+        self.phase = self._when_sent
 
-    def step_async(self) -> None:
-        self.prepare_step(self.copies)
+    def recv(self, min_rounds: int = 1) -> tuple[list[range], Report]:
+        """Waits for so many rounds, and returns all that are ready, so that none can starve."""
         self.phase = _BROKEN
-        if self.batch.images:
-            self.batch.images.renew()
-        crew = self.crew
-        self._jobs = [
-            crew.post_lockstep(shard)
-            for shard, span in enumerate(crew.spans)
-            if not crew.orphans or self._prepare_orphans(span)
-        ]
-        self.phase = _STEPPING
+        rounds = self._rounds
+        ready = [*rounds] if min_rounds == len(rounds) else self._wait_for(min_rounds)
+        report: Report = []
+        for copies in ready:
+            jobs, resets = rounds.pop(copies)
+            report += self._settle(copies, jobs, resets)
+        self.phase = self._when_received
+        return ready, report
 
-    def step_wait(self) -> Report:
-        if self.phase is not _STEPPING:
-            self.require(_READY)
-            raise OrderError("step_wait() has no step to wait for. Call step_async() first.")
-        self.phase = _BROKEN
-        report = self.settle_step(self._jobs, self.copies)
-        self.phase = _READY
-        return report
+    def rehearse_reset(self) -> None:
+        """Resets the first copy, to see what it returns. It still counts as never reset."""
+        requests = {0: Request()}
+        self._settle(range(1), self._post_resets(requests), requests)
 
-    def prepare_step(self, copies: range) -> None:
+    def _set_pace(self, *, in_lockstep: bool) -> None:
+        self._step = Step(in_lockstep)
+        self._when_sent = Phase.STEPPING if in_lockstep else Phase.FIRST_READY
+        self._when_received = Phase.READY if in_lockstep else Phase.FIRST_READY
+
+    def _prepare(self, rounds: Sequence[range]) -> None:
         """What may fail before anything has changed."""
-        if self._must_reset_by_hand:
-            flags = self.batch.terminations.array | self.batch.truncations.array
-            if ended := [copy for copy in copies if flags[self.batch.starts[copy]]]:
+        stops = self.batch.stops.array
+        for copies in rounds:
+            if self._resets_by_hand and (ended := [c for c in copies if stops[c] == ENDED]):
                 raise OrderError(
                     f"the game has ended in {name_copies(ended)}, and autoreset_mode is Disabled. "
                     'Call reset(options={"reset_mask": terminations | truncations}) first.'
                 )
-        if self.opponents.in_caller:
-            self.opponents.move(copies, mid_step=False, skip=self.crew.orphans)
+            self.opponents.move(copies, mid_step=False, skip=self.recovery.lost)
 
-    def settle_step(self, jobs: list[Job], copies: range) -> Report:
-        """Sees posted steps through. The games of a lost worker are truncated."""
-        report = self._gather(jobs, copies)
-        if self._backup is not None:
-            while lost := sorted(self.crew.orphans.intersection(copies)):
+    def _post_resets(self, requests: Requests) -> list[Job[Report]]:
+        recovery = self.recovery
+        for copy, request in requests.items():
+            self.seeds.note(copy, request.seed)
+        anew = {c: recovery.new_game(c, requests[c]) for c in requests if c in recovery.lost}
+        return recovery.reset(requests | anew, automatic=False)
+
+    def _wait_for(self, min_rounds: int) -> list[range]:
+        everything = [job for jobs, _ in self._rounds.values() for job in jobs]
+        patient = False
+        while True:
+            self.pool.look(everything, patient=patient)
+            self.recovery.mend()
+            ready = [c for c, (jobs, _) in self._rounds.items() if all(job.done for job in jobs)]
+            if len(ready) >= min_rounds:
+                return ready
+            patient = True
+
+    def _settle(self, copies: range, jobs: list[Job[Report]], resets: Requests | None) -> Report:
+        """Sees a round through. A lost game's reset is repeated, and its step is a truncation."""
+        report = self._gather(copies, jobs)
+        recovery = self.recovery
+        if recovery.keeps_rows or recovery.lost:
+            while lost := recovery.lost.intersection(resets or copies):
                 report = [entry for entry in report if entry[0] not in lost]
-                report += self._truncate(lost, self._backup)
-            self._backup.save(copies)
+                if resets:
+                    report += self._gather(copies, self._post_resets({c: resets[c] for c in lost}))
+                else:
+                    anew = {copy: recovery.new_game(copy) for copy in lost}
+                    firsts = self._gather(copies, recovery.reset(anew, automatic=True))
+                    report += recovery.truncate([e for e in firsts if e[0] not in recovery.lost])
+            recovery.keep(copies)
         return report
 
-    def keep(self, copies: range) -> None:
-        """Takes the rows as they are to be the last good ones."""
-        if self._backup is not None:
-            self.restore_orphans()
-            self._backup.save(copies)
+    def _gather(self, copies: range, jobs: list[Job[Report]]) -> Report:
+        """Waits for the jobs, then plays the opponents' turns until every learner is on turn."""
+        pool, recovery = self.pool, self.recovery
+        report: Report = []
+        while jobs:
+            while not pool.wait(jobs):
+                recovery.mend()
+            for job in jobs:
+                if not job.lost:
+                    report += job.result
+            if self.options.restart_on:
+                recovery.rebuild_crashed(copies)
+            if not self.opponents.in_caller:
+                break
+            moved = self.opponents.move(copies, mid_step=True, skip=recovery.lost)
+            jobs = [pool.post(run, Resume()) for run in pool.runs(moved)]
+        return report
 
-    def restore_orphans(self) -> None:
-        """Until a lost game's next step truncates it, its rows show what they showed before."""
-        if self._backup is not None:
-            for copy in self.crew.orphans:
-                self._backup.restore(copy)
+    # Everything else that the copies are asked.
 
-    def ask(self, commands: dict[int, tuple[Any, ...]]) -> list[Any]:
-        """Runs a command on each of these shards, asking again if a worker is replaced."""
+    def ask(self, visit: Visit[T], copies: Iterable[int] | None = None) -> dict[int, T]:
+        """The result of each of these copies, or of all."""
         self.require()
-        jobs = [self.crew.post(shard, *command) for shard, command in commands.items()]
-        results = []
-        for job in jobs:
-            result = self.crew.finish(job)
-            while job.lost:
-                self._stand_in(job.shard)
-                job = self.crew.post(job.shard, *commands[job.shard])
-                result = self.crew.finish(job)
-            results.append(result)
-        self.restore_orphans()
-        return results
+        copies = self.copies if copies is None else copies
+        return self.recovery.ask(visit, copies, playing=self.phase is not Phase.NEW)
 
-    def rehearse_reset(self) -> None:
-        """Resets the first copy, to see what it returns. It still counts as never reset."""
-        requests: Requests = {0: (0, None)}
-        self.settle_reset(requests, self.post_reset(requests))
+    def configure(
+        self, key: Hashable, visit: Visit[T], copies: Sequence[int] | None = None
+    ) -> dict[int, T]:
+        """Like :meth:`ask`, for a setting that lasts until the next one with this key."""
+        results = self.ask(visit, copies)
+        self.recovery.remember(key, visit, results)
+        return results
 
     def set_opponent(self, opponent: Any) -> None:
         self.require()
         if self.phase is Phase.STEPPING:
             raise OrderError(self.phase.value)
-        command = ("play_randomly", self.opponents.assign(opponent))
-        for shard in range(len(self.crew.spans)):
-            self.crew.remember(shard, "opponent", *command)
-        self.ask(dict.fromkeys(range(len(self.crew.spans)), command))
+        self.configure(PlayRandomly, PlayRandomly(self.opponents.assign(opponent)))
 
     def close(self, *, hastily: bool = False, quietly: bool = False) -> None:
         if self.phase is Phase.CLOSED:
             return
         try:
             self.phase = Phase.CLOSED
-            error = self.crew.close(_HASTY_CLOSE_TIMEOUT if hastily else _CLOSE_TIMEOUT)
+            error = self.pool.close(_HASTY_CLOSE_TIMEOUT if hastily else _CLOSE_TIMEOUT)
             self._finalizer.detach()
         except BaseException:
             self._finalizer()  # wherever Ctrl-C struck, this ends what is left
@@ -237,66 +280,6 @@ class Engine:
         finally:
             # The block is unmapped when the last view of it goes, which the user may still hold.
             self.batch.release()
-            self._solo = self._backup = None
+            self.recovery.release()
         if error is not None and not (hastily or quietly):
             raise error
-
-    def by_shard(self, copies: Iterable[int]) -> list[tuple[int, range, list[int]]]:
-        """Each shard that holds some of the copies, the range that they span there, and which."""
-        groups: dict[int, list[int]] = {}
-        for copy in sorted(copies):
-            groups.setdefault(self.shard_of[copy], []).append(copy)
-        return [(shard, range(own[0], own[-1] + 1), own) for shard, own in groups.items()]
-
-    def _seed(self, copy: int, seed: int | None) -> int | None:
-        if seed is None and copy in self.crew.orphans:
-            return self.seeds.replace(copy)
-        return self.seeds.use(copy, seed)
-
-    def _gather(self, jobs: list[Job], copies: range) -> Report:
-        """Waits for the jobs, then plays the opponents' turns until every learner is on turn."""
-        crew = self.crew
-        report: Report = []
-        while jobs:
-            for job in jobs:
-                report += crew.finish(job)
-            if not self.opponents.in_caller:
-                break
-            moved = self.opponents.move(copies, mid_step=True, skip=crew.orphans)
-            jobs = [crew.post(shard, "resume", span) for shard, span, _ in self.by_shard(moved)]
-        return report
-
-    def _prepare_orphans(self, span: range) -> bool:
-        """Whether a shard can step. If some of its games are lost, all of them are given up."""
-        if self.crew.orphans.isdisjoint(span):
-            return True
-        self.crew.orphans.update(span)
-        return False
-
-    def _stand_in(self, shard: int) -> None:
-        """Gives a new worker running games, so that it can answer calls such as ``render``."""
-        if self.phase is not Phase.NEW:
-            span = self.crew.spans[shard]
-            requests = {copy: (self.seeds.replace(copy), None) for copy in span}
-            self.crew.finish(self.crew.post(shard, "reset", span, requests))
-
-    def _truncate(self, lost: list[int], backup: Backup) -> Report:
-        requests: Requests = {copy: (self.seeds.replace(copy), None) for copy in lost}
-        resets = self.settle_reset(requests, self.post_reset(requests))
-        same_step = self.options.same_step_reset
-        # A game that was only waiting for its reset has had its ending already.
-        cut = {copy for copy in lost if same_step or not backup.had_ended(copy)}
-        self.ask({shard: ("truncate", span, own) for shard, span, own in self.by_shard(cut)})
-        batch = self.batch
-        report: Report = []
-        for copy, _, turnover in resets:
-            assert turnover is not None
-            if copy in cut and same_step:
-                last = backup.observations(copy), backup.state(copy)
-                turnover = Turnover(turnover.reset_infos, *last)
-            elif copy in cut:
-                seen = [c for group in batch.row_groups for c in group.observations.columns]
-                backup.restore(copy, seen + batch.states.columns)
-                turnover = None
-            report.append((copy, [{"worker_restarted": True} for _ in batch.rows(copy)], turnover))
-        return report

@@ -1,38 +1,29 @@
-"""Fitting the options to these games and this machine, before anything is allocated."""
+"""Fitting the options to these games, before anything is allocated."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .._data.batch import Batch
 from .._data.plan import CopySpec, Plan, make_plan
-from .._errors import ArgumentError, BatchTooLargeError
-from .._machine import usable_memory
-from .._options import PETTINGZOO, SB3, SUPERSUIT, Options
+from .._errors import ArgumentError
 from .._recipe import Recipe
-
-_SURELY_FITS = 1 << 24  # bytes
 
 
 def plan_batch(specs: Sequence[CopySpec], recipe: Recipe) -> Plan:
-    options = recipe.options
-    plan = make_plan(specs, by_agent=recipe.base_class == PETTINGZOO)
-    # A reset of some copies, or a restart, needs the last step's observations to be still there.
-    needed_again = recipe.base_class not in (SUPERSUIT, SB3) or options.max_restarts
-    in_reach = options.backend == "local"
-    return replace(plan, gives_images_away=options.copy and in_reach and not needed_again)
-
-
-def check_memory(batch: Batch, options: Options) -> None:
-    size = batch.bytes_in_use
-    needed = size * (1 + options.copy + bool(options.max_restarts))
-    if needed > _SURELY_FITS and needed > (free := usable_memory()):
-        raise BatchTooLargeError(
-            f"a batch of {len(batch.plan.seatings)} copies takes {size / 1e9:.2f} GB, and stepping "
-            f"it {needed / 1e9:.2f} GB, but only {free / 1e9:.2f} GB of memory is free. Use fewer "
-            "copies or smaller observations."
+    options, needs = recipe.options, recipe.needs
+    plan = make_plan(specs, by_agent=needs.by_agent)
+    if plan.reward_shape and needs.one_objective:
+        raise ArgumentError(
+            f"the game's rewards have {plan.reward_shape[0]} objectives, and base_class="
+            f"{needs.base_class!r} learns from one number. Use another base_class, or wrap the "
+            "game to weigh them. If a wrapper makes one number of them, set reward_space = None on "
+            "the wrapper."
         )
+    # A reset of some copies, or a restart, needs the last step's observations to be still there.
+    needed_again = needs.resets_in_part or needs.by_agent or options.max_restarts
+    in_reach = recipe.backend.on_this_machine
+    return replace(plan, gives_images_away=options.copy and in_reach and not needed_again)
 
 
 def check_options(specs: Sequence[CopySpec], recipe: Recipe) -> None:
@@ -56,9 +47,10 @@ def check_options(specs: Sequence[CopySpec], recipe: Recipe) -> None:
                 "env. Pass it where that one is made: pettingzoo_env_to_vec_env_v1(env, "
                 "black_death=True)."
             )
-        if spec.takes_turns and len(spec.agents) > 1 and recipe.base_class == SB3:
+        if spec.takes_turns and len(spec.agents) > 1 and recipe.needs.every_row_acts:
             raise ArgumentError(
                 f"in a turn-based game only one of the learners {list(spec.agents)} acts in each "
-                "step, and Stable-Baselines3 would also train on the moves that were dropped. "
-                "Name one learner, and pass the model as the opponent for self-play."
+                f"step, and base_class={recipe.needs.base_class!r} would also train on the moves "
+                "that were dropped. Name one learner, and pass the model as the opponent for "
+                "self-play."
             )

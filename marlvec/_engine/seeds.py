@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import ArgumentError
+from .._shard.commands import Built
 
 
 class Seeds:
@@ -24,19 +25,30 @@ class Seeds:
         first = read_seed(seed)
         return [first + offset for offset in self._offsets]
 
-    def use(self, copy: int, seed: int | None) -> int | None:
-        """Copies of one pickled game share a generator's state, so a first reset needs a seed."""
-        if seed is None and copy not in self._last:
-            seed = random_seed()
+    def note(self, copy: int, seed: int | None) -> None:
         if seed is not None:
             self._last[copy] = seed
-        return seed
 
-    def replace(self, copy: int) -> int:
-        """A seed for a rebuilt copy: repeatable, yet not the one whose games it has played."""
-        entropy = np.random.SeedSequence([self._last.get(copy, random_seed()), 0, 1])
+    def replace(self, copy: int) -> int | None:
+        """A seed for a rebuilt copy: repeatable, yet not the one whose games it has played.
+
+        A copy that the user never seeded gets none, since some games would keep it for good.
+        """
+        if copy not in self._last:
+            return None
+        entropy = np.random.SeedSequence([self._last[copy], 0, 1])
         self._last[copy] = int(entropy.generate_state(1)[0]) >> 2
         return self._last[copy]
+
+
+def shared_streams(built: Sequence[Built]) -> list[frozenset[bytes]]:
+    """For each copy, the random streams that an earlier copy starts with too."""
+    taken: set[bytes] = set()
+    shared = []
+    for _, streams in built:
+        shared.append(streams & taken)
+        taken |= streams
+    return shared
 
 
 def random_seed() -> int:

@@ -3,41 +3,56 @@
 from __future__ import annotations
 
 import time
+from typing import Any
 
 from .._backends.base import Link
 from .._errors import WorkerTimeoutError, log, name_copies
 from .._options import Options
-from .jobs import Job
+from .._shard.commands import Command
 
+_TICK = 0.1  # seconds between looks at the clock and at the other workers
 _LOG_EVERY = 30.0
-_ACTIVITIES = {"build": "construction", "attach": "construction", "visit": "a call"}
 
 
 class Timekeeper:
-    def __init__(self, options: Options, shards: int) -> None:
+    def __init__(self, options: Options) -> None:
+        self.tick = min(_TICK, options.timeout / 5) if options.timeout else _TICK
         self._options = options
-        self._heard = [0.0] * shards
-        self._logged = [-_LOG_EVERY] * shards
+        self._read = time.monotonic()
+        self._now = self._due = 0.0
+        self._logged: dict[range, float] = {}
 
-    def note_reply(self, shard: int) -> None:
-        """A job's time starts no sooner than the end of the one before it."""
-        self._heard[shard] = time.monotonic()
+    def now(self) -> float:
+        """A clock that runs only while the caller waits, and so reads it at every tick.
 
-    def check(self, job: Job, link: Link) -> None:
-        """Kills the worker of an overdue job, and raises."""
-        activity = _ACTIVITIES.get(job.command, job.command)
-        option = "start_timeout" if activity == "construction" else "timeout"
+        By the system's, a job that was suspended for an hour would wake to find every worker late.
+        """
+        before, self._read = self._read, time.monotonic()
+        self._now += min(self._read - before, 3 * self.tick)
+        return self._now
+
+    def is_due(self) -> bool:
+        """True about once a tick."""
+        if due := self.now() >= self._due:
+            self._due = self._now + self.tick / 2
+        return due
+
+    def check(self, command: Command[Any], began: float, link: Link) -> None:
+        """Raises if a command is overdue."""
+        option = "start_timeout" if command.builds else "timeout"
         limit = getattr(self._options, option)
-        waited = time.monotonic() - max(job.posted, self._heard[job.shard])
+        waited = self._now - began
         worker = f"the worker for {name_copies(link.copies)} (pid {link.pid})"
         if limit is not None and waited > limit:
             place = link.whereabouts()
-            link.kill()
             raise WorkerTimeoutError(
-                f"{worker} did not finish {activity} within {option}={limit} s, and was killed.\n"
+                f"{worker} did not finish {command.activity} within {option}={limit} s, and was "
+                "killed.\n"
                 + (f"It was at (innermost first):\n{place}\n" if place else "")
                 + f"If the game is only slow, raise {option}."
             )
-        if waited > _LOG_EVERY and time.monotonic() - self._logged[job.shard] > _LOG_EVERY:
-            self._logged[job.shard] = time.monotonic()
-            log.warning("Still waiting, after %d s, for %s to finish %s.", waited, worker, activity)
+        if self._now - max(began, self._logged.get(link.copies, 0)) > _LOG_EVERY:
+            self._logged[link.copies] = self._now
+            log.warning(
+                "Still waiting, after %d s, for %s to finish %s.", waited, worker, command.activity
+            )

@@ -14,12 +14,12 @@ from .._data.field import Field
 from .._data.plan import Agent
 from .._data.snapshot import snapshot
 from .._data.spaces import Array, Space, zero
-from .._engine.layout import start_engine
+from .._engine.start import start_engine
 from .._env_fn import FORMAT, EnvFn, check_format
 from .._errors import ArgumentError, OrderError
-from .._options import SUPERSUIT, read_count
+from .._options import read_count
 from .._recipe import make_recipe
-from .supersuit import SuperSuitShape, wrap
+from .supersuit import SuperSuitShape
 
 _TABLES = ("rewards", "_cumulative_rewards", "terminations", "truncations", "infos")
 
@@ -93,8 +93,8 @@ class AECVecEnv:
 
     def _start(self) -> SuperSuitShape:
         factory = functools.partial(_Table, self._env_fn)
-        recipe = make_recipe(factory, self.num_envs, self._num_cpus, SUPERSUIT, {})
-        return wrap(start_engine(recipe))
+        recipe = make_recipe(factory, self.num_envs, self._num_cpus, SuperSuitShape._needs, {})
+        return SuperSuitShape._around(start_engine(recipe))
 
     def observation_space(self, agent: Agent) -> Space:
         return self._spaces[agent][0]

@@ -2,36 +2,38 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
-import gymnasium.vector
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
 from .._data.field import ALL, Index
 from .._data.snapshot import Info
-from .._data.spaces import Array
-from .._shard import Report
-from .base import BaseVecEnv, Indices, Seed
-from .supersuit import GameSpec
+from .._data.spaces import Array, own_copy
+from .._needs import Needs
+from .._shard.commands import Report
+from .base import Seed
+from .exclusive import exclusive
+from .game_access import Indices
+from .supersuit import GymnasiumBase
 
 Step = tuple[Any, Array, Array, Array, dict[str, Any]]
 
 
-class GymnasiumVecEnv(BaseVecEnv, gymnasium.vector.VectorEnv):  # type: ignore[type-arg,unused-ignore]
+class GymnasiumVecEnv(GymnasiumBase):
     """What ``concat_vec_envs(..., base_class="gymnasium_v1")`` returns. Each row is one env."""
 
     __module__ = "marlvec"  # stored pickles name the public path
 
-    spec: Any = GameSpec()
+    _needs = Needs("gymnasium_v1", ("NextStep", "SameStep", "Disabled"), resets_in_part=True)
+    _final_keys = True
     _reward_dtype = np.dtype(np.float64)
 
     def _describe(self) -> None:
         super()._describe()
-        self.single_observation_space = copy.deepcopy(self._group.observations.space)
-        self.single_action_space = copy.deepcopy(self._group.actions.space)
+        self.single_observation_space = own_copy(self._group.observations.space)
+        self.single_action_space = own_copy(self._group.actions.space)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.autoreset_mode = self.metadata["autoreset_mode"] = self._engine.options.autoreset_mode
@@ -40,14 +42,16 @@ class GymnasiumVecEnv(BaseVecEnv, gymnasium.vector.VectorEnv):  # type: ignore[t
         self, *, seed: Seed = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Starts new games: all of them, or those in ``options["reset_mask"]``."""
-        results = self._results(self._engine.reset(self._requests(seed, options)))
-        return results[0], results[4]
+        return self._reset(self._requests(seed, options))
 
+    @exclusive
     def step(self, actions: Any) -> Step:
-        return self._results(self._step(actions))
+        self._send(actions)
+        return self._receive()
 
+    @exclusive
     def step_wait(self) -> Step:
-        return self._results(self._engine.step_wait())
+        return self._receive()
 
     @property
     def np_random_seed(self) -> Any:
@@ -61,10 +65,12 @@ class GymnasiumVecEnv(BaseVecEnv, gymnasium.vector.VectorEnv):  # type: ignore[t
     def get_attr(self, name: str, indices: Indices = None) -> tuple[Any, ...]:  # type: ignore[override,unused-ignore]
         return tuple(super().get_attr(name, indices))
 
+    @exclusive
     def set_attr(self, name: str, values: Any, indices: Indices = None) -> None:  # type: ignore[override,unused-ignore]
         """As in Gymnasium, a list or tuple holds a value for each row (or for each copy)."""
         if indices is None and isinstance(values, list | tuple):
-            self._access.put(name, dict(enumerate(self._rows.one_per_copy(values, "values"))))
+            by_copy = self._rows.one_per_copy(values, "values")
+            self._access.put(name, [([copy], value) for copy, value in enumerate(by_copy)])
         else:
             super().set_attr(name, values, indices)
 

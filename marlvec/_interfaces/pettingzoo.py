@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,10 +11,12 @@ from .._copies.masks import absent_observation
 from .._data.batch import GroupArrays
 from .._data.field import ALL, Field, Index
 from .._data.plan import Agent
-from .._data.spaces import Array, Space
+from .._data.spaces import Array, Space, own_copy
 from .._errors import ArgumentError, ArgumentTypeError
-from .._shard import Report
+from .._needs import Needs
+from .._shard.commands import Report
 from .base import BaseVecEnv, Seed
+from .exclusive import exclusive
 
 ByAgent = dict[Any, Any]
 Step = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
@@ -37,6 +38,14 @@ class PettingZooVecEnv(BaseVecEnv):
 
     __module__ = "marlvec"  # stored pickles name the public path
 
+    _needs = Needs(
+        "pettingzoo",
+        ("SameStep", "NextStep", "Disabled"),
+        black_death=True,
+        by_agent=True,
+        resets_in_part=True,
+    )
+
     def _describe(self) -> None:
         super()._describe()
         batch = self._engine.batch
@@ -47,13 +56,10 @@ class PettingZooVecEnv(BaseVecEnv):
                     self._places[agent] = _Places(group, *np.full((2, self.num_copies), -1))
                 self._places[agent].seats[index], self._places[agent].rows[index] = seat, row
         self._complete = len(self._places) * self.num_copies == self.num_envs
-        spaces = {
-            group: copy.deepcopy((group.observations.space, group.actions.space))
-            for group in batch.row_groups
-        }
+        seen = {group: own_copy(group.observations.space) for group in batch.row_groups}
         self.possible_agents = list(self._places)
-        self.observation_spaces = {a: spaces[p.group][0] for a, p in self._places.items()}
-        self.action_spaces = {a: copy.deepcopy(spaces[p.group][1]) for a, p in self._places.items()}
+        self.observation_spaces = {a: seen[p.group] for a, p in self._places.items()}
+        self.action_spaces = {a: own_copy(p.group.actions.space) for a, p in self._places.items()}
         self.autoreset_mode = self.metadata["autoreset_mode"] = self._engine.options.autoreset_mode
 
     def observation_space(self, agent: Agent) -> Space:
@@ -90,15 +96,17 @@ class PettingZooVecEnv(BaseVecEnv):
         self, seed: Seed = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
         """Starts new games: all of them, or those in ``options["reset_mask"]``."""
-        results = self._results(self._engine.reset(self._requests(seed, options)))
-        return results[0], results[4]
+        return self._reset(self._requests(seed, options))
 
+    @exclusive
     def step(self, actions: Mapping[Any, Any]) -> Step:
         """Takes a batch of actions for each agent. One that acts in no copy may be left out."""
-        return self._results(self._step(actions))
+        self._send(actions)
+        return self._receive()
 
+    @exclusive
     def step_wait(self) -> Step:
-        return self._results(self._engine.step_wait())
+        return self._receive()
 
     def render(self) -> tuple[Any, ...]:
         """A frame for each copy."""
@@ -143,8 +151,8 @@ class PettingZooVecEnv(BaseVecEnv):
         outcome = self._rows.outcome(ALL, self._reward_dtype, False)
         rewards, terminations, truncations = (self._split(array, copies) for array in outcome)
         if not self._complete:  # an agent that a copy does not have ends with that copy's game
-            firsts = np.array(self._engine.batch.starts[:-1])[copies]
-            ended = (outcome[1] | outcome[2])[firsts]
+            firsts = self._engine.batch.starts[:-1]
+            ended = np.logical_and.reduceat(outcome[1] | outcome[2], firsts)[copies]
             for agent, places in self._places.items():
                 terminations[agent] |= ended & (places.rows[copies] < 0)
         return observations, rewards, terminations, truncations, infos

@@ -10,10 +10,10 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.field import ALL, Index
-from .._data.snapshot import Info, snapshot_infos
+from .._data.snapshot import Info, snapshot, snapshot_infos
 from .._data.spaces import Array
 from .._errors import ArgumentError, RowIndexError
-from .._shard import Report, Turnover
+from .._shard.commands import Report, Turnover
 
 _MASK = "action_mask"
 
@@ -108,7 +108,7 @@ class Rows:
                 infos[i] = self._merge(infos[i], fresh[i], turnover.final_observations[i])
                 if turnover.final_state is not None:
                     name = "final_state" if self._final_keys else "terminal_state"
-                    infos[i][name] = turnover.final_state
+                    infos[i][name] = snapshot(turnover.final_state)
         return infos
 
     def _merge(self, last: Info, first: Info, final_observation: Any) -> Info:

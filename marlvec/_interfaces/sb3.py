@@ -11,11 +11,14 @@ import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, tile_images
 
 from .._data.snapshot import Info
-from .._data.spaces import Array
+from .._data.spaces import Array, own_copy
 from .._engine.seeds import random_seed
 from .._errors import warn
-from .._shard import Report
+from .._needs import Needs
+from .._shard.commands import Request
+from . import insides
 from .base import BaseVecEnv
+from .exclusive import exclusive
 from .torch_threads import TorchThreads
 
 Step = tuple[Any, Array, Array, list[Info]]
@@ -26,6 +29,14 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
 
     __module__ = "marlvec.sb3"  # stored pickles name the public path
 
+    _needs = Needs(
+        "stable_baselines3",
+        keeps_observations=True,
+        every_row_acts=True,
+        one_objective=True,
+        runs_torch=True,
+    )
+
     def __init__(self) -> None:
         raise TypeError('use marlvec.concat_vec_envs(..., base_class="stable_baselines3")')
 
@@ -33,11 +44,11 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
         super()._describe()
         metadata, group = self.metadata, self._group
         # Copies, since VecNormalize edits spaces in place.
-        spaces = copy.deepcopy((group.observations.space, group.actions.space))
+        spaces = own_copy(group.observations.space), own_copy(group.actions.space)
         VecEnv.__init__(self, self.num_envs, *spaces)
         self.metadata = {**self.metadata, **metadata}  # VecVideoRecorder reads render_fps
         self.reset_infos = self._rows.reset_infos
-        self._torch_threads = TorchThreads(self._engine.crew)
+        self._torch_threads = TorchThreads(self._engine)
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """Seeds the next reset: copy i with ``seed + i``. Returns the seed of each row's copy."""
@@ -61,18 +72,24 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
         if options is not None:
             self.set_options(options)
         firsts = enumerate(engine.batch.starts[:-1])
-        report = engine.reset({i: (self._seeds[r], self._options[r] or None) for i, r in firsts})
+        requests = {i: Request(self._seeds[row], self._options[row] or None) for i, row in firsts}
+        observations = self._reset(requests)[0]
         self._reset_seeds()
         self._reset_options()
-        return self._results(report)[0]
+        return observations
 
+    @exclusive
     def step_async(self, actions: Any) -> None:
-        self._torch_threads.begin_step(super().step_async, actions)
+        self._torch_threads.begin_step(self._send, actions)
 
+    @exclusive
     def step_wait(self) -> Step:
-        report = self._engine.step_wait()
+        observations, rewards, terminations, truncations, infos = self._receive()
         self._torch_threads.step_ended()
-        return self._finish(report)
+        dones = terminations | truncations
+        for row in dones.nonzero()[0].tolist():
+            infos[row]["TimeLimit.truncated"] = bool(truncations[row] and not terminations[row])
+        return observations, rewards, dones, infos
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
         try:
@@ -90,10 +107,18 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
         return self.env_method("render")
 
     def render(self, mode: str | None = None) -> Array | None:
-        """In ``"rgb_array"`` mode, one picture with a tile for each copy."""
-        if self.render_mode == "rgb_array" and mode in (None, "rgb_array"):
-            return tile_images(self._frames(self._engine.copies))
-        return super().render(mode)
+        """In ``"rgb_array"`` mode, one picture with a tile for each copy.
+
+        In a mode that SB3 does not know, or with none, it is the first copy's frame.
+        """
+        if "human" in (mode, self.render_mode) and self.render_mode in ("human", "rgb_array"):
+            return super().render("human")
+        if self.render_mode != "rgb_array":
+            return self._frames([0])[0]  # type: ignore[no-any-return]
+        frames = self._frames(self._engine.copies)
+        if np.ndim(frames[0]) == 2:  # grey
+            return tile_images([np.asarray(frame)[..., None] for frame in frames])[..., 0]
+        return tile_images(frames) if np.ndim(frames[0]) == 3 else frames[0]
 
     def getattr_depth_check(self, name: str, already_found: bool) -> str | None:
         """A game's attribute must not make a wrapper's of the same name ambiguous."""
@@ -104,10 +129,7 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
     def getattr_recursive(self, name: str) -> Any:
         return getattr(self, name)
 
-    def _finish(self, report: Report) -> Step:
-        observations, rewards, terminations, truncations, infos = self._results(report)
-        dones = terminations | truncations
-        if report:
-            for row in np.flatnonzero(dones).tolist():
-                infos[row]["TimeLimit.truncated"] = bool(truncations[row] and not terminations[row])
-        return observations, rewards, dones, infos
+    def __getattr__(self, name: str) -> Any:
+        if name == "venv":  # SuperSuit's class is a wrapper
+            return insides.Beneath(self)
+        return insides.vec_envs(self._engine) if name == "vec_envs" else super().__getattr__(name)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 from .. import _pickling
 from .._engine.engine import Engine
-from .._engine.layout import start_engine
+from .._engine.start import start_engine
 from .._env_fn import FORMAT, check_format
 from .._errors import ArgumentError, ClosedError
+from .._needs import Needs
 from .._recipe import make_recipe
 
 
@@ -31,6 +32,7 @@ class Started:
 class Storable:
     """A vector env is half-built (no ``_engine``), loaded (``_stored``), or started."""
 
+    _needs: ClassVar[Needs]
     _engine: Engine
     _stored: dict[str, Any]
 
@@ -69,7 +71,8 @@ class Storable:
                 "the outer one, or make a new one."
             )
         options = _pickling.loads(stored["options"])
-        return start_engine(make_recipe(**stored["arguments"], given=options))
+        arguments = {name: x for name, x in stored["arguments"].items() if name != "base_class"}
+        return start_engine(make_recipe(**arguments, needs=self._needs, given=options))
 
     def _running(self) -> Engine:
         self._wake()

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Sequence
+import traceback
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium.vector
+from gymnasium.utils import seeding
+from gymnasium.vector.utils import batch_space, iterate
 
-from .._data.snapshot import Info
-from .._data.spaces import Array, Space, alike
-from .._engine.engine import Engine
-from .._engine.layout import IN_PROCESS, start_engine
+from .._data.field import Field
+from .._data.snapshot import Info, snapshot
+from .._data.spaces import Array, Space, alike, own_copy, zero
+from .._engine.engine import Engine, Requests
+from .._engine.layout import IN_PROCESS
+from .._engine.start import start_engine
 from .._env_fn import Uncopied
-from .._errors import ArgumentError, UnlikeSpacesError
-from .._options import SUPERSUIT, AutoresetMode
+from .._errors import AbsentAgentError, ArgumentError, UnlikeSpacesError
+from .._needs import AutoresetMode, Needs
 from .._recipe import as_given, make_recipe
+from . import insides, misfits
 from .base import BaseVecEnv, Seed
+from .exclusive import exclusive
+from .game_access import Indices
 
 Step = tuple[Any, Array, Array, Array, list[Info]]
 
@@ -31,32 +38,106 @@ class GameSpec:
             return None
 
 
-class SuperSuitShape(BaseVecEnv, gymnasium.vector.VectorEnv):  # type: ignore[type-arg,unused-ignore]
+class GymnasiumBase(BaseVecEnv, gymnasium.vector.VectorEnv):  # type: ignore[type-arg,unused-ignore]
+    """What the two interfaces that derive from Gymnasium's ``VectorEnv`` have in common."""
+
     spec: Any = GameSpec()
+
+    def _reset(self, requests: Requests) -> tuple[Any, Any]:
+        results = super()._reset(requests)
+        if 0 in requests and requests[0].seed is not None:
+            self._np_random, self._np_random_seed = seeding.np_random(requests[0].seed)
+        return results
+
+
+class SuperSuitShape(GymnasiumBase, metaclass=misfits.NamesItsCure):
+    _needs = Needs("gymnasium")
     is_vector_env = True
+
+    @classmethod
+    def _around(cls, engine: Engine) -> SuperSuitShape:
+        kind = ProcConcatVec if engine.pool.layout.workers else ConcatVecEnv
+        env = kind.__new__(kind)
+        env._open(engine)
+        return env
 
     def _describe(self) -> None:
         super()._describe()
         # Copies, since wrappers such as VecNormalize edit spaces in place.
-        self.observation_space = copy.deepcopy(self._group.observations.space)
-        self.action_space = copy.deepcopy(self._group.actions.space)
+        self.observation_space = own_copy(self._group.observations.space)
+        self.action_space = own_copy(self._group.actions.space)
         self.single_observation_space = self.observation_space
         self.single_action_space = self.action_space
         self.metadata["autoreset_mode"] = AutoresetMode.SAME_STEP
+        self._put_off: list[Any] = []
+
+    @property
+    def metadata(self) -> Any:
+        misfits.refuse_gymnasium_wrappers()
+        self._wake()
+        return vars(self).get("metadata", {})
+
+    @metadata.setter
+    def metadata(self, value: Any) -> None:
+        vars(self)["metadata"] = value
 
     def reset(  # type: ignore[override]
         self, seed: Seed = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, list[Info]]:
         """Starts new games. Copy i gets ``seed + i``."""
-        results = self._results(self._engine.reset(self._requests(seed, options)))
-        return results[0], results[4]
+        return self._reset(self._requests(seed, options))
 
+    @exclusive
     def step(self, actions: Any) -> Step:  # type: ignore[override]
         """Takes one action for each row. A game that ends is reset at once."""
-        return self._results(self._step(actions))
+        self._send(actions)
+        return self._receive()
 
+    @exclusive
+    def step_async(self, actions: Any) -> None:
+        """Starts a step. Where ``step`` is overridden, :meth:`step_wait` runs that."""
+        if self._has_another_step():
+            self._put_off = [snapshot(actions)]
+        else:
+            self._send(actions)
+
+    @exclusive
     def step_wait(self) -> Step:
-        return self._results(self._engine.step_wait())
+        return self.step(self._put_off.pop()) if self._put_off else self._receive()
+
+    def _has_another_step(self) -> bool:
+        """An override may itself be built on the two halves, and must then not run twice."""
+        step = self.step
+        if getattr(step, "__func__", None) is SuperSuitShape.step:
+            return False
+        code = getattr(step, "__code__", None)
+        return not any(frame.f_code is code for frame, _ in traceback.walk_stack(None))
+
+    def get_attr(self, attr_name: str, indices: Indices = None) -> Any:
+        """The attribute of each row's copy."""
+        if attr_name == "render_mode":
+            misfits.refuse_sb3_wrappers()
+        return super().get_attr(attr_name, indices)
+
+    def concat_obs(self, observations: Any) -> Any:
+        """One batch, from a batch for each copy or from one game's observations by agent."""
+        space = self._group.observations.space
+        if isinstance(observations, Mapping):
+            missing = [agent for agent in self.row_agents if agent not in observations]
+            if missing and not self._engine.options.black_death:
+                raise AbsentAgentError(f"{missing} have no observation. Pass black_death=True.")
+            rows = [observations[a] if a in observations else zero(space) for a in self.row_agents]
+        else:
+            batched = batch_space(space, 1)
+            rows = [row for part in observations for row in iterate(batched, part)]
+        field = Field.alone("observation", space, self.num_envs, lambda row: f"row {row}")
+        field.put(rows)
+        return field.take(copy=False)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "vec_envs" and not isinstance(self, MarkovVectorEnv):
+            return insides.vec_envs(self._engine)
+        return super().__getattr__(name)
 
     def render(self) -> Any:
         """The first copy's frame."""
@@ -92,7 +173,7 @@ class ConcatVecEnv(SuperSuitShape):
         act_space: Space | None = None,
     ) -> None:
         sources = [as_given(env_fn) for env_fn in vec_env_fns]
-        self._open(start_engine(make_recipe(sources, len(sources), 0, SUPERSUIT, {})))
+        self._open(start_engine(make_recipe(sources, len(sources), 0, self._needs, {})))
         self._check_claims(obs_space, act_space, None)
 
 
@@ -110,7 +191,7 @@ class ProcConcatVec(SuperSuitShape):
         metadata: dict[str, Any] | None = None,
     ) -> None:
         sources = list(vec_env_constrs)
-        recipe = make_recipe(sources, len(sources), max(2, len(sources)), SUPERSUIT, {})
+        recipe = make_recipe(sources, len(sources), max(2, len(sources)), self._needs, {})
         self._open(start_engine(recipe))
         self._check_claims(observation_space, action_space, tot_num_envs)
         self.metadata.update(metadata or {})
@@ -128,7 +209,7 @@ class MarkovVectorEnv(SuperSuitShape):
 
     def _start_stored(self, stored: dict[str, Any]) -> Engine:
         options = {"black_death": self.black_death}
-        recipe = make_recipe([Uncopied(self.par_env)], 1, 0, SUPERSUIT, options)
+        recipe = make_recipe([Uncopied(self.par_env)], 1, 0, self._needs, options)
         return Engine(recipe, IN_PROCESS)
 
     def _store(self) -> dict[str, Any]:
@@ -142,10 +223,3 @@ class MarkovVectorEnv(SuperSuitShape):
             for ours in vars(self).pop("_ours"):
                 vars(self).pop(ours, None)
             self._open(self._start_stored({}))
-
-
-def wrap(engine: Engine) -> SuperSuitShape:
-    kind = ProcConcatVec if engine.crew.has_workers else ConcatVecEnv
-    env = kind.__new__(kind)
-    env._open(engine)
-    return env

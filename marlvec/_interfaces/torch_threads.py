@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from .._engine.crew import Crew
+from .._engine.engine import Engine
 from .._errors import log
 from .._machine import usable_cores
 
@@ -25,9 +25,10 @@ _WORTH_A_THREAD = 250e-6  # seconds of stepping that pay for starting one thread
 class TorchThreads:
     """Sends torch's idle threads home for the length of a step. No setting of torch's changes."""
 
-    def __init__(self, crew: Crew) -> None:
-        self._shards = len(crew.spans) if crew.workers_are_local else 0
-        self._caller_steps = crew.layout.caller_steps
+    def __init__(self, engine: Engine) -> None:
+        here = engine.pool.layout.workers and engine.recipe.backend.on_this_machine
+        self._shards = len(engine.pool.spans) if here else 0
+        self._caller_steps = engine.pool.layout.caller_steps
         self._cores = usable_cores()
         self._looked = False
         self._pause: Callable[[int], int] | None = None

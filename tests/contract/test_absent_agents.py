@@ -74,7 +74,7 @@ def test_masks_in_the_info_are_found_before_the_first_reset(make):
     with pytest.raises(marlvec.MarlvecError, match="before reset"):
         env.action_masks()
     env.reset()
-    assert len(set(env.get_attr("seed"))) == 2
+    assert env.get_attr("seeds")[::2] == [[None, None], [None]]
 
 
 def test_editing_an_info_changes_no_mask(vec):

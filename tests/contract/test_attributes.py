@@ -48,11 +48,11 @@ def test_look_ups_walk_the_wrappers_and_set_attr_reaches_the_game(make):
 
 def test_values_are_never_shared_between_copies_or_with_the_caller(make):
     env = make(Game(agents=1), 4)
-    env.set_attr("notes", mine := [])
+    env.set_attr("seeds", mine := [])
     mine.append("caller")
-    env.env_method("run", lambda game: game.notes.append("game"), indices=0)
-    env.get_attr("notes")[1].append("reader")
-    assert env.get_attr("notes") == [["game"], [], [], []]
+    env.env_method("run", lambda game: game.seeds.append("game"), indices=0)
+    env.get_attr("seeds")[1].append("reader")
+    assert env.get_attr("seeds") == [["game"], [], [], []]
 
 
 def test_what_is_not_forwarded_is_an_attribute_error(make):

@@ -84,7 +84,7 @@ def test_workers_end_with_a_script_that_is_killed_as_they_start(tmp_path):
         def watch():
             # Not sooner: a process whose parent dies inside CreateProcess is never resumed.
             main = threading.main_thread().ident
-            while "finish_any" not in str(traceback.extract_stack(sys._current_frames()[main])):
+            while "_finish_start" not in str(traceback.extract_stack(sys._current_frames()[main])):
                 time.sleep(0.001)
             print(*(child.pid for child in psutil.Process().children()))
             faulty.killed()

@@ -23,7 +23,7 @@ from harness import (
 )
 from waiting import wait_until
 
-from marlvec._engine import crew
+from marlvec._engine import recovery
 
 AT_RANDOM = """
     import _thread, gc, random, signal, sys, threading, time
@@ -74,8 +74,8 @@ def test_no_reply_is_stale_after_interrupts_at_random_moments(tmp_path, size, ro
                 if {size}:
                     assert result[-1][row]["at"] == (seed + copy, t)
                     assert result[-1][row]["bulk"] == bytes([t]) * {size}
-        env.set_attr("note", (seed, bytes({size})))
-        assert env.get_attr("note") == [(seed, bytes({size}))] * 4
+        env.set_attr("last_actions", (seed, bytes({size})))
+        assert env.get_attr("last_actions") == [(seed, bytes({size}))] * 4
 
     for _ in range({rounds // 4 if WINDOWS else rounds}):
         interrupt(play, {within} * random.choice([1, 5]))
@@ -176,7 +176,7 @@ def test_ctrl_c_at_a_terminal_gives_one_traceback(tmp_path, start_method):
 
 @pytest.mark.parametrize("moment", ["reset", "step", "call"])
 def test_reset_replaces_a_worker_that_is_still_stuck(vec, moment, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(crew, "_PATIENCE", 0.5)
+    monkeypatch.setattr(recovery, "_PATIENCE", 0.5)
     mark = tmp_path / "stuck"
 
     def stick_once():

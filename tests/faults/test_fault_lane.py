@@ -9,7 +9,7 @@ from harness import CHEAPEST, assert_plays, linux_only, run, step
 from striking import interrupt_at
 
 from marlvec._backends.workers import channel, lane, semaphore
-from marlvec._engine import crew
+from marlvec._engine import timekeeper
 
 pytestmark = linux_only
 
@@ -82,7 +82,7 @@ def test_a_long_command_waits_its_turn_behind_a_step(vec):
 
 
 def test_a_game_that_prints_never_leaves_the_caller_asleep(vec, monkeypatch, capsys):
-    monkeypatch.setattr(crew, "_TICK", 999)  # so that a lost ring hangs, and does not just stall
+    monkeypatch.setattr(timekeeper, "_TICK", 999)  # so a lost ring hangs, not just stalls
     game = Game(hook=lambda game: [print(game.t) for _ in range(10)], length=9999)
     env = vec(game, 2, 2, start_method=CHEAPEST)
     env.reset(seed=0)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
-import pickle
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -15,31 +14,31 @@ import ray
 from ray.exceptions import GetTimeoutError, RuntimeEnvSetupError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from ... import _pickling
 from ..._errors import (
     ArgumentError,
     BackendError,
     ClosedError,
     MissingPackageError,
-    UnsendableError,
     WorkerDiedError,
     WorkerTimeoutError,
     name_copies,
 )
 from ..._options import Options
+from ..._shard.commands import Close, Command
 from ..._version import __version__
 from ..base import Backend, Link, Reply
 from ..inheritance import Inheritance
-from ..messages import decode_error, decode_result
-from ..station import RemoteLink
+from ..messages import decode_error
+from ..remote import RemoteLink
 from ..workers.postmortem import game_frames
-from . import cluster, remote
+from . import actor as on_the_node
+from . import cluster
 from .parcels import Failure, set_aside, unwrap, wrap
 from .settings import PACKAGE, actor_settings, check_ray_options
 
-ray.cloudpickle.register_pickle_by_value(remote)
-_Actor: Any = ray.remote(remote.Actor)
-_read_stack: Any = ray.remote(remote.read_stack)
+ray.cloudpickle.register_pickle_by_value(on_the_node)
+_Actor: Any = ray.remote(on_the_node.Actor)
+_read_stack: Any = ray.remote(on_the_node.read_stack)
 
 _STACK_PATIENCE = 10.0  # seconds, as the node may have to start a process to read a stack
 _EXIT_PATIENCE = 1.0
@@ -54,7 +53,7 @@ class RayBackend(Backend):
     - Ray is started if the caller has no connection, and is never shut down or started again.
     """
 
-    def __init__(self, options: Options, actors: int) -> None:
+    def __init__(self, options: Options, workers: int, cores_to_spare: bool) -> None:
         check_ray_options(options)
         self.inheritance = Inheritance(options)
         self.start_timeout = options.start_timeout
@@ -66,7 +65,7 @@ class RayBackend(Backend):
             self._actor_class = _Actor.options(**actor_options)
         except (TypeError, ValueError) as error:
             raise _rejected(error) from error
-        self.demand = cluster.Demand(actor_options, actors)
+        self.demand = cluster.Demand(actor_options, workers)
         self.demand.check()
         atexit.register(self._close_at_exit)
 
@@ -90,7 +89,7 @@ class RayBackend(Backend):
             return []
         return [awaited[ref] for ref in _wait_for_all(list(awaited), 0)]
 
-    def close(self, links: Sequence[Link], timeout: float) -> None:
+    def close(self, timeout: float) -> None:
         atexit.unregister(self._close_at_exit)
         try:
             until = time.monotonic() + timeout
@@ -104,8 +103,8 @@ class RayBackend(Backend):
         """Runs before Ray's own exit handler, which the engine's finalizer may not."""
         if os.getpid() == self.owner:
             for link in list(self.links):
-                link.post(0, "close", ())
-            self.close((), _EXIT_PATIENCE)
+                link.post(0, link.copies, Close())
+            self.close(_EXIT_PATIENCE)
 
 
 def _rejected(error: Exception) -> ArgumentError:
@@ -130,20 +129,16 @@ class ActorLink(RemoteLink):
         self._home: dict[str, Any] | None = None  # what the actor says once it has started
         self._calls: deque[tuple[int, Any]] = deque()  # the number and the reference of each
         backend.links.add(self)
-        self._starting = actor.start.remote(backend.surroundings)
+        self._starting = actor.start.remote(backend.surroundings, copies)
 
-    def post(self, number: int, command: str, args: tuple[Any, ...]) -> None:
-        pickled, cargo = self.encode(command, args)
-        large = set_aside(cargo) if cargo else {}
-        message = command, pickled, cargo
-        if cargo and any(part.dtype.hasobject for part in cargo.values()):
-            body = _pickling.dumps_to_send(message, "actions")
-        else:
-            body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    def post(self, number: int, copies: range, command: Command[Any]) -> None:
+        cargo = self.load(copies, command)
+        large = set_aside(cargo)
+        body = self.encode(copies, command, cargo)
         if self.reachable():
             try:
                 self._calls.append((number, self._actor.run.remote(wrap(body, large))))
-                self._closing = command == "close"
+                self._closing = isinstance(command, Close)
             except Exception as error:
                 self._lose(str(error))
 
@@ -164,15 +159,7 @@ class ActorLink(RemoteLink):
         number = self._calls.popleft()[0]
         if isinstance(parcel, Failure):
             return number, None, decode_error(parcel.error)
-        body, large = unwrap(parcel)
-        try:
-            result, delivery = decode_result(body)
-        except UnsendableError as error:
-            return number, None, error
-        if large:
-            delivery[1].update(large)
-        self.unload(delivery)
-        return number, result, None
+        return self.decode(number, *unwrap(parcel))
 
     def death(self) -> WorkerDiedError | None:
         """Ray reports a death through a call, so an idle actor's is seen at its next command."""
@@ -224,7 +211,7 @@ class ActorLink(RemoteLink):
         self._actor = self._starting = None
         self._calls.clear()
         self._backend.links.discard(self)
-        self.release()
+        self.batch = None
 
     def _arrive(self, timeout: float) -> bool:
         """Whether the actor has started."""

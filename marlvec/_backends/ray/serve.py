@@ -9,8 +9,9 @@ import socket
 
 from ... import _pickling
 from ..._errors import add_note
+from ..._shard.commands import Close
 from ..messages import encode_error, encode_result
-from ..station import Station
+from ..remote import RemoteShard
 from ..workers.system import kill_descendants
 from .parcels import Failure, Parcel, set_aside, unwrap, wrap
 
@@ -18,19 +19,18 @@ _GRACE = 5.0  # seconds for the process to exit, which a game's own threads may 
 
 
 class Server:
-    def __init__(self) -> None:
-        self._station = Station(None)
+    def __init__(self, copies: range) -> None:
+        self._remote = RemoteShard(copies, None)
 
     def run(self, request: Parcel) -> Parcel | Failure:
         """Returns an error rather than raising it, as Ray would change its type and its text."""
-        command = ""
+        command = None
         try:
             body, large = unwrap(request)
-            command, args, cargo = _pickling.loads(body)
-            cargo = {**cargo, **large} if large else cargo
-            result, delivery = self._station.run(command, _pickling.loads(args), cargo)
-            large = set_aside(delivery[1]) if delivery else {}
-            return wrap(encode_result(command, result, delivery, self._station.batch), large)
+            copies, command, cargo = _pickling.loads(body)
+            result, rows = self._remote.run(copies, command, cargo | large)
+            large = set_aside(rows.cargo) if rows else {}
+            return wrap(encode_result(copies, command, result, rows, self._remote.batch), large)
         except SystemExit:
             raise
         except BaseException as error:
@@ -42,7 +42,7 @@ class Server:
                 )
             return Failure(encode_error(error))
         finally:
-            if command == "close":
+            if isinstance(command, Close):
                 _wind_up()
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import pickle
 import re
 import socket
 import sys
@@ -13,14 +12,14 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from ... import _pickling
 from ..._data.batch import Batch
-from ..._errors import UnsendableError, WorkerDiedError, name_copies
+from ..._errors import WorkerDiedError, name_copies
 from ..._options import Options
+from ..._shard.commands import Command, Step
 from ..base import Backend, Link, Reply
 from ..inheritance import Inheritance
-from ..messages import decode_error, decode_result
-from ..station import RemoteLink
+from ..messages import decode_error
+from ..remote import RemoteLink
 from . import semaphore
 from .channel import COMMAND, ERROR, RESULT, STDOUT, STEP, Channel, wait_for_any
 from .interrupts import interrupts_deferred
@@ -37,16 +36,20 @@ _LAST_FRAME = re.compile(r'serve\.py", line \d+ in main')
 class WorkerBackend(Backend):
     """Guarantees:
 
-    - A worker never imports the user's script, and never sees Ctrl-C.
+    - A worker never imports the user's script, and outlives the signals that are meant for the job.
     - However the caller ends, its workers and their children end within three seconds.
     - A forked child of the caller holds nothing open, and ends nothing.
     """
 
-    def __init__(self, options: Options, *, may_spin: bool) -> None:
+    def __init__(self, options: Options, workers: int, cores_to_spare: bool) -> None:
         self.inheritance = Inheritance(options)
         self.launcher = Launcher(options)
-        self.spin = _SPIN if may_spin and hasattr(os, "sched_yield") else 0.0
+        self.spin = _SPIN if cores_to_spare and hasattr(os, "sched_yield") else 0.0
         self.links: set[WorkerLink] = set()  # those not yet killed
+        self._open = contextlib.ExitStack()
+
+    @interrupts_deferred()
+    def open(self) -> None:
         with contextlib.ExitStack() as so_far:
             self.block = so_far.enter_context(contextlib.closing(native.Block()))
             self.stderr = so_far.enter_context(contextlib.closing(StderrRelay()))
@@ -75,7 +78,7 @@ class WorkerBackend(Backend):
                 return [by_channel[channel] for channel in set(ready)]
             in_lane[0].wait_in_lane(min(left, _GLANCE))
 
-    def close(self, links: Sequence[Link], timeout: float) -> None:
+    def close(self, timeout: float) -> None:
         until = time.monotonic() + timeout
         try:
             for link in list(self.links):
@@ -147,7 +150,7 @@ class WorkerLink(RemoteLink):
         handover = theirs.enter_context(contextlib.closing(native.Handover(ends)))
         arguments = (handover.key, backend.block.key, lane_file, span, backend.spin, forward)
         handles = handover.handles + backend.block.handles + ([lane_file] if lane_file else [])
-        with native.interrupts_held():
+        with native.signals_held():
             self._process = backend.launcher.start(
                 arguments, handles, self._notes, backend.stderr.sink
             )
@@ -155,22 +158,19 @@ class WorkerLink(RemoteLink):
         backend.reaper.watch(self.pid)
         handover.complete(self.pid)
 
-    def post_lockstep(self, number: int) -> None:
-        if self._bare_step:
+    def share(self, batch: Batch) -> None:
+        super().share(batch)
+        self._bare_step = not any(column.dtype.hasobject for column in batch.inputs)
+
+    def post(self, number: int, copies: range, command: Command[Any]) -> None:
+        if not (type(command) is Step and self._bare_step and copies == self.copies):
+            self.channel.send(
+                number, COMMAND, self.encode(copies, command, self.load(copies, command))
+            )
+        elif command.in_lockstep:
             self.channel.send_lockstep(number)
         else:
-            super().post_lockstep(number)
-
-    def post(self, number: int, command: str, args: tuple[Any, ...]) -> None:
-        if self._bare_step and command == "step" and args[0] == self.copies:
             self.channel.send(number, STEP)
-            return
-        if command == "attach":
-            self._bare_step = not any(column.dtype.hasobject for column in args[0].inputs)
-        pickled, cargo = self.encode(command, args)
-        message = command, pickled, cargo
-        body = _pickling.dumps_to_send(message, "actions") if cargo else pickle.dumps(message)
-        self.channel.send(number, COMMAND, body)
 
     def receive(self, timeout: float) -> Reply | None:
         until = 0.0
@@ -186,7 +186,7 @@ class WorkerLink(RemoteLink):
                 break
             number, kind, body = message
             if kind == RESULT:
-                return self._read(number, body) if body else (number, (), None)
+                return self.decode(number, body) if body else (number, (), None)
             if kind == ERROR:
                 return number, None, decode_error(body)
             print(body.decode(), end="", file=sys.stdout if kind == STDOUT else sys.stderr)
@@ -194,14 +194,6 @@ class WorkerLink(RemoteLink):
             if time.monotonic() > until:  # a game may print for ever
                 return None
         raise self._died()
-
-    def _read(self, number: int, body: bytes | bytearray) -> Reply:
-        try:
-            result, delivery = decode_result(body)
-        except UnsendableError as error:
-            return number, None, error
-        self.unload(delivery)
-        return number, result, None
 
     def death(self) -> WorkerDiedError | None:
         return None if self._process is not None and self._process.poll() is None else self._died()
@@ -246,7 +238,7 @@ class WorkerLink(RemoteLink):
         self._process = None
         self._backend.links.discard(self)
         self._hang_up()
-        self.release()
+        self.batch = None
 
     def disown(self) -> None:
         if self._process is not None:

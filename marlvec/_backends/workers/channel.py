@@ -25,6 +25,7 @@ Message = tuple[int, int, bytes | bytearray]  # number, kind, body
 
 _HEADER = struct.Struct("<QQB")  # the body's length, number, kind
 _HEADER_SIZE = _HEADER.size
+_MID_MESSAGE = 0.1  # seconds to wait for more of a message that has begun to arrive
 _CHUNK = (1 << 16,)
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
@@ -98,6 +99,8 @@ class Channel:
                     body = inbox[_HEADER_SIZE:end] if length else b""
                     del inbox[:end]
                     return number, kind, body
+            if size and timeout is not None:  # or a long reply would seem to be late
+                timeout = max(timeout, _MID_MESSAGE)
             if not ((spin and self._spin(spin)) or self.wait(timeout)):
                 return None
             try:

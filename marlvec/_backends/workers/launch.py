@@ -109,7 +109,6 @@ class Launcher:
         try:
             gc.freeze()  # the caller's garbage is not ours to finalise, or to copy
             signal.set_wakeup_fd(-1)
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
             os.environ.update(self._variables)
             self._cap_loaded_pools()
             _generators.seed(secrets.randbits(32))

@@ -22,7 +22,10 @@ assert sys.platform != "win32"
 # apart from the caller, and yielding the core to each other would stop working.
 FIRST_LINE = "import os; os.setpgid(0, 0)"
 
-_DUMP_STACK = signal.SIGUSR2
+# A terminal or a scheduler sends these to every process of a job. They are the caller's to act on,
+# and it may need its workers to finish a step before it can save.
+_FOR_THE_JOB = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_DUMP_STACK = signal.SIGVTALRM
 
 
 def nameless_file() -> IO[bytes]:
@@ -85,9 +88,9 @@ def take_over(key: Any) -> list[socket.socket]:
 
 
 @contextlib.contextmanager
-def interrupts_held() -> Iterator[None]:
-    """A worker inherits the mask, so Ctrl-C cannot reach it before it has left the group."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+def signals_held() -> Iterator[None]:
+    """A worker inherits the mask, so no signal for the job can reach it before it has handlers."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _FOR_THE_JOB)
     try:
         yield
     finally:
@@ -104,9 +107,10 @@ def settle_in(notes: int, block: Any) -> None:
     """The first thing that a worker does."""
     os.set_inheritable(block, False)
     os.setpgid(0, 0)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # drops one that is pending
-    signal.signal(signal.SIGINT, lambda *_: None)  # unlike SIG_IGN, children do not inherit it
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+    for number in _FOR_THE_JOB:
+        signal.signal(number, lambda *_: None)  # unlike SIG_IGN, children do not inherit it
+        signal.siginterrupt(number, False)  # a game's native code may not expect EINTR
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _FOR_THE_JOB)
     faulthandler.register(_DUMP_STACK, notes, all_threads=False)
     if sys.platform == "linux":
         # A batch process that wakes does not take the caller's core, so the caller can go on to
@@ -133,7 +137,10 @@ class Reaper:
     fires when the starting *thread* ends. So a shell waits for a pipe to close.
     """
 
-    _SCRIPT = "while read line; do groups=$line; done; sleep 1; sleep 1; kill -s KILL -- $groups"
+    _SCRIPT = (
+        "trap '' INT TERM HUP USR1 USR2; while read line; do groups=$line; done; "
+        "sleep 1; sleep 1; kill -s KILL -- $groups"
+    )
 
     def __init__(self) -> None:
         self._pids: set[int] = set()

@@ -19,8 +19,9 @@ import time
 from typing import Any, TextIO
 
 from ... import _pickling
+from ..._shard.commands import Close, Command, Step
 from ..messages import encode_error, encode_result
-from ..station import Station
+from ..remote import RemoteShard
 from .channel import ERROR, RESULT, STDERR, STDOUT, STEP, Channel
 from .lane import Lane, WorkerInbox, WorkerOutbox
 from .system import kill_descendants, native
@@ -61,7 +62,7 @@ def main(
         worker.serve()
     except EOFError:
         with contextlib.suppress(Exception):
-            worker.station.shard.close()
+            worker.remote.shard.close()
     except SystemExit as stop:  # the game's threads must not keep the caller waiting
         timer = threading.Timer(_GRACE / 2, os._exit, (exit_code(stop),))
         timer.daemon = True
@@ -94,7 +95,7 @@ class _Worker:
     def __init__(
         self, end: socket.socket, lane: Lane | None, block: Any, copies: range, spin: float
     ) -> None:
-        self.station = Station(functools.partial(native.open_block, block))
+        self.remote = RemoteShard(copies, functools.partial(native.open_block, block))
         # Apart, since a channel that waits also sends.
         self._incoming = WorkerInbox(end, lane) if lane else Channel(end)
         self._outgoing = WorkerOutbox(end, lane) if lane else Channel(end)
@@ -103,22 +104,19 @@ class _Worker:
         self._sending = threading.RLock()  # the game's own threads may print
 
     def serve(self) -> None:
-        station = self.station
-        command, spin = "", 0.0
-        while command != "close":
+        remote, spin = self.remote, 0.0
+        command: Command[Any] = Step(in_lockstep=True)
+        bare_step: tuple[range, Command[Any], dict[int, Any]] = self._copies, command, {}
+        while type(command) is not Close:
             if (message := self._incoming.receive(None, spin)) is None:
                 continue
             began = time.perf_counter()
             number, kind, body = message
             try:
-                if kind == STEP:
-                    command = "step"
-                    result, cargo = station.step(self._copies)
-                else:
-                    command, args, cargo = _pickling.loads(body)
-                    result, cargo = station.run(command, _pickling.loads(args), cargo)
-                quiet = kind == STEP and not result and not cargo
-                reply = b"" if quiet else encode_result(command, result, cargo, station.batch)
+                copies, command, cargo = bare_step if kind == STEP else _pickling.loads(body)
+                result, rows = remote.run(copies, command, cargo)
+                quiet = kind == STEP and not result and not rows
+                reply = b"" if quiet else encode_result(copies, command, result, rows, remote.batch)
             except SystemExit:
                 raise
             except BaseException as error:

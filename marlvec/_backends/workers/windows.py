@@ -21,7 +21,7 @@ assert sys.platform == "win32"
 
 FIRST_LINE = "pass"
 
-interrupts_held = contextlib.nullcontext  # CREATE_NEW_PROCESS_GROUP keeps Ctrl-C away
+signals_held = contextlib.nullcontext  # CREATE_NEW_PROCESS_GROUP keeps Ctrl-C away
 
 _kernel = ctypes.WinDLL("kernel32")
 _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = ctypes.c_void_p

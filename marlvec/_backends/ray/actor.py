@@ -22,7 +22,7 @@ import ray
 class Actor:
     """Calls run one at a time, in order, on the process's main thread, as in a local worker."""
 
-    def start(self, surroundings: dict[str, Any]) -> dict[str, Any]:
+    def start(self, surroundings: dict[str, Any], copies: range) -> dict[str, Any]:
         """Takes on the caller's surroundings, and says where this actor lives."""
         os.environ.update(surroundings["variables"])  # Ray has expanded any "$NAME" in them
         _enter(surroundings["directory"], surroundings["front"], surroundings["back"])
@@ -37,7 +37,7 @@ class Actor:
             package = importlib.import_module("marlvec")
             if package.__version__ != surroundings["version"]:
                 return {**home, "trouble": f"it has version {package.__version__}"}
-            self._server = importlib.import_module("marlvec._backends.ray.serve").Server()
+            self._server = importlib.import_module("marlvec._backends.ray.serve").Server(copies)
         except ImportError as error:
             return {**home, "trouble": f"{type(error).__name__}: {error}"}
         return {**home, "package": package.__path__[0]}
@@ -66,7 +66,7 @@ def _offer_stack(name: str) -> tuple[str, str] | None:
         notes = os.memfd_create(name)
     except OSError:
         return None
-    faulthandler.register(signal.SIGUSR2, notes, all_threads=False)
+    faulthandler.register(signal.SIGVTALRM, notes, all_threads=False)
     return f"/proc/{os.getpid()}/fd/{notes}", name
 
 
@@ -75,7 +75,7 @@ def read_stack(pid: int, path: str, name: str) -> str:
     dump = ""
     with contextlib.suppress(OSError):
         if sys.platform == "linux" and name in os.readlink(path):  # or the pid is not our actor's
-            os.kill(pid, signal.SIGUSR2)
+            os.kill(pid, signal.SIGVTALRM)
             for _ in range(100):
                 time.sleep(0.02)
                 with open(path, errors="replace") as notes:

@@ -1,0 +1,133 @@
+"""The two ends of a shard that lives in another process, whatever carries the bytes.
+
+Columns that the two cannot share travel as *cargo*: actions with a command, rows with its reply.
+"""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .. import _generators, _pickling
+from .._data.batch import Batch, Cargo
+from .._data.images import ImageRing
+from .._errors import UnsendableError, add_note
+from .._shard.commands import Attach, Build, Built, Command, Reset
+from .._shard.shard import Shard
+from .base import Link, Reply
+from .inheritance import Inheritance
+from .messages import decode_result
+
+
+class Delivery(NamedTuple):
+    copies: range
+    cargo: Cargo
+
+
+class _Arrival(NamedTuple):
+    built: list[Built]
+    stamps: dict[str, int]  # of the source files that the worker has read
+
+
+@dataclass
+class _MoveIn(Command[_Arrival]):
+    """A :class:`Build`, with what a clean process must be told first."""
+
+    inheritance: Inheritance
+    build: Build
+
+    def run(self, shard: Shard, copies: range) -> _Arrival:
+        if not hasattr(shard, "batch"):
+            self.inheritance.apply()
+        try:
+            return _Arrival(self.build.run(shard, copies), self.inheritance.stamps())
+        except ModuleNotFoundError as error:
+            add_note(
+                error,
+                f"The worker cannot import {error.name!r}. Install it where the worker runs, or "
+                "send it along: call cloudpickle.register_pickle_by_value(module) first.",
+            )
+            raise
+
+
+class RemoteLink(Link):
+    """The caller's end."""
+
+    shared: bool  # whether the worker maps the caller's block
+
+    def __init__(self, copies: range, inheritance: Inheritance) -> None:
+        super().__init__(copies)
+        self._inheritance = inheritance
+        self.batch: Batch | None = None
+
+    def share(self, batch: Batch) -> None:
+        self.batch = batch
+
+    def load(self, copies: range, command: Command[Any]) -> Cargo:
+        """The actions that must go with a command."""
+        if not command.reads_actions or self.batch is None:
+            return {}
+        return self.batch.pack(self.batch.inputs, copies, shared=self.shared)
+
+    def encode(self, copies: range, command: Command[Any], cargo: Cargo) -> bytes:
+        """Loads as the arguments of :meth:`RemoteShard.run`."""
+        if isinstance(command, Build):
+            command = _MoveIn(self._inheritance, command)
+        if command.reads_actions and not any(part.dtype.hasobject for part in cargo.values()):
+            return pickle.dumps((copies, command, cargo), pickle.HIGHEST_PROTOCOL)  # quicker
+        name = "actions" if cargo else "the arguments"
+        return _pickling.dumps_to_send((copies, command, cargo), name)
+
+    def decode(self, number: int, body: bytes | bytearray, more: Cargo | None = None) -> Reply:
+        """Reads a result, and puts the rows that came with it into the batch."""
+        try:
+            result, delivery = decode_result(body)
+        except UnsendableError as error:
+            return number, None, error
+        if delivery and self.batch is not None:
+            self.batch.unpack(self.batch.outputs, delivery.copies, delivery.cargo | (more or {}))
+        if isinstance(result, _Arrival):
+            self._inheritance.compare(self.copies, result.stamps)
+            result = result.built
+        return number, result, None
+
+
+class RemoteShard:
+    """The worker's end."""
+
+    def __init__(self, copies: range, open_block: Callable[[int], Any] | None) -> None:
+        self.shard = Shard(copies)
+        self.batch: Batch | None = None
+        self._copies = copies
+        self._open_block = open_block
+        self._ring: ImageRing | None = None
+
+    def run(
+        self, copies: range, command: Command[Any], cargo: Cargo
+    ) -> tuple[Any, Delivery | None]:
+        if (batch := self.batch) is None:
+            if isinstance(command, Attach):
+                self._lay_out(command)
+            return command.run(self.shard, copies), None
+        if self._ring is not None:
+            self._ring.follow()
+        if cargo:
+            batch.unpack(batch.inputs, copies, cargo)
+        if type(command) is Reset:  # this process is marlvec's, so its generators may be seeded
+            seed = next((seed for seed, _ in command.requests if seed is not None), None)
+            if seed is not None:
+                _generators.seed(seed, gpus=True)
+        result = command.run(self.shard, copies)
+        shared = self._open_block is not None
+        if (shared and batch.all_fixed) or not command.writes_rows:
+            return result, None
+        return result, Delivery(copies, batch.pack(batch.outputs, copies, shared=shared))
+
+    def _lay_out(self, command: Attach) -> None:
+        open_block = self._open_block
+        batch = Batch(command.plan if open_block else command.plan.section(self._copies))
+        batch.allocate(open_block and open_block(batch.block_size))
+        self._ring = batch.images if isinstance(batch.images, ImageRing) else None
+        self.batch = self.shard.batch = batch

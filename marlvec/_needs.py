@@ -1,0 +1,27 @@
+"""What an interface needs of the layers beneath it, which never ask whom they serve."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium.vector
+
+AutoresetMode: Any = getattr(gymnasium.vector, "AutoresetMode", None)
+if AutoresetMode is None:  # Gymnasium 1.0
+    _MODES = {"NEXT_STEP": "NextStep", "SAME_STEP": "SameStep", "DISABLED": "Disabled"}
+    AutoresetMode = enum.Enum("AutoresetMode", _MODES)  # type: ignore[no-redef,misc]
+
+
+@dataclass(frozen=True)
+class Needs:
+    base_class: str  # the interface's name, for messages and stored pickles
+    reset_modes: tuple[str, ...] = ("SameStep",)  # those that it can show, its default first
+    black_death: bool = False  # its default
+    by_agent: bool = False  # it keeps agents apart, so their spaces may differ
+    resets_in_part: bool = False  # it may reset some copies, and show the others' rows again
+    keeps_observations: bool = False  # its trainer holds each batch past the next step
+    every_row_acts: bool = False  # its trainer learns from every row at every step
+    one_objective: bool = False  # its trainer takes one number as a reward
+    runs_torch: bool = False  # torch's threads are busy in the caller between steps
