@@ -114,10 +114,11 @@ class Copy(abc.ABC):
 
     def remember(self, observations: Sequence[Any], infos: Sequence[Any] | None) -> None:
         """Keeps the masks for :meth:`masks`. Another copy may reuse their arrays before then."""
-        if not self.shows_masks:
-            self.shows_masks = any(map(_has_mask, (*observations, *(infos or ()))))
+        for value in () if self.shows_masks else (*observations, *(infos or ())):
+            if isinstance(value, dict) and KEY in value:
+                self.shows_masks = True
         if self.shows_masks:
-            self.seen = list(map(_mask_alone, observations)), infos and [*map(_mask_alone, infos)]
+            self.seen = _masks_alone(observations), infos and _masks_alone(infos)
         else:
             self.seen = observations, infos
 
@@ -186,9 +187,5 @@ class Copy(abc.ABC):
             ) from None
 
 
-def _has_mask(value: Any) -> bool:
-    return isinstance(value, dict) and KEY in value
-
-
-def _mask_alone(value: Any) -> Any:
-    return {KEY: snapshot(value[KEY])} if isinstance(value, dict) and KEY in value else value
+def _masks_alone(values: Sequence[Any]) -> list[Any]:
+    return [{KEY: snapshot(v[KEY])} if isinstance(v, dict) and KEY in v else v for v in values]

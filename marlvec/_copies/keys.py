@@ -10,6 +10,8 @@ from .._errors import GameDataError, GameDataWarning, warn
 
 EVERYONE = "__all__"  # in the flags, as RLlib and Flatland have it
 
+_DICT = frozenset({dict})
+
 
 class Keys:
     def __init__(self, copy: int, everyone: Sequence[Agent]) -> None:
@@ -18,6 +20,10 @@ class Keys:
         self._agents = frozenset(everyone)
         self._flag_keys = self._agents | {EVERYONE}
         self._warned: set[str] = set()
+
+    def are_plain(self, *parts: Any) -> bool:
+        """Whether all are dicts that only agents key: a quick test that spares :meth:`check`."""
+        return _DICT.issuperset(map(type, parts)) and all(map(self._agents.issuperset, parts))
 
     def check(self, call: str, expected: Collection[Agent], **parts: Any) -> None:
         """A stray key is a mistake if one of the ``expected`` agents goes without, else surplus."""

@@ -113,14 +113,10 @@ class ParallelCopy(MultiAgentCopy):
         """Takes in any step: with deaths, arrivals, opponents, the end of the game, or faults."""
         observations, rewards, terminations, truncations, infos = self.unpack(result, 5, "step")
         listed = self._listed()
-        self.keys.check("step", listed, observations=observations, infos=infos or {})
-        self.keys.check(
-            "step",
-            self._acting,
-            rewards=rewards,
-            terminations=terminations,
-            truncations=truncations,
-        )
+        if not self.keys.are_plain(*result):
+            self.keys.check("step", listed, observations=observations, infos=infos or {})
+            flags = {"terminations": terminations, "truncations": truncations}
+            self.keys.check("step", self._acting, rewards=rewards, **flags)
         self._vetted = True
         flagged = bool(self.causes)
         over = self._note_causes(listed, observations, terminations, truncations)

@@ -124,6 +124,8 @@ class Field:
                 array[...] = batch
                 return
         seats = range(self.size)[index] if isinstance(index, slice) else index.tolist()
+        if not len(seats):
+            return  # as for an agent that none of the chosen copies has
         by_seat = is_by_seat(self.space, batch, len(seats))
         if by_seat is None:
             raise self._error(

@@ -107,3 +107,13 @@ def test_unlike_spaces_name_the_agents_and_the_cure(make):
     with pytest.raises(AssertionError, match=r"'p0' of copy 0.*'p0' of copy 1") as caught:
         make([Game(), Echo(spaces.Discrete(2))], 2)
     assert isinstance(caught.value, marlvec.MarlvecError)
+
+
+def test_send_drops_the_action_of_an_agent_that_the_copy_lacks(make):
+    env = make([Game(agents=1), Game(agents=2)], 2, base_class="pettingzoo")
+    env.async_reset()
+    env.recv(2)
+    with pytest.raises(marlvec.MarlvecError, match="expected 1 actions"):
+        env.send({"p0": [2], "p1": [0, 0]}, [0])
+    env.send({"p0": [2], "p1": [0]}, [0])
+    assert env.recv(1)[1]["p0"].tolist() == [3]
