@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, overload
 from ._data.plan import Agent
 from ._engine.start import start_engine
 from ._interfaces.table import choose_interface
-from ._recipe import Cpus, make_recipe
+from ._recipe import Cpus, for_each_copy, make_recipe
 
 if TYPE_CHECKING:
     from gymnasium.vector import AutoresetMode
@@ -133,4 +133,4 @@ def concat_vec_envs(
     given = {name: arguments[name] for name in defaults if arguments[name] is not defaults[name]}
     interface = choose_interface(base_class)
     recipe = make_recipe(vec_env, num_vec_envs, num_cpus, interface._needs, given | misspelt)
-    return interface._around(start_engine(recipe))
+    return interface._around(start_engine(recipe, for_each_copy(vec_env, len(recipe.env_fns))))

@@ -74,7 +74,7 @@ def make_recipe(
     in_process = _stays_in_process(count, num_cpus, backend, options)
     workers = 0 if num_cpus == "auto" else min(num_cpus, count)
     check_counts(count, workers, on_this_machine=backend.on_this_machine)
-    sources = list(vec_env) if isinstance(vec_env, list | tuple) else [vec_env] * count
+    sources = for_each_copy(vec_env, count)
     if len(sources) != count:
         raise ArgumentError(
             f"a list needs one entry for each copy, but it has {len(sources)} and num_vec_envs "
@@ -94,6 +94,10 @@ def make_recipe(
     env_fns = tuple(made[id(source)] for source in sources)
     room = tuple(free // uses[id(source)] for source in sources)
     return Recipe(env_fns, num_cpus, needs, backend, given, options, room)
+
+
+def for_each_copy(vec_env: Any, count: int) -> list[Any]:
+    return list(vec_env) if isinstance(vec_env, list | tuple) else [vec_env] * count
 
 
 def _stays_in_process(count: int, num_cpus: Cpus, backend: BackendKind, options: Options) -> bool:

@@ -7,7 +7,9 @@ import math
 import pickle
 import statistics
 import time
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from .. import _generators
 from .._data.spaces import own_copy, sample_legal
@@ -16,7 +18,8 @@ from .._errors import log, warn
 from .._machine import usable_cores
 from .._needs import AutoresetMode
 from .._recipe import Recipe
-from .._shard.commands import Ping, Request
+from .._settings.lost import warn_of_lost_changes
+from .._shard.commands import Ping, ReadRebuilt, Request
 from .access import Access
 from .engine import Engine
 from .layout import IN_PROCESS, Cost, Layout, best_layout
@@ -26,7 +29,8 @@ _PROBE_STEPS = 200
 _COLD = 2.5  # how much longer infos take to cross between processes than to be pickled in one
 
 
-def start_engine(recipe: Recipe) -> Engine:
+def start_engine(recipe: Recipe, sources: Sequence[Any] = ()) -> Engine:
+    """``sources`` is what the user passed for each copy, where that may be an instance."""
     options = recipe.options
     if options.start_method == "fork" and options.worker_env and recipe.num_cpus not in (0, 1):
         warn(
@@ -37,6 +41,7 @@ def start_engine(recipe: Recipe) -> Engine:
     try:
         for warning in dict.fromkeys(text for spec in engine.specs for text in spec.warnings):
             warn(warning)
+        warn_of_lost_changes(sources, lambda copies: engine.ask(ReadRebuilt(), copies))
     except BaseException:  # warnings may be errors
         engine.close(hastily=True)
         raise

@@ -8,17 +8,15 @@ account for it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._copies import attributes
-from .._errors import warn
+from .._errors import log, warn
 from .reading import Path, Settings, agreed, contrast, differences, read, walk
 from .writes import Writes, methods, reachable, writes
-
-Ask = Callable[[Callable[[Any], Settings], list[int]], list[Settings]]
 
 _PLAY = (
     *("reset", "step", "observe", "state", "render", "close", "seed", "np_random"),
@@ -28,20 +26,21 @@ _BOOKKEEPING = ("spec",)  # set by gymnasium.make
 _CONTAINERS = (list, dict, set, np.ndarray)
 
 
-def warn_of_lost_changes(sources: Sequence[Any], ask: Ask) -> None:
+def warn_of_lost_changes(
+    sources: Sequence[Any], ask: Callable[[list[int]], Mapping[int, Settings]]
+) -> None:
     """Warns once for each instance in ``sources``, which has an entry for each copy.
 
-    ``ask(function, copies)`` gives ``function(env)`` for each of those copies, none yet reset.
+    ``ask(copies)`` gives :func:`read_rebuilt` of each of those copies, none yet reset.
     """
     copies_of: dict[int, list[int]] = {}
     for index, source in enumerate(sources):
         copies_of.setdefault(id(source), []).append(index)
     for copies in copies_of.values():
         source = sources[copies[0]]
-        if not _roots(source):
+        if not (original := read_rebuilt(source)):
             continue
-        original = _read(source)
-        first, *others = ask(_read, sorted({*copies[:2], copies[-1]}))  # near and far
+        first, *others = ask(sorted({*copies[:2], copies[-1]})).values()  # near and far
         suspects = differences(original, first)
         for other in others:
             suspects = agreed(suspects, first, other)
@@ -55,8 +54,13 @@ def warn_of_lost_changes(sources: Sequence[Any], ask: Ask) -> None:
             )
 
 
-def _read(env: Any) -> Settings:
-    return read(_roots(env))
+def read_rebuilt(env: Any) -> Settings:
+    """Nothing, unless the game uses ``EzPickle``."""
+    try:
+        return read(_roots(env))
+    except Exception as error:  # any object may be in there, and no warning is worth the start
+        log.debug("could not compare the game with its copies: %r", error)
+        return {}
 
 
 def _roots(env: Any) -> dict[str, Any]:
@@ -76,11 +80,10 @@ def _unexplained(env: Any, paths: list[Path]) -> list[Path]:
     code = methods([*attributes.layers(env), *values.values()])
 
     def is_written(path: Path, by: Writes) -> bool:
-        return any(
-            by.assigns(values[path[:depth]], key)
-            or (key in by.mutated and isinstance(values[path[: depth + 1]], _CONTAINERS))
-            for depth, (kind, key) in enumerate(path)
-            if kind == "."
+        steps = [path[: i + 1] for i, (kind, _) in enumerate(path) if kind == "."]
+        return any(by.assigns(values[step[:-1]], step[-1][1]) for step in steps) or any(
+            step[-1][1] in by.mutated and isinstance(values[step], _CONTAINERS)
+            for step in steps[-1:]
         )
 
     playing = reachable(code, _PLAY)

@@ -14,6 +14,8 @@ from .._copies import attributes
 from .._copies.base import Copy, Infos, Rules
 from .._data.plan import Agent, CopySpec, Plan
 from .._machine import busy_seconds
+from .._settings.lost import read_rebuilt
+from .._settings.reading import Settings
 
 if TYPE_CHECKING:
     from .shard import Shard
@@ -197,6 +199,11 @@ class HasMasks(Visit[bool]):
         return copy.finder.has_method or (
             bool(copy.seen[0]) and any(mask is not None for mask in copy.masks())
         )
+
+
+class ReadRebuilt(Visit[Settings]):
+    def apply(self, shard: Shard, copy: Copy) -> Settings:
+        return read_rebuilt(copy.env)
 
 
 @dataclass
