@@ -2,11 +2,14 @@
 
 import functools
 import importlib
+import re
 import sys
+import time
 
 import numpy as np
 import pytest
 import supersuit as ss
+from games import Game
 from mpe2 import simple_spread_v4, simple_tag_v4
 from mpe2.simple_spread import simple_spread
 from pettingzoo import AECEnv
@@ -15,6 +18,11 @@ from pettingzoo.utils.conversions import aec_to_parallel
 
 import marlvec
 from marlvec._copies import known
+from marlvec._tools import skipping
+from marlvec._tools.host import run_here
+from marlvec._tools.needs import survey
+from marlvec._tools.player import Limit
+from marlvec._tools.trials import TRIALS
 
 
 def library_game(name, **options):
@@ -253,3 +261,49 @@ def test_the_users_objects_are_left_as_they_were():
     assert game.env.agents is game.unwrapped.agents
     game.reset()
     assert counting(game.step, dict.fromkeys(game.agents, 0))[1] == 3
+
+
+class OwnGame(simple_spread.raw_env):
+    def observe(self, agent):
+        return 2 * super().observe(agent)
+
+
+def own_game():
+    return Outer(aec_to_parallel(OwnGame(max_cycles=3)))
+
+
+def test_the_option_vouches_for_a_game_or_turns_skipping_off(skips, monkeypatch):
+    assert not skips(own_game)
+    assert skips(own_game, pure_observe=True)
+    assert not skips(short, pure_observe=False)
+    monkeypatch.setattr(known, "_CONVERSIONS", set())
+    with pytest.warns(UserWarning, match="pure_observe=True has no effect"):
+        assert not skips(own_game, pure_observe=True)
+
+
+class SlowToObserve(simple_spread.raw_env):
+    def observe(self, agent):
+        time.sleep(0.003)
+        return super().observe(agent)
+
+
+class NeverRepeats(simple_spread.raw_env):
+    def observe(self, agent):
+        return super().observe(agent) + np.float32(np.random.default_rng().random())
+
+
+def checked(make):
+    source, limit = marlvec.EnvFn(make), Limit(6, 60)
+    found = run_here(survey, source, limit)
+    return run_here(skipping.skipped_observations, source, found, limit)
+
+
+def test_check_tests_the_claim_and_reports_the_gain():
+    assert skipping.skipped_observations in TRIALS
+    (finding,) = checked(SlowToObserve)
+    assert finding.kind == skipping.OBSERVED_TWICE and not finding.options
+    assert re.search(r"nothing in 6 steps. Stepping ran at \d+\.\d\dx", finding.evidence)
+    (finding,) = checked(lambda: within(NoisyWrapper, short()))
+    assert finding.kind == skipping.IMPURE_OBSERVE
+    assert "the observation of agent 'agent_0' differs at step 1" in finding.evidence
+    assert checked(NeverRepeats) == checked(short) == checked(Game) == []

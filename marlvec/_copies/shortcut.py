@@ -12,12 +12,14 @@ drift from PettingZoo's. So PettingZoo's own ``step`` runs, on a stand-in for th
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
 from gymnasium.spaces import Discrete
 
+from .._data.plan import CopySpec
 from . import attributes
 from .base import Infos, Rules
 from .known import Known
@@ -26,10 +28,9 @@ from .parallel import ParallelCopy
 
 def parallel_copy(env: Any, index: int, rules: Rules) -> ParallelCopy:
     """The copy for a parallel game, with a shortcut wherever ``pure_observe`` allows one."""
-    choice = rules.pure_observe
-    if choice is False or not find_shortcuts(env, bool(choice), Known()):
-        return ParallelCopy(env, index, rules)
-    return ShortcutCopy(env, index, rules, bool(choice))
+    if rules.pure_observe or (rules.pure_observe is None and find_shortcuts(env, False, Known())):
+        return ShortcutCopy(env, index, rules)
+    return ParallelCopy(env, index, rules)
 
 
 def find_shortcuts(env: Any, vouched: bool, known: Known) -> list[Shortcut]:
@@ -44,11 +45,21 @@ def find_shortcuts(env: Any, vouched: bool, known: Known) -> list[Shortcut]:
 
 
 class ShortcutCopy(ParallelCopy):
-    def __init__(self, env: Any, index: int, rules: Rules, vouched: bool) -> None:
+    def __init__(self, env: Any, index: int, rules: Rules) -> None:
         super().__init__(env, index, rules)
-        self._vouched = vouched
+        self._vouched = bool(rules.pure_observe)
         self._known = Known()
         self._shortcuts: list[Shortcut] = []
+
+    def spec(self) -> CopySpec:
+        spec = super().spec()
+        if find_shortcuts(self.env, self._vouched, self._known):
+            return spec
+        warning = (
+            "pure_observe=True has no effect, as this game does not go through an aec_to_parallel "
+            "conversion that marlvec knows. Leave the option out."
+        )
+        return replace(spec, warnings=(*spec.warnings, warning))
 
     def reset(self, seed: int | None, options: Any) -> Infos:
         self._take_back()  # in case Ctrl-C struck in the last step's `finally`

@@ -9,6 +9,7 @@ from .findings import Finding
 from .needs import Source, Survey
 from .player import Limit
 from .repeating import repeatability
+from .skipping import skipped_observations
 
 
 def returned_values(source: Source, found: Survey, limit: Limit) -> list[Finding]:
@@ -26,4 +27,5 @@ def returned_values(source: Source, found: Survey, limit: Limit) -> list[Finding
 TRIALS: list[Callable[[Source, Survey, Limit], list[Finding]]] = [
     repeatability,
     returned_values,
+    skipped_observations,
 ]
