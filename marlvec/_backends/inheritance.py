@@ -58,7 +58,7 @@ class Inheritance:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_stamps": {}}
 
-    def apply(self, copies: range = range(1)) -> None:
+    def apply(self) -> None:
         self._script = Script(forked=self._forked)
         self._inherited = set(sys.modules) if self._forked else set()
         for registry, packed in zip(registries(), self._registered):
