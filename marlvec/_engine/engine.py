@@ -36,7 +36,7 @@ from .seeds import Seeds, shared_streams
 
 T = TypeVar("T")
 Requests = dict[int, Request]  # by copy
-_Round = tuple[list[Job[Report]], Requests | None]  # its jobs, and what they are if not steps
+_Round = tuple[range, list[Job[Report]], Requests | None]  # with requests if it is a reset
 
 _CLOSE_TIMEOUT = 5.0
 _HASTY_CLOSE_TIMEOUT = 1.0  # at exit, on garbage collection, and after a failed start
@@ -57,7 +57,7 @@ class Engine:
         self.phase = Phase.NEW
         self.in_use = threading.RLock()  # held by the interface for the length of a call
         self.pool = Pool(recipe, layout)
-        self._rounds: dict[range, _Round] = {}  # those under way
+        self._rounds: dict[int, _Round] = {}  # those under way, by their first copy
         self._all = (self.copies,)
         self._resets_by_hand = self.options.autoreset_mode is AutoresetMode.DISABLED
         self._finalizer = weakref.finalize(self, self.pool.close, _HASTY_CLOSE_TIMEOUT)
@@ -113,7 +113,7 @@ class Engine:
             raise OrderError(self.phase.value)
 
     def is_under_way(self, copy: int) -> bool:
-        return range(copy, copy + 1) in self._rounds or self.copies in self._rounds
+        return copy in self._rounds or self.phase is Phase.STEPPING
 
     @property
     def rounds_under_way(self) -> int:
@@ -139,7 +139,7 @@ class Engine:
         self._set_pace(in_lockstep=in_lockstep)
         for copies in self._all if in_lockstep else [range(c, c + 1) for c in self.copies]:
             own = {copy: requests[copy] for copy in copies if copy in requests}
-            self._rounds[copies] = self._post_resets(own), own
+            self._rounds[copies.start] = copies, self._post_resets(own), own
         self.phase = self._when_sent
 
     def send(self, rounds: Sequence[range] | None = None) -> None:
@@ -157,18 +157,17 @@ class Engine:
             jobs = []
             for run in runs:  # a comprehension would cost a call
                 jobs.append(pool.post(run, self._step))
-            self._rounds[copies] = jobs, None
+            self._rounds[copies.start] = copies, jobs, None
         self.phase = self._when_sent
 
-    def recv(self, min_rounds: int = 1) -> tuple[list[range], Report]:
-        """Waits for so many rounds, and returns all that are ready, so that none can starve."""
+    def recv(self, min_rounds: int = 1) -> tuple[list[int], Report]:
+        """Waits for so many rounds, and names all that are ready, so that none can starve."""
         self.phase = _BROKEN
         rounds = self._rounds
         ready = [*rounds] if min_rounds == len(rounds) else self._wait_for(min_rounds)
         report: Report = []
-        for copies in ready:
-            jobs, resets = rounds.pop(copies)
-            report += self._settle(copies, jobs, resets)
+        for first in ready:
+            report += self._settle(*rounds.pop(first))
         self.phase = self._when_received
         return ready, report
 
@@ -200,13 +199,13 @@ class Engine:
         anew = {c: recovery.new_game(c, requests[c]) for c in requests if c in recovery.lost}
         return recovery.reset(requests | anew, automatic=False)
 
-    def _wait_for(self, min_rounds: int) -> list[range]:
-        everything = [job for jobs, _ in self._rounds.values() for job in jobs]
+    def _wait_for(self, min_rounds: int) -> list[int]:
+        everything = [job for _, jobs, _ in self._rounds.values() for job in jobs]
         patient = False
         while True:
             self.pool.look(everything, patient=patient)
             self.recovery.mend()
-            ready = [c for c, (jobs, _) in self._rounds.items() if all(job.done for job in jobs)]
+            ready = [c.start for c, jobs, _ in self._rounds.values() if all(j.done for j in jobs)]
             if len(ready) >= min_rounds:
                 return ready
             patient = True

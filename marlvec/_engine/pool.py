@@ -26,16 +26,24 @@ T = TypeVar("T")
 class Job(Generic[T]):
     """A command on its way. It is ``lost`` if its worker was, before it replied."""
 
+    __slots__ = ("began", "command", "copies", "done", "error", "lost", "number", "result", "shard")
+
     result: T
-    error: BaseException | None = None
-    done = lost = False
-    began: float | None = None  # by the timekeeper's clock, once it is seen to take long
 
     def __init__(self, shard: int, number: int, copies: range, command: Command[T]) -> None:
         self.shard = shard
         self.number = number
         self.copies = copies
         self.command = command
+        self.done = self.lost = False
+        self.error: BaseException | None = None
+        self.began: float | None = None  # by the timekeeper's clock, once it is seen to take long
+
+    def take_error(self) -> BaseException:
+        """Lets go of it, or it and its traceback would keep each other alive."""
+        error, self.error = self.error, None
+        assert error is not None
+        return error
 
 
 class Pool:
@@ -111,14 +119,14 @@ class Pool:
         for job in jobs:
             while not job.done and self._receive(job.shard, self._tick):
                 pass
-            if not job.done or job.error:
+            if not job.done or job.error is not None:
                 break
         else:
             return not self.losses
         while not self.losses:  # a slow job must not hide another's failure
             for job in jobs:
-                if job.error:
-                    raise job.__dict__.pop("error")  # or it and its traceback would form a cycle
+                if job.error is not None:
+                    raise job.take_error()
             if all(job.done for job in jobs):
                 return True
             self.look(jobs)

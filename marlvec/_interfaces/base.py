@@ -124,8 +124,8 @@ class BaseVecEnv(GameAccess):
                 f"{self.num_copies} copies are under way. send() actions for the others first, or "
                 "ask for fewer."
             )
-        rounds, report = engine.recv(min_copies)
-        copies = sorted(copies.start for copies in rounds)
+        copies, report = engine.recv(min_copies)
+        copies.sort()
         return (*self._results(report, self._rows.of(copies)), np.array(copies))
 
     @exclusive
@@ -185,11 +185,11 @@ class BaseVecEnv(GameAccess):
 
     def _results(self, report: Report, rows: Index = ALL) -> tuple[Any, Any, Any, Any, Any]:
         table, copy, field = self._rows, self._copy, self._group.observations
-        return (
-            field.give_away() if self._gives_away and rows is ALL else field.take(rows, copy=copy),
-            *table.outcome(rows, self._reward_dtype, copy),
-            table.infos(report, rows),
+        seen = (
+            field.give_away() if self._gives_away and rows is ALL else field.take(rows, copy=copy)
         )
+        rewards, terminations, truncations = table.outcome(rows, self._reward_dtype, copy)
+        return seen, rewards, terminations, truncations, table.infos(report, rows)
 
     def _requests(self, seed: Any, options: Any) -> Requests:
         """Reads a seed or a list of seeds, and options that may hold Gymnasium's reset_mask."""
