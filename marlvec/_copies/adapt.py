@@ -47,10 +47,11 @@ def adapt(env: Any, index: int, rules: Rules) -> Copy:
 
 
 def _looks_parallel(env: Any) -> bool:
-    spaces_by_agent = callable(getattr(env, "observation_space", None)) or (
+    if hasattr(env, "num_envs") or not hasattr(env, "step"):
+        return False
+    return callable(getattr(env, "observation_space", None)) or (
         hasattr(env, "possible_agents") and hasattr(env, "observation_spaces")
     )
-    return spaces_by_agent and hasattr(env, "step") and not hasattr(env, "num_envs")
 
 
 def _as_parallel(env: Any) -> Any:
@@ -69,7 +70,7 @@ def _check_single_or_vector(env: Any, index: int) -> None:
             f"{found}, not an environment. A factory must return a PettingZoo, Gymnasium or "
             "SuperSuit-style vector environment."
         )
-    if not hasattr(env, "num_envs"):
+    if not hasattr(env, "num_envs") or type(env).__name__ == "MarkovVectorEnv":
         return
     sb3 = sys.modules.get("stable_baselines3.common.vec_env")
     single = getattr(env, "single_observation_space", None)

@@ -63,15 +63,32 @@ def pickle_as(original: Any) -> tuple[Any, ...]:
 
 
 def require(env: Any, name: str) -> Any:
-    value = find(env, name)
+    """``name`` may have dots. Its first part is found through the wrappers."""
+    path, *rest = name.split(".")
+    value = find(env, path)
     if value is MISSING:
         game = type(layers(env)[-1]).__name__
-        raise AttributeError(f"neither the game {game} nor its wrappers have {name!r}")
+        raise AttributeError(f"neither the game {game} nor its wrappers have {path!r}")
+    for part in rest:
+        value = _part(value, path, part)
+        path += f".{part}"
     return value
 
 
+def _part(value: Any, path: str, part: str) -> Any:
+    try:
+        return getattr(value, part)
+    except AttributeError as error:
+        kind = type(value).__name__
+        raise AttributeError(f"the game's {path!r} is a {kind}, which has no {part!r}") from error
+
+
 def has(env: Any, name: str) -> bool:
-    return find(env, name) is not MISSING
+    try:
+        require(env, name)
+    except AttributeError:
+        return False
+    return True
 
 
 def get(env: Any, name: str) -> Any:
@@ -85,6 +102,13 @@ def put(env: Any, name: str, value: Any) -> None:
     """Writes where the attribute lives, or on the game if it lives nowhere yet."""
     chain = layers(env)
     value = snapshot(value)
+    if _is_inside_vector_env(chain, name, "set_attr"):
+        chain[-1].set_attr(name, value)
+        return
+    if "." in name:
+        path, _, last = name.rpartition(".")
+        setattr(require(_owner(chain, name), path), last, value)
+        return
     written = False
     for layer in chain:
         holder = inspect.getattr_static(layer, name, MISSING)
@@ -95,21 +119,30 @@ def put(env: Any, name: str, value: Any) -> None:
         if type(layer).__name__ not in _MIRRORS:  # those only mirror the game's attributes
             return
     if not written:
-        if hasattr(chain[-1], "num_envs") and hasattr(type(chain[-1]), "set_attr"):
-            chain[-1].set_attr(name, value)
-        else:
-            setattr(chain[-1], name, value)
+        setattr(chain[-1], name, value)
 
 
 def call(env: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Runs a method. As in Gymnasium's ``call``, a plain value is returned as it is."""
-    inner = layers(env)[-1]
-    if not has(env, name) and hasattr(inner, "num_envs") and hasattr(type(inner), "env_method"):
-        return inner.env_method(name, *args, **kwargs)[0]
-    method = require(env, name)
+    chain = layers(env)
+    if _is_inside_vector_env(chain, name, "env_method"):
+        return chain[-1].env_method(name, *args, **kwargs)[0]
+    method = require(_owner(chain, name), name)
     if callable(method) or args or kwargs:
         method = method(*snapshot(args), **snapshot(kwargs))
-    return snapshot(method, keep=layers(env))
+    return snapshot(method, keep=chain)
+
+
+def _owner(chain: list[Any], name: str) -> Any:
+    """Where to start on a dotted name. A vector env on the way would hand out a copy."""
+    first, dot, _ = name.partition(".")
+    return next((layer for layer in chain if dot and owns(layer, first)), chain[0])
+
+
+def _is_inside_vector_env(chain: list[Any], name: str, method: str) -> bool:
+    """Whether only the games of a nested vector env can have the name, and ``method`` asks them."""
+    nested = hasattr(chain[-1], "num_envs") and hasattr(type(chain[-1]), method)
+    return nested and not any(owns(layer, name.partition(".")[0]) for layer in chain)
 
 
 def is_wrapped(env: Any, wrapper_class: tuple[str, str]) -> bool:

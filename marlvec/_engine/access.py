@@ -76,7 +76,8 @@ class Access:
                 raise UnsupportedError(
                     f"the agents {list(engine.specs[0].agents)} have no action masks. Put "
                     'an "action_mask" in the observations or infos, or add an action_masks() '
-                    "method. The action space must be Discrete, MultiDiscrete or MultiBinary."
+                    "method. The action space must be Discrete, MultiDiscrete or MultiBinary, or "
+                    "a Tuple or Dict with such parts."
                 )
             self._track("masks")
         batch = engine.batch

@@ -79,10 +79,11 @@ class GymnasiumVecEnv(GymnasiumBase):
         return arrays[0], arrays[1], arrays[2], arrays[3], batch_infos(infos) if report else {}
 
 
-def batch_infos(infos: Sequence[Info]) -> dict[str, Any]:
+def batch_infos(infos: Sequence[Info], enclosing: frozenset[int] = frozenset()) -> dict[str, Any]:
     """Gymnasium's format: an array under each key, and under ``_key`` the rows that have it.
 
     Gymnasium's own code takes the dtype from the first row, and so turns 0 and 0.5 into 0 and 0.
+    ``enclosing`` has the ids of the dicts around these, as an info may contain itself.
     """
     gathered: dict[Any, dict[int, Any]] = {}
     for row, info in enumerate(infos):
@@ -91,8 +92,11 @@ def batch_infos(infos: Sequence[Info]) -> dict[str, Any]:
     batched: dict[str, Any] = {}
     for key, values in gathered.items():
         whole = key in ("final_obs", "final_state")
-        if not whole and all(isinstance(value, dict) for value in values.values()):
-            batched[key] = batch_infos([values.get(row, {}) for row in range(len(infos))])
+        if not whole and all(
+            isinstance(v, dict) and id(v) not in enclosing for v in values.values()
+        ):
+            inner = [values.get(row, {}) for row in range(len(infos))]
+            batched[key] = batch_infos(inner, enclosing.union(map(id, values.values())))
         else:
             batched[key] = _batch_values(values, len(infos), numeric=not whole)
         batched[f"_{key}"] = mask = np.zeros(len(infos), bool)

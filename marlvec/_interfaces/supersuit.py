@@ -218,6 +218,8 @@ class MarkovVectorEnv(SuperSuitShape):
     def __setattr__(self, name: str, value: Any) -> None:
         # SuperSuit's function has no such argument, so its users assign it afterwards.
         changed = name == "black_death" and "_ours" in vars(self) and value != self.black_death
+        if name in ("render_mode", "metadata", "observation_space", "action_space"):
+            vars(self).get("_ours", set()).discard(name)  # the user's from now on, so it is stored
         super().__setattr__(name, value)
         if changed:
             for ours in vars(self).pop("_ours"):

@@ -122,3 +122,37 @@ def test_an_info_may_contain_itself(make):
     for t in (1, 2, 3):
         info = env.step([0] * 4)[4][3]
         assert info["a"]["b"]["t"] == t and info["others"][1] is info["others"]
+
+
+@pytest.mark.timeout(60)
+def test_an_info_that_contains_itself_is_batched_one_level_deep(vec):
+    env = vec(Circular(), 1, base_class="gymnasium_v1")
+    infos = env.reset()[1]
+    assert infos["a"]["t"].tolist() == [0, 0] and infos["a"]["b"][1]["t"] == 0
+
+
+def with_world():
+    env = wrapped()
+    env.unwrapped.world = SimpleNamespace(dt=1, physics=SimpleNamespace(forces=[]))
+    return env
+
+
+def test_dotted_names_are_followed(make):
+    def nested():
+        return marlvec.concat_vec_envs(with_world, 1)
+
+    def markov():
+        return gymnasium.vector.VectorWrapper(marlvec.MarkovVectorEnv(with_world()))
+
+    env = make([with_world, with_world, nested, markov], 4)
+    env.set_attr("world.dt", 2, indices=[2, 4, 6])
+    env.env_method("world.physics.forces.append", "wind")
+    assert env.get_attr("world.dt")[::2] == [1, 2, 2, 2]
+    assert env.get_attr("world.physics.forces") == [["wind"]] * 8
+    assert env.has_attr("world.physics") and not env.has_attr("world.air.density")
+    with pytest.raises(AttributeError, match=r"'world' is a SimpleNamespace, which has no 'air'"):
+        env.set_attr("world.air.density", 1)
+    with pytest.raises(AttributeError, match="nor its wrappers have 'planet'"):
+        env.get_attr("planet.dt")
+    with pytest.warns(UserWarning, match=r"new attribute 'world\.td'"):
+        env.set_attr("world.td", 3, indices=0)

@@ -187,6 +187,23 @@ def test_rewards_with_several_objectives(make):
     assert rewards.dtype == np.float32
 
 
+def test_a_flagged_agent_that_stays_ends_nothing_in_any_interface(vec):
+    game = Edited([2], terminations={"p0": True}, infos={"p0": {"t": 2}})
+    nested = gymnasium.vector.VectorWrapper(marlvec.MarkovVectorEnv(game))
+    for source, options in [
+        (game, {"base_class": "gymnasium_v1"}),
+        (game, {"base_class": "gymnasium_v1", "autoreset_mode": "Disabled"}),
+        (game, {"base_class": "gymnasium_v1", "autoreset_mode": "SameStep"}),
+        (nested, {"base_class": "gymnasium_v1", "autoreset_mode": "SameStep"}),
+    ]:
+        env = vec(source, 1, **options)
+        env.reset()
+        steps = [env.step([0, 0]) for _ in range(3)]
+        assert [step[0][0, 1] for step in steps] == [1, 2, 3]
+        assert [step[2].tolist() for step in steps] == [[0, 0], [1, 0], [0, 0]]
+        assert steps[1][4].keys() == {"t", "_t"}
+
+
 def test_several_objectives_by_agent_and_in_turns(vec):
     class Scored(Nim):
         reward_space = Objectives.reward_space

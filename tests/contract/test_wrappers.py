@@ -173,12 +173,12 @@ class OneBuffer(Masked):
         return self.buffers[agent]
 
 
-@pytest.mark.parametrize("source", ["observation", "info"])
+@pytest.mark.parametrize("source", ["observation", "info", "method"])
 def test_copies_may_share_the_arrays_of_their_masks(make, source):
     env = make(OneBuffer(source), 6, learners=["p0"], opponent="random")
     env.reset(seed=0)
     for _ in range(6):
-        env.set_attr("note", 1)  # which reads the masks again
+        env.set_attr("length", 4)  # which reads the masks again
         env.step(env.action_masks().argmax(axis=1))  # the game checks both moves
     assert env.get_attr("t") == [2] * 6
 
@@ -253,7 +253,7 @@ def test_a_step_replaced_on_supersuits_class_is_kept(vec, monkeypatch):
     assert env.step([0, 1])[1].tolist() == [3, 2]
 
 
-@pytest.mark.parametrize("module", [ss])
+@pytest.mark.parametrize("module", [ss, marlvec])
 def test_a_markov_vector_env_keeps_what_was_assigned_to_it(make, vec, module):
     source = module.pettingzoo_env_to_vec_env_v1(Comings())
     source.render_mode, source.metadata = "rgb_array", {"render_fps": 9}
