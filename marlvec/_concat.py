@@ -28,6 +28,7 @@ class Keywords(TypedDict, total=False):
     black_death: bool | None
     learners: Iterable[Agent] | None
     opponent: Any
+    teams: Mapping[Any, Iterable[Agent]] | None
     autoreset_mode: str | AutoresetMode | None
     copy: bool
     separate_generators: bool
@@ -83,6 +84,7 @@ def concat_vec_envs(
     black_death: bool | None = None,
     learners: Iterable[Agent] | None = None,
     opponent: Any = None,
+    teams: Mapping[Any, Iterable[Agent]] | None = None,
     autoreset_mode: str | AutoresetMode | None = None,
     copy: bool = True,
     separate_generators: bool = True,
@@ -110,8 +112,9 @@ def concat_vec_envs(
         base_class: ``"gymnasium"`` (SuperSuit's shape), ``"stable_baselines3"``,
             ``"gymnasium_v1"`` or ``"pettingzoo"``.
         black_death: Lets agents leave and join. An absent agent's row holds zeros.
-        learners: The agents that get rows. ``opponent`` plays the others.
+        learners: The agents or teams that get rows. ``opponent`` plays the others.
         opponent: ``"random"``, a function, an SB3 model, or a dict of these.
+        teams: Names for groups of agents. By default ``red_0`` and ``red_1`` form the team ``red``.
         autoreset_mode: ``"NextStep"``, ``"SameStep"`` or ``"Disabled"``, where there is a choice.
         copy: ``False`` returns views that hold until the next step.
         separate_generators: ``False`` lets copies keep a random stream that they start out sharing.

@@ -5,11 +5,12 @@ from __future__ import annotations
 import difflib
 import numbers
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 from ._data.plan import Agent
+from ._data.teams import Given
 from ._errors import ArgumentError, ArgumentTypeError
 from ._needs import AutoresetMode, Needs
 
@@ -30,6 +31,7 @@ class Options:
     black_death: bool = False
     learners: tuple[Agent, ...] | None = None
     opponent: Any = None
+    teams: Given = None
     autoreset_mode: Any = None
     copy: bool = True
     separate_generators: bool = True
@@ -77,7 +79,9 @@ def read_options(given: Mapping[str, Any], needs: Needs) -> Options:
             raise ArgumentTypeError(f"there is no option {name!r}. {hint}")
     values = {"black_death": needs.black_death, **given}
     values["autoreset_mode"] = _read_autoreset_mode(given.get("autoreset_mode"), needs)
-    values["learners"] = _read_learners(given.get("learners"))
+    learners = given.get("learners")
+    values["learners"] = None if learners is None else _read_names("learners", learners)
+    values["teams"] = _read_teams(given.get("teams"))
     values["worker_env"] = _read_worker_env(given.get("worker_env"))
     values["restart_on"] = _read_restart_on(given.get("restart_on", ()))
     options = Options(**values)
@@ -117,13 +121,24 @@ def _read_restart_on(kinds: Any) -> tuple[type[Exception], ...]:
     return listed
 
 
-def _read_learners(learners: Any) -> tuple[Agent, ...] | None:
-    if learners is None:
-        return None
-    names = (learners,) if isinstance(learners, str) else learners
+def _read_names(what: str, given: Any) -> tuple[Agent, ...]:
+    names = (given,) if isinstance(given, str) else given
     if not isinstance(names, Iterable) or not (names := tuple(names)):
-        raise ArgumentError(f"learners must list at least one agent, but it is {learners!r}.")
+        raise ArgumentError(f"{what} must list at least one agent, but it is {given!r}.")
+    if not all(isinstance(name, Hashable) for name in names):
+        raise ArgumentTypeError(f"{what} must list names of agents or teams, but it is {given!r}.")
     return names
+
+
+def _read_teams(teams: Any) -> Given:
+    if teams is None:
+        return None
+    if not isinstance(teams, Mapping):
+        raise ArgumentTypeError(
+            'teams must map names to lists of agents, as in {"red": ["a", "b"], "blue": ["c"]}, '
+            f"but it is {teams!r}."
+        )
+    return {team: _read_names(f"team {team!r}", agents) for team, agents in teams.items()}
 
 
 def _read_worker_env(variables: Any) -> dict[str, str] | None:

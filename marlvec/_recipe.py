@@ -41,6 +41,7 @@ class Recipe:
             separate_generators=options.separate_generators,
             pure_observe=options.pure_observe,
             restart_on=options.restart_on,
+            teams=options.teams,
         )
         return Build(self.env_fns[span], rules, self.room[span])
 
@@ -82,6 +83,8 @@ def make_recipe(
         )
     if options.learners is not None:
         given = {**given, "learners": list(options.learners)}
+    if options.teams is not None:
+        given = {**given, "teams": options.teams}
     uses = Counter(map(id, sources))
     free = usable_memory() // options.batches_held
     made = {}

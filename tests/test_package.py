@@ -137,6 +137,7 @@ LAYERS = [
     "_shard",
     "_needs",
     "_options",
+    "_opponents",
     "_backends",
     "_recipe",
     "_engine",

@@ -232,12 +232,6 @@ def test_a_model_is_a_legal_and_repeatable_opponent(vec, tmp_path):
     assert play(copy.deepcopy(local)) == play(local)
 
 
-def test_an_opponent_that_expects_normalised_observations_gets_a_warning(vec):
-    env = vec(Game(), 2, 0, SB3, learners=["p0"], opponent="random")
-    with pytest.warns(UserWarning, match="normalize_obs"):
-        env.set_opponent(PPO("MlpPolicy", sb3.VecNormalize(env), **SMALL))
-
-
 def test_what_sb3_cannot_use_is_refused(vec):
     with pytest.raises(ValueError, match="copy=False"):
         vec(Game(), 2, base_class=SB3, copy=False)

@@ -13,6 +13,7 @@ from gymnasium.spaces import Discrete
 from .._data.plan import Agent, CopySpec
 from .._data.snapshot import Info, snapshot, snapshot_infos
 from .._data.spaces import Array, Space
+from .._data.teams import Given
 from .._data.window import Window
 from .._errors import GameDataError, UnsupportedError, add_note
 from .._pickling import is_picklable
@@ -39,6 +40,7 @@ class Rules:
     separate_generators: bool = True
     pure_observe: bool | None = None
     restart_on: tuple[type[Exception], ...] = ()
+    teams: Given = None
 
 
 class Copy(abc.ABC):
@@ -83,6 +85,7 @@ class Copy(abc.ABC):
             {key: value for key, value in metadata.items() if is_picklable(value)},
             attributes.find(self.env, "render_mode", None),
             reward_shape=self.reward_shape,
+            everyone=tuple(self.everyone),
         )
 
     def attach(self, window: Window) -> None:

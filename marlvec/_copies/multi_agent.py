@@ -10,6 +10,7 @@ import numpy as np
 
 from .._data.plan import Agent
 from .._data.spaces import Array, Space, own_copy, sample_legal
+from .._data.teams import Teams
 from .._errors import AbsentAgentError, ArgumentError, ArgumentTypeError
 from .base import Copy, Infos, Rules
 from .declared import agent_spaces, reward_shape
@@ -20,6 +21,8 @@ from .masks import KEY, absent_observation, allow_all
 class MultiAgentCopy(Copy):
     """Splits the agents into learners and opponents, and keeps track of who has left, and why."""
 
+    takes_turns = False
+
     def __init__(self, env: Any, index: int, rules: Rules) -> None:
         everyone = list(getattr(env, "possible_agents", ()))
         if not everyone or len(set(everyone)) < len(everyone):
@@ -27,13 +30,14 @@ class MultiAgentCopy(Copy):
                 f"the game of copy {index} must have a possible_agents attribute that names each "
                 f"agent once, but found {everyone}. Set it in the constructor: it fixes the rows."
             )
+        teams = Teams.find(everyone, rules.teams, takes_turns=self.takes_turns)
         learners = everyone if rules.learners is None else rules.learners
-        chosen = set(learners)
-        agents = [agent for agent in everyone if agent in chosen]
+        agents = teams.among(learners)
+        chosen = set(agents)
         if not agents:
             raise ArgumentError(
-                f"learners={list(learners)} names no agent of copy {index}, whose agents are "
-                f"{everyone}. Choose among those."
+                f"learners={list(learners)} names no agent or team of copy {index}, where {teams}. "
+                "Choose among those."
             )
         opponents = [agent for agent in everyone if agent not in chosen]
         seen = agent_spaces(env, "observation_space", agents + opponents, index)

@@ -21,6 +21,8 @@ _Play = Generator[None, None, Infos]  # yields when it needs a move from the cal
 class TurnCopy(MultiAgentCopy):
     """A step makes one learner's move and plays on until a learner is next."""
 
+    takes_turns = True
+
     def __init__(self, env: Any, index: int, rules: Rules) -> None:
         super().__init__(env, index, rules)
         self._rows = {agent: row for row, agent in enumerate(self.agents)}

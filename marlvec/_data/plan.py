@@ -29,6 +29,7 @@ class CopySpec:
     resets_itself: bool = False
     warnings: tuple[str, ...] = ()  # for the caller to give
     reward_shape: tuple[int, ...] = ()  # of one row's: (k,) for k objectives
+    everyone: tuple[Agent, ...] = ()  # agents and opponents, in the game's order
 
     def __getstate__(self) -> dict[str, Any]:
         """Like spaces are sent once."""

@@ -1,1 +1,1 @@
-"""Drives the shards for the interfaces: seeds, the order of calls, opponents and lost workers."""
+"""Drives the shards for the interfaces: seeds, the order of calls and lost workers."""

@@ -15,6 +15,7 @@ from .._data.batch import Batch
 from .._errors import ClosedError, OrderError, name_copies
 from .._limits import check_memory, explained
 from .._needs import AutoresetMode
+from .._opponents.opponents import Opponents
 from .._recipe import Recipe
 from .._shard.commands import (
     ENDED,
@@ -26,9 +27,8 @@ from .._shard.commands import (
     Step,
     Visit,
 )
-from .fit import check_options, plan_batch
+from .fit import check_options, find_teams, plan_batch
 from .layout import Layout
-from .opponents import Opponents
 from .phase import SHUT, Phase, close_in_forked_children
 from .pool import Job, Pool
 from .recovery import Recovery
@@ -80,6 +80,7 @@ class Engine:
         self._finish_starting(builds)
         built = [copy for job in builds for copy in job.result]
         self.specs = [copy.spec for copy in built]
+        self.teams = find_teams(self.specs, recipe)
         check_options(self.specs, recipe)
         self.batch = batch = Batch(plan_batch(self.specs, recipe))
         self.check_memory()
@@ -91,7 +92,7 @@ class Engine:
         self._finish_starting([pool.post(*pair) for pair in attaches.items()])
         self.seeds = Seeds([spec.games for spec in self.specs])
         self.recovery = Recovery(recipe, pool, batch, self.specs, self.seeds)
-        self.opponents = Opponents(batch, self.specs)
+        self.opponents = Opponents(batch, self.specs, self.teams)
         if self.options.learners is not None:
             self.set_opponent(self.options.opponent)
 

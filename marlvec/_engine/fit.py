@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .._data.plan import CopySpec, Plan, make_plan
+from .._data.teams import Teams
 from .._errors import ArgumentError
 from .._recipe import Recipe
 
@@ -26,15 +27,20 @@ def plan_batch(specs: Sequence[CopySpec], recipe: Recipe) -> Plan:
     return replace(plan, gives_images_away=options.copy and in_reach and not needed_again)
 
 
+def find_teams(specs: Sequence[CopySpec], recipe: Recipe) -> Teams:
+    """The teams of all copies together. Refuses the names that no copy knows."""
+    options, turns = recipe.options, specs[0].takes_turns
+    agents = list(dict.fromkeys(a for spec in specs for a in spec.everyone))
+    for team, names in (options.teams or {}).items():
+        Teams.find(agents, None, takes_turns=turns).check(names, f"team {team!r}")
+    teams = Teams.find(agents, options.teams, takes_turns=turns)
+    teams.check(options.learners or (), "learners")
+    return teams
+
+
 def check_options(specs: Sequence[CopySpec], recipe: Recipe) -> None:
     """Refuses the options that these games cannot honour."""
     options = recipe.options
-    if options.learners is not None:
-        agents = list(dict.fromkeys(a for spec in specs for a in spec.agents + spec.opponents))
-        if unknown := [agent for agent in options.learners if agent not in agents]:
-            raise ArgumentError(
-                f"learners names {unknown}, but the game's agents are {agents}. Choose among those."
-            )
     for copy, spec in enumerate(specs):
         if spec.resets_itself and not options.same_step_reset:
             raise ArgumentError(

@@ -12,6 +12,7 @@ from .._data.field import ALL, Index
 from .._data.plan import Agent
 from .._data.snapshot import Info
 from .._data.spaces import Array, own_copy
+from .._data.teams import Team
 from .._engine.access import Access
 from .._engine.engine import Engine, Requests
 from .._engine.phase import Phase
@@ -37,6 +38,7 @@ class BaseVecEnv(GameAccess):
     num_envs: int
     num_copies: int
     row_agents: list[Agent]
+    row_teams: list[Team]
     row_copies: Array
     reset_infos: list[Info]
     metadata: Any = Started({})
@@ -62,6 +64,7 @@ class BaseVecEnv(GameAccess):
         self.num_envs = self._rows.count
         self.num_copies = self._rows.num_copies
         self.row_agents = list(self._rows.agents)
+        self.row_teams = [engine.teams.of[agent] for agent in self.row_agents]
         self.row_copies = self._rows.copies.copy()
         self.reset_infos = self._rows.reset_infos
         self.metadata = copy.deepcopy(engine.specs[0].metadata)

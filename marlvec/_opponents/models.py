@@ -1,0 +1,120 @@
+"""SB3's models and policies as players. Neither SB3 nor torch is imported here."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from .._data.plan import Agent
+from .._data.spaces import Leaf, Space, leaves
+from .._errors import ArgumentError, add_note
+from .turn import Player, Turn
+
+
+class ModelPlayer(Player):
+    """One forward pass for a whole turn, whichever agents and copies are in it."""
+
+    def __init__(self, model: Any, deterministic: bool | None) -> None:
+        self._model = model
+        self._takes_masks = "action_masks" in inspect.signature(model.predict).parameters
+        self._lstm = getattr(getattr(model, "policy", model), "lstm_actor", None)
+        if hasattr(model, "exploration_rate"):
+            deterministic = True  # a DQN would explore, drawing from the caller's NumPy generator
+        self._fixed = {} if deterministic is None else {"deterministic": deterministic}
+
+    def check(self, agent: Agent, observation_space: Space, action_space: Space) -> None:
+        for kind, space in (("observation", observation_space), ("action", action_space)):
+            own = getattr(self._model, f"{kind}_space", None)
+            if isinstance(own, spaces.Space) and not _fits(own, space):
+                raise ArgumentError(
+                    f"the model that is to play {agent!r} has the {kind} space {own}, but that "
+                    f"agent has {space}. Pass a model that learned in such a seat. If it learned "
+                    "behind wrappers that change the space, wrap the game likewise, or pass a "
+                    "function (agent, observations) -> actions that does their work."
+                )
+
+    def play(self, turn: Turn) -> Any:
+        model, observations = self._model, turn.observations
+        keywords: dict[str, Any] = dict(self._fixed)
+        if (normalizer := normalizer_of(model)) is not None:
+            observations = normalizer.normalize_obs(observations)
+        if self._takes_masks and turn.masks.size:
+            keywords["action_masks"] = turn.masks
+        if self._lstm is not None:
+            keywords["state"] = self._recall(turn)
+        try:
+            with _seeded(model, turn.rng), _same_mode(model):
+                actions, state = model.predict(observations, **keywords)[:2]
+        except Exception as error:
+            add_note(error, f"Raised while the opponent chose moves for {turn.agents[0]!r}.")
+            raise
+        if self._lstm is not None:
+            for row, (game, agent) in enumerate(turn.seats()):
+                game.notes[id(model), agent] = [part[:, row].copy() for part in state]
+        return actions
+
+    def _recall(self, turn: Turn) -> tuple[Any, ...]:
+        """Each agent's hidden and cell state, which are zeros as its game begins."""
+        lstm: Any = self._lstm
+        blank = np.zeros((2, lstm.num_layers, lstm.hidden_size), np.float32)
+        states = [game.notes.get((id(self._model), agent), blank) for game, agent in turn.seats()]
+        return tuple(np.stack(part, axis=1) for part in zip(*states))
+
+
+def normalizer_of(model: Any) -> Any:
+    """The ``VecNormalize`` that is attached to a model, if it changes observations."""
+    normalizer = getattr(model, "get_vec_normalize_env", lambda: None)()
+    return normalizer if normalizer is not None and normalizer.norm_obs else None
+
+
+def _fits(own: Space, space: Space) -> bool:
+    """Bounds and dtypes may differ, as ``VecNormalize`` changes both."""
+    ours, theirs = ({leaf.path: leaf for leaf in leaves(each)} for each in (own, space))
+    return ours.keys() == theirs.keys() and all(_leaf_fits(ours[k], theirs[k]) for k in ours)
+
+
+def _leaf_fits(own: Leaf, leaf: Leaf) -> bool:
+    if len(leaf.shape) == 3 and own.shape == (leaf.shape[2], *leaf.shape[:2]):
+        return bool(own.dtype == np.uint8)  # an image, whose channels SB3 puts first
+    return own.shape == leaf.shape and all(
+        np.array_equal(getattr(own.space, size, ()), getattr(leaf.space, size, ()))
+        for size in ("n", "nvec")
+    )
+
+
+@contextlib.contextmanager
+def _seeded(model: Any, rng: np.random.Generator) -> Iterator[None]:
+    """The model's draws follow our seed, and leave the caller's stream as it was."""
+    torch = sys.modules.get("torch")
+    device = getattr(model, "device", None)
+    if torch is None or not isinstance(device, torch.device):
+        yield
+        return
+    generator = torch.default_generator
+    if device.type == "cuda":
+        index = torch.cuda.current_device() if device.index is None else device.index
+        generator = torch.cuda.default_generators[index]
+    saved = generator.get_state()
+    generator.manual_seed(int(rng.integers(2**63)))
+    try:
+        yield
+    finally:
+        generator.set_state(saved)
+
+
+@contextlib.contextmanager
+def _same_mode(model: Any) -> Iterator[None]:
+    """``predict`` leaves a policy in evaluation mode, though it may be in the midst of learning."""
+    policy = getattr(model, "policy", model)
+    training = hasattr(policy, "set_training_mode") and policy.training
+    try:
+        yield
+    finally:
+        if training:
+            policy.set_training_mode(True)
