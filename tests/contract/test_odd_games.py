@@ -7,6 +7,7 @@ from collections import defaultdict
 import gymnasium
 import numpy as np
 import pytest
+import supersuit as ss
 from games import Comings, Game, Nim, Single
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
@@ -295,3 +296,9 @@ def test_a_game_that_wants_a_numpy_action_is_told_why_it_has_none(make):
     with pytest.raises(AttributeError, match=r"Python int.*no \.item.*int\(action\)") as caught:
         env.step([0] * 4)
     assert caught.value.wants_numpy_action
+
+
+def test_the_advised_wrapper_gives_the_game_numpy_actions(vec):
+    env = vec(lambda: ss.action_lambda_v1(Itemizing(), lambda a, _: np.int64(a), lambda s: s), 1)
+    env.reset()
+    assert env.step([1, 2])[1].tolist() == [1, 2]
