@@ -277,9 +277,11 @@ class Flat:
     ("game", "expected"),
     [
         (Drawing(Flat()), []),
+        (Drawing(np.random.default_rng(7)), []),
+        (Drawing(Native(7), take_the_seed), [findings.UNSEEDED_TWINS]),
         (Drawing(None, keep_the_seed), [findings.KEEPS_SEED]),
     ],
-    ids=["no randomness", "keeps its seed"],
+    ids=["no randomness", "separated by marlvec", "twins until seeded", "keeps its seed"],
 )
 def test_sameness_between_copies_and_episodes(vec, game, expected):
     assert [each.kind for each in twins.compare_copies(vec(game, 8), BRIEFLY)] == expected
