@@ -201,3 +201,10 @@ def test_a_pickle_from_a_later_release_asks_for_an_upgrade():
     env_fn = stored("env_fn")
     with pytest.raises(marlvec.MarlvecError, match="Upgrade marlvec"):
         env_fn.__setstate__({**env_fn.__getstate__(), "format": 99})
+
+
+def test_every_error_that_the_manual_names_is_exported():
+    manual = " ".join(path.read_text("utf-8") for path in PACKAGE.parent.glob("docs/*.md"))
+    ours = {name for name in vars(marlvec._errors) if name.endswith("Error")}
+    assert "WorkerDiedError" in manual and ours <= set(marlvec.__all__)
+    assert [name for name in sorted(ours) if name not in manual] == []
