@@ -46,6 +46,7 @@ test-games:
 
 soak: install
 	$(BIN)/python benchmarks/soak.py
+	MARLVEC_SEQUENCES=1000 $(BIN)/python -m pytest -q tests/faults/test_fault_model.py
 
 bench:
 	benchmarks/run.sh

@@ -38,19 +38,6 @@ class _MoveIn(Command[_Arrival]):
     inheritance: Inheritance
     build: Build
 
-    def run(self, shard: Shard, copies: range) -> _Arrival:
-        if not hasattr(shard, "batch"):
-            self.inheritance.apply()
-        try:
-            return _Arrival(self.build.run(shard, copies), self.inheritance.stamps())
-        except ModuleNotFoundError as error:
-            add_note(
-                error,
-                f"The worker cannot import {error.name!r}. Install it where the worker runs, or "
-                "send it along: call cloudpickle.register_pickle_by_value(module) first.",
-            )
-            raise
-
 
 class RemoteLink(Link):
     """The caller's end."""
@@ -101,12 +88,15 @@ class RemoteShard:
         self.shard = Shard(copies)
         self.batch: Batch | None = None
         self._copies = copies
+        self._inheritance: Inheritance | None = None
         self._open_block = open_block
         self._ring: ImageRing | None = None
 
     def run(
         self, copies: range, command: Command[Any], cargo: Cargo
     ) -> tuple[Any, Delivery | None]:
+        if type(command) is _MoveIn:
+            return self._move_in(copies, command), None
         if (batch := self.batch) is None:
             if isinstance(command, Attach):
                 self._lay_out(command)
@@ -124,6 +114,20 @@ class RemoteShard:
         if (shared and batch.all_fixed) or not command.writes_rows:
             return result, None
         return result, Delivery(copies, batch.pack(batch.outputs, copies, shared=shared))
+
+    def _move_in(self, copies: range, command: _MoveIn) -> _Arrival:
+        if self._inheritance is None:  # or else a copy is only being rebuilt
+            command.inheritance.apply()
+            self._inheritance = command.inheritance
+        try:
+            return _Arrival(command.build.run(self.shard, copies), self._inheritance.stamps())
+        except ModuleNotFoundError as error:
+            add_note(
+                error,
+                f"The worker cannot import {error.name!r}. Install it where the worker runs, or "
+                "send it along: call cloudpickle.register_pickle_by_value(module) first.",
+            )
+            raise
 
     def _lay_out(self, command: Attach) -> None:
         open_block = self._open_block

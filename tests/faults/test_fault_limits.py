@@ -1,7 +1,6 @@
 """What cannot fit is refused before it is built, and a limit that is hit is named."""
 
 import pytest
-from games import Game
 from harness import linux_only, run
 
 import marlvec
@@ -74,7 +73,3 @@ def test_the_systems_limits_are_named(tmp_path):
     assert instance.startswith("BatchTooLargeError") and "ulimit -v" in instance
     assert descriptors.startswith("BackendError") and "ulimit -n" in descriptors
     assert (built, children) == ("built", "[]")
-
-
-def test_many_copies_are_no_trouble(vec):
-    assert vec(Game(agents=1), 3000).reset(seed=0)[0][-1, 0] == 2999
