@@ -31,6 +31,8 @@ from ._errors import (
     WorkerDiedError,
     WorkerTimeoutError,
 )
+from ._evaluation.evaluate import evaluate
+from ._evaluation.result import Evaluation
 from ._interfaces.aec import AECVecEnv
 from ._interfaces.gymnasium_v1 import GymnasiumVecEnv
 from ._interfaces.pettingzoo import PettingZooVecEnv
@@ -58,6 +60,7 @@ __all__ = [
     "ClosedError",
     "ConcatVecEnv",
     "EnvFn",
+    "Evaluation",
     "GameDataError",
     "GameDataWarning",
     "GymnasiumVecEnv",
@@ -80,6 +83,7 @@ __all__ = [
     "concat_vec_envs",
     "concat_vec_envs_v0",
     "concat_vec_envs_v1",
+    "evaluate",
     "gym_vec_env_v0",
     "patch_supersuit",
     "pettingzoo_env_to_vec_env_v0",

@@ -42,6 +42,7 @@ class Recipe:
             pure_observe=options.pure_observe,
             restart_on=options.restart_on,
             teams=options.teams,
+            every_seat=self.needs.every_seat,
         )
         return Build(self.env_fns[span], rules, self.room[span])
 

@@ -30,6 +30,7 @@ def test_the_public_names():
         "ClosedError",
         "ConcatVecEnv",
         "EnvFn",
+        "Evaluation",
         "GameDataError",
         "GameDataWarning",
         "GymnasiumVecEnv",
@@ -51,6 +52,7 @@ def test_the_public_names():
         "concat_vec_envs",
         "concat_vec_envs_v0",
         "concat_vec_envs_v1",
+        "evaluate",
         "gym_vec_env_v0",
         "patch_supersuit",
         "pettingzoo_env_to_vec_env_v0",
@@ -61,7 +63,12 @@ def test_the_public_names():
     }
     assert set(marlvec.__all__) == expected | {"__version__"}
     assert public(marlvec) - {"sb3"} == expected
-    assert public(marlvec.sb3) == {"AgentStatistics", "RolloutThreads", "SB3VecEnv"}
+    assert public(marlvec.sb3) == {
+        "AgentStatistics",
+        "GameEvalCallback",
+        "RolloutThreads",
+        "SB3VecEnv",
+    }
     assert [m.name for m in pkgutil.iter_modules([str(PACKAGE)]) if m.name[0] != "_"] == ["sb3"]
 
 
@@ -144,6 +151,7 @@ LAYERS = [
     "_interfaces",
     "_concat",
     "_supersuit_names",
+    "_evaluation",
     "_sb3",
     "sb3",
     "_tools",

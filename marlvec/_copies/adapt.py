@@ -26,7 +26,7 @@ def adapt(env: Any, index: int, rules: Rules) -> Copy:
     if isinstance(env, AECEnv):
         if getattr(env, "metadata", {}).get("is_parallelizable"):
             return parallel_copy(_as_parallel(env), index, rules)
-        if rules.learners is None:
+        if rules.learners is None and not rules.every_seat:
             agents = list(getattr(env, "possible_agents", ["player_0"]))
             raise ArgumentTypeError(
                 f"the game of copy {index} is turn-based, so its agents {agents} cannot all act in "

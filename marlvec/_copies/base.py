@@ -41,6 +41,7 @@ class Rules:
     pure_observe: bool | None = None
     restart_on: tuple[type[Exception], ...] = ()
     teams: Given = None
+    every_seat: bool = False
 
 
 class Copy(abc.ABC):

@@ -37,6 +37,7 @@ class Opponents:
         self._turn_players: dict[Agent, Player] = {}
         self._rng = np.random.default_rng()
         self.in_caller = False
+        self.given: Any = None  # the opponent as the user last gave it
 
     def assign(self, opponent: Any) -> list[Agent]:
         """Returns the opponents that play at random."""
@@ -67,6 +68,7 @@ class Opponents:
         # A copy may be waiting for a move from a player that has just been relieved.
         self._turn_players.update(self._players if self._takes_turns.any() else {})
         self.in_caller = bool(self._players or self._turn_players)
+        self.given = opponent
         return random
 
     def seed(self, seed: int) -> None:
