@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import math
 import os
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,9 +14,16 @@ from pathlib import Path
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
+# Each of these makes an OpenMP runtime bind threads to cores.
+BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
+
+# Windows counts a thread's time in ticks this long, whatever resolution it reports
+# (https://github.com/python/cpython/issues/135304). Sandboxes may do likewise.
+CLOCK_TICK = 1 / 64
+
 
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = len(_own_cores()) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = [cores or 1]
     for folder in _folders("cpu"):
         quota = _numbers(folder / "cpu.max") or (
@@ -22,6 +32,37 @@ def usable_cores() -> int:
         if len(quota) == 2:
             limits.append(math.ceil(quota[0] / quota[1]))
     return max(1, min(limits))
+
+
+@contextlib.contextmanager
+def unbound() -> Iterator[None]:
+    """A process that is started in this block may use all our cores, wherever OpenMP put us."""
+    if not hasattr(os, "sched_getaffinity") or (bound := os.sched_getaffinity(0)) == _own_cores():
+        yield
+        return
+    os.sched_setaffinity(0, _own_cores())
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, bound)
+
+
+def users_variables() -> dict[str, str]:
+    """The environment variables, less the ``OMP_NUM_THREADS`` that is only Ray's default.
+
+    In a task or an actor, Ray sets it to the CPUs that were reserved, unless the user has set it
+    (``ray/_private/utils.py``). That is a budget for the whole task, and not for each worker.
+    """
+    variables = dict(os.environ)
+    ray = sys.modules.get("ray")
+    if ray is not None and hasattr(ray, "WORKER_MODE") and ray.is_initialized():
+        context = ray.get_runtime_context()
+        if getattr(context.worker, "mode", None) == ray.WORKER_MODE:  # a Ray Client has none
+            default = str(max(1, int(context.get_assigned_resources().get("CPU", 1))))
+            asked = context.runtime_env.get("env_vars") or {}
+            if variables.get("OMP_NUM_THREADS") == default and "OMP_NUM_THREADS" not in asked:
+                del variables["OMP_NUM_THREADS"]
+    return variables
 
 
 def usable_memory() -> int:
@@ -50,6 +91,34 @@ def busy_seconds() -> float:
     """How long this thread has run or, where Linux says so, queued for a core. Not its sleep."""
     statistics = _numbers(Path("/proc/thread-self/schedstat"))
     return time.thread_time() + (statistics[1] / 1e9 if statistics else 0)
+
+
+def _own_cores() -> set[int]:
+    """This thread's cores, or those that it had before an OpenMP runtime bound it.
+
+    Under ``OMP_PROC_BIND``, importing torch is enough to bind the main thread to one core
+    (https://github.com/pytorch/pytorch/issues/91989). The system keeps no record of the cores
+    before that, and those of the machine may not be ours. But the runtime has divided them into
+    its *places*, and has bound the thread to one of those.
+    """
+    cores = os.sched_getaffinity(0)
+    if any(name in os.environ for name in BINDING_VARIABLES):
+        import threadpoolctl
+
+        for pool in threadpoolctl.ThreadpoolController().select(user_api="openmp").info():
+            if cores in (places := _places(ctypes.CDLL(pool["filepath"]))):
+                return cores.union(*places)
+    return cores
+
+
+def _places(runtime: ctypes.CDLL) -> list[set[int]]:
+    places = []
+    count = runtime.omp_get_num_places() if hasattr(runtime, "omp_get_num_places") else 0  # 4.5 on
+    for place in range(count):
+        cores = (ctypes.c_int * runtime.omp_get_place_num_procs(place))()
+        runtime.omp_get_place_proc_ids(place, cores)
+        places.append(set(cores))
+    return places
 
 
 def _cached_files(folder: Path) -> int:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-import os
 import pickle
 import sys
 import warnings
@@ -14,7 +13,8 @@ from typing import Any
 
 from .. import _pickling
 from .._env_fn import registries
-from .._errors import add_note, log, name_copies
+from .._errors import add_note, log, name_copies, warn
+from .._machine import users_variables
 from .._options import Options
 from .._pickling import sources
 from .._pickling.script import Script
@@ -32,11 +32,16 @@ _THREAD_VARIABLES = (
 def worker_variables(options: Options) -> dict[str, str]:
     """The environment variables that a worker has and the caller has not."""
     variables = {}
-    given = {*os.environ, *(options.worker_env or ())}
+    given = {**users_variables(), **(options.worker_env or {})}
+    threads, users = options.worker_threads, given.get("OMP_NUM_THREADS")
     # Most libraries fall back on OMP_NUM_THREADS, so setting their own would overrule the user.
-    if options.worker_threads is not None and "OMP_NUM_THREADS" not in given:
-        unset = (name for name in _THREAD_VARIABLES if name not in given)
-        variables = dict.fromkeys(unset, str(options.worker_threads))
+    if threads is not None and users is None:
+        variables = {name: str(threads) for name in _THREAD_VARIABLES if name not in given}
+    elif threads not in (None, Options.worker_threads) and str(threads) != users:
+        warn(
+            f"worker_threads={threads} has no effect, since OMP_NUM_THREADS is {users}. Unset "
+            f'that, or pass worker_env={{"OMP_NUM_THREADS": "{threads}"}}.'
+        )
     if options.allow_duplicate_omp:
         variables["KMP_DUPLICATE_LIB_OK"] = "TRUE"
     return {**variables, **(options.worker_env or {})}

@@ -15,7 +15,7 @@ from .. import _generators
 from .._data.spaces import own_copy, sample_legal
 from .._env_fn import may_drift
 from .._errors import log, warn
-from .._machine import usable_cores
+from .._machine import CLOCK_TICK, usable_cores
 from .._needs import AutoresetMode
 from .._recipe import Recipe
 from .._settings.lost import warn_of_lost_changes
@@ -128,7 +128,8 @@ def _play(engine: Engine) -> Cost:
                 group.observations.take()
             transfers[-1] += time.perf_counter() - pickled
         steps.append(stepped - start)
-    busy = (_busy_seconds(engine) - cpu_before) / (time.perf_counter() - began)
+    # A quick game can be played out within one tick, and would then seem to need no core at all.
+    busy = (_busy_seconds(engine) - cpu_before + CLOCK_TICK) / (time.perf_counter() - began)
     warm = sorted(steps[1:] or steps)
     step = statistics.fmean(warm[: math.ceil(0.97 * len(warm))])  # less the scheduler's hiccups
     return Cost(step, step * min(1.0, busy), statistics.median(transfers))

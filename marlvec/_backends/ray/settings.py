@@ -13,6 +13,7 @@ from typing import Any
 import ray
 
 from ..._errors import ArgumentError, ArgumentTypeError
+from ..._machine import users_variables
 from ..._options import Options
 from ..._version import __version__
 from ..inheritance import worker_variables
@@ -37,6 +38,7 @@ _REFUSED = {
     "get_if_exists": _OWN_ACTORS,
     "address": "it is not an option of an actor. Connect first, with ray.init(address=...)",
 }
+_LIMITS = ("_NUM_THREADS", "_MAXIMUM_THREADS")
 _BRINGS_CODE = ("working_dir", "py_modules", "pip", "uv", "conda", "image_uri", "container")
 
 
@@ -67,7 +69,7 @@ def actor_settings(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
     inherited = ray.get_runtime_context().runtime_env
     chosen = {**_variables(inherited), **_variables(own)}
     # The caller's own thread limits stand in for the caps, and a node does not inherit them.
-    limits = {name: value for name, value in os.environ.items() if _limits_threads(name)}
+    limits = {name: value for name, value in users_variables().items() if name.endswith(_LIMITS)}
     ours = {**limits, **worker_variables(options)}
     ours = {name: value for name, value in ours.items() if name not in chosen}
     ours |= options.worker_env or {}
@@ -95,10 +97,6 @@ def actor_settings(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _variables(runtime_env: Mapping[str, Any]) -> Any:
     return runtime_env.get("env_vars") or {}
-
-
-def _limits_threads(name: str) -> bool:
-    return name.endswith(("_NUM_THREADS", "_MAXIMUM_THREADS"))
 
 
 def _own_path() -> tuple[list[str], list[str]]:

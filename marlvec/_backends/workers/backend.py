@@ -14,6 +14,7 @@ from typing import Any
 
 from ..._data.batch import Batch
 from ..._errors import WorkerDiedError, name_copies
+from ..._machine import unbound
 from ..._options import Options
 from ..._shard.commands import Command, Step
 from ..base import Backend, Link, Reply
@@ -133,9 +134,6 @@ class WorkerLink(RemoteLink):
             near, far = socket.socketpair()
             ours.append(self._open.enter_context(near))
             ends.append(theirs.enter_context(far))
-            if near.family != getattr(socket, "AF_UNIX", None):  # Windows makes a TCP pair
-                near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-                far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         lane = lane_file = None
         if semaphore.AVAILABLE:
             lane_block = theirs.enter_context(contextlib.closing(native.Block()))
@@ -150,7 +148,7 @@ class WorkerLink(RemoteLink):
         handover = theirs.enter_context(contextlib.closing(native.Handover(ends)))
         arguments = (handover.key, backend.block.key, lane_file, span, backend.spin, forward)
         handles = handover.handles + backend.block.handles + ([lane_file] if lane_file else [])
-        with native.signals_held():
+        with native.signals_held(), unbound():
             self._process = backend.launcher.start(
                 arguments, handles, self._notes, backend.stderr.sink
             )

@@ -11,13 +11,15 @@ receiving, on any processor. And Windows can wait on 512 sockets, but only on ab
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import os
 import select
 import socket
 import struct
 from collections import deque
 from collections.abc import Sequence
-from time import perf_counter
+from time import perf_counter, sleep
 
 STEP, COMMAND, RESULT, ERROR, STDOUT, STDERR = range(6)
 
@@ -27,6 +29,7 @@ _HEADER = struct.Struct("<QQB")  # the body's length, number, kind
 _HEADER_SIZE = _HEADER.size
 _MID_MESSAGE = 0.1  # seconds to wait for more of a message that has begun to arrive
 _CHUNK = (1 << 16,)
+_BUFFER = 1 << 18  # bytes, about what Linux gives unasked
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
@@ -35,6 +38,13 @@ class Channel:
 
     def __init__(self, end: socket.socket) -> None:
         end.setblocking(False)
+        # macOS gives a pair 8 KB (PIPSIZ in XNU's uipc_usrreq.c), and Windows makes it of TCP.
+        with contextlib.suppress(OSError):  # then it is only slower
+            if end.family == getattr(socket, "AF_UNIX", None):
+                end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER)
+                end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER)
+            else:
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.socket = end
         self._inbox = bytearray()
         self._outbox: deque[tuple[memoryview, list[int]]] = deque()  # frame, lengths sent
@@ -108,6 +118,8 @@ class Channel:
             except BlockingIOError:
                 continue
             except OSError as error:
+                if _short_of_buffers(error):
+                    return None
                 raise EOFError from error
             if len(inbox) == size:
                 raise EOFError
@@ -124,23 +136,33 @@ class Channel:
     def wait(self, timeout: float | None) -> bool:
         if self._outbox or self._poller is None:
             ready = bool(wait_for_any([self], timeout))
-            self._flush()
-            return ready
+            return self._flush() and ready
         return bool(self._poller.poll(None if timeout is None else timeout * 1000))
 
-    def _flush(self) -> None:
+    def _flush(self) -> bool:
+        """False if the socket has room, and yet the system could take nothing."""
         outbox = self._outbox
         while outbox:
             frame, sent = outbox[0]
             try:
                 sent.extend(map(self.socket.send, (frame[sum(sent) :],), (_NO_SIGPIPE,)))
             except BlockingIOError:
-                return
-            except OSError:  # the other side has gone, as the next receive will find
-                outbox.clear()
-                return
+                break
+            except OSError as error:
+                if _short_of_buffers(error):
+                    return False
+                outbox.clear()  # the other side has gone, as the next receive will find
+                break
             if sum(sent) == len(frame):
                 outbox.popleft()
+        return True
+
+
+def _short_of_buffers(error: OSError) -> bool:
+    """On macOS, ``ENOBUFS`` passes, says ``send(2)``. No event tells when, so this sleeps a bit."""
+    if short := error.errno == errno.ENOBUFS:
+        sleep(0.001)
+    return short
 
 
 def wait_for_any(

@@ -15,17 +15,21 @@ import secrets
 import signal
 import subprocess
 import sys
+import threading
 import time
 import traceback
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any, NoReturn, Protocol
 
 from ... import _generators
 from ..._errors import BackendError
+from ..._machine import BINDING_VARIABLES
 from ..._options import Options
 from ..inheritance import worker_variables
 from . import serve
+from .postmortem import RELAY_THREAD
 from .system import native
 
 # marshal and sys are built in, so no file in the working directory can shadow them.
@@ -58,7 +62,9 @@ class Launcher:
         _fill_standard_descriptors()
         self._options = options
         self._variables = worker_variables(options)
-        self._environment = {**os.environ, **self._variables}
+        # Left in, these would make the OpenMP runtime of every worker bind it to the same core.
+        inherited = {k: v for k, v in os.environ.items() if k not in BINDING_VARIABLES}
+        self._environment = inherited | self._variables
         self._directory = os.getcwd()
         asked = filter(None, self._variables.get("PYTHONPATH", "").split(os.pathsep))
         self._path = [*asked, *map(str, sys.path)]
@@ -71,7 +77,7 @@ class Launcher:
     ) -> Process:
         """Runs :func:`serve.main`, with ``notes`` as its standard input."""
         if self._options.start_method == "fork":
-            return self._fork(arguments, handles, notes, stderr)
+            return self._start_forked(arguments, handles, notes, stderr)
         notes.write(marshal.dumps((self._path, [str(word) for word in sys.argv], arguments)))
         notes.seek(0)
         flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
@@ -88,14 +94,13 @@ class Launcher:
         process.returncode = 0  # or Popen warns that it is still running
         return _Child(process.pid)
 
-    def _fork(
+    def _start_forked(
         self, arguments: tuple[Any, ...], handles: Sequence[int], notes: IO[bytes], stderr: int
     ) -> Process:
         _flush_streams()
         spares = os.dup(notes.fileno()), os.dup(stderr)  # the originals are closed after a fork
         try:
-            pid = os.fork()
-            if not pid:
+            if not (pid := _fork()):
                 os.dup2(spares[0], 0)
                 os.dup2(spares[1], 2)
                 self._serve_forked(arguments)
@@ -109,7 +114,8 @@ class Launcher:
         try:
             gc.freeze()  # the caller's garbage is not ours to finalise, or to copy
             signal.set_wakeup_fd(-1)
-            os.environ.update(self._variables)
+            os.environ.clear()
+            os.environ.update(self._environment)
             self._cap_loaded_pools()
             _generators.seed(secrets.randbits(32))
             serve.main(*arguments)
@@ -160,6 +166,15 @@ def wait_for_exit(process: Process, timeout: float) -> int | None:
     while process.poll() is None and time.monotonic() < until:
         time.sleep(0.002)
     return process.poll()
+
+
+def _fork() -> int:
+    """From 3.12 on, ``os.fork`` warns of any other thread. Ours hold no lock that a worker needs."""
+    if sum(thread.name != RELAY_THREAD for thread in threading.enumerate()) > 1:
+        return os.fork()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* is multi-threaded", DeprecationWarning)
+        return os.fork()
 
 
 def _fill_standard_descriptors() -> None:

@@ -112,7 +112,7 @@ def settle_in(notes: int, block: Any) -> None:
         signal.siginterrupt(number, False)  # a game's native code may not expect EINTR
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _FOR_THE_JOB)
     faulthandler.register(_DUMP_STACK, notes, all_threads=False)
-    if sys.platform == "linux":
+    if hasattr(os, "SCHED_BATCH"):
         # A batch process that wakes does not take the caller's core, so the caller can go on to
         # wake the other workers.
         with contextlib.suppress(OSError):
@@ -145,13 +145,14 @@ class Reaper:
     def __init__(self) -> None:
         self._pids: set[int] = set()
         self._shell: subprocess.Popen[bytes] | None = None
-        with contextlib.suppress(FileNotFoundError):  # an image with no shell
+        # In Python 3.10, Popen leaks its pipe if it then fails to open DEVNULL (CPython gh-87474).
+        with open(os.devnull, "wb") as nowhere, contextlib.suppress(FileNotFoundError):  # no shell
             self._shell = subprocess.Popen(
                 ["/bin/sh", "-c", self._SCRIPT],
                 bufsize=0,
                 stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
+                stdout=nowhere,
+                stderr=nowhere,
                 start_new_session=True,
             )
 

@@ -12,6 +12,7 @@ from collections import deque
 
 from .system import native
 
+RELAY_THREAD = "marlvec stderr"
 _MARK = b"\0"
 _CAUSES = {
     "exit": "the game, or a library under it, called exit(). Raise an exception there instead.",
@@ -38,7 +39,7 @@ class StderrRelay:
         self._caught_up = threading.Event()
         self._caught_up.set()
         self._thread = threading.Thread(
-            target=self._relay, args=(source,), name="marlvec stderr", daemon=True
+            target=self._relay, args=(source,), name=RELAY_THREAD, daemon=True
         )
         self._thread.start()
 
