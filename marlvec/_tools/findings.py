@@ -151,12 +151,12 @@ TWINS = Kind(
 UNSEEDED_TWINS = Kind(
     "Unseeded copies play the same episodes",
     "seed the run, with reset(seed=...) or PPO(..., seed=...), or build the game's generator "
-    "without a fixed seed.",
+    "without a fixed seed, and not from the clock.",
 )
 KEEPS_SEED = Kind(
     "A seeded copy plays one episode over and over",
-    "leave the run unseeded, or wrap the game so that reset(seed=None) draws a new seed from the "
-    "last one.",
+    "wrap the game so that each reset() passes it a new seed, drawn from a generator that the "
+    "run's seed starts.",
 )
 
 # Where the game runs.

@@ -7,7 +7,7 @@ every later test fail too, so only the first is reported.
 from __future__ import annotations
 
 import contextlib
-import sys
+import inspect
 from typing import Any
 
 from .. import _generators
@@ -78,7 +78,9 @@ def _common_state(game: Any) -> Settings:
     for kind in (kind for layer in attributes.layers(game) for kind in type(layer).__mro__):
         if kind.__module__.partition(".")[0] in _FRAMEWORKS:
             continue
-        module = getattr(sys.modules.get(kind.__module__), "__dict__", {})
+        # Not from sys.modules: in a worker, a script's globals belong to no module there.
+        scopes = (each.__globals__ for each in vars(kind).values() if inspect.isfunction(each))
+        module = next((scope for scope in scopes if scope.get("__name__") == kind.__module__), {})
         for owner, fields in ((kind.__name__, vars(kind)), (kind.__module__, module)):
             for name, value in fields.items():
                 if not name.startswith("__") and not callable(value):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+from pettingzoo.utils import BaseParallelWrapper
 
 
 def traffic():
@@ -20,6 +21,17 @@ def traffic():
     )
     game.unwrapped.render_mode = None  # SuperSuit needs one
     return game
+
+
+class FreshSeeds(BaseParallelWrapper):
+    """Gives each episode a seed of its own, which follows from the run's."""
+
+    seeds = None
+
+    def reset(self, seed=None, options=None):
+        if seed is not None or self.seeds is None:
+            self.seeds = np.random.default_rng(seed)
+        return self.env.reset(seed=int(self.seeds.integers(2**31)), options=options)
 
 
 def trains():

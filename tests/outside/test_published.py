@@ -74,15 +74,25 @@ def test_seeded_results_equal_supersuits(vec, name):
         assert (flags.any(axis=2) & ~flags.all(axis=2)).any(), "no train arrived before the others"
 
 
-def test_unseeded_traffic_varies_between_episodes_and_copies(vec):
+def two_episodes(env, seed):
+    """For each of two copies, the rewards of each of two episodes."""
+    env.reset(seed=seed)
+    steps = [env.step(np.zeros(env.num_envs, int)) for _ in range(40)]
+    assert steps[19][3].all() and steps[39][3].all()
+    rewards = np.array([step[1] for step in steps])
+    return [[part.tobytes() for part in np.split(copy, 2)] for copy in np.split(rewards, 2, axis=1)]
+
+
+def test_traffic_varies_between_episodes_until_it_is_seeded(vec):
     env = vec(published.traffic(), 2, num_cpus=2)
-    env.reset()
-    episodes = []
-    for _ in range(2):
-        steps = [env.step(np.zeros(env.num_envs, int)) for _ in range(20)]
-        assert steps[-1][3].all()
-        episodes += np.split(np.array([step[1] for step in steps]), 2, axis=1)
-    assert len({episode.tobytes() for episode in episodes}) == 4
+    assert all(first != second for first, second in two_episodes(env, None))
+    assert all(first == second for first, second in two_episodes(env, 0))
+
+
+def test_fresh_seeds_vary_the_traffic_between_episodes_and_copies(vec):
+    env = vec(published.FreshSeeds(published.traffic()), 2, num_cpus=2)
+    for seed in (None, 0):
+        assert len({episode for copy in two_episodes(env, seed) for episode in copy}) == 4
 
 
 @pytest.mark.parametrize("make", [published.warehouse, published.foraging])
