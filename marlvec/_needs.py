@@ -23,6 +23,7 @@ class Needs:
     resets_in_part: bool = False  # it may reset some copies, and show the others' rows again
     keeps_observations: bool = False  # its trainer holds each batch past the next step
     every_row_acts: bool = False  # its trainer learns from every row at every step
+    deals_learners: bool = False  # each copy of a turn-based game keeps just one learner
     one_objective: bool = False  # its trainer takes one number as a reward
     every_seat: bool = False  # without learners, each agent of a turn-based game has a row
     runs_torch: bool = False  # torch's threads are busy in the caller between steps

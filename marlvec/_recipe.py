@@ -43,6 +43,7 @@ class Recipe:
             restart_on=options.restart_on,
             teams=options.teams,
             every_seat=self.needs.every_seat,
+            deals_learners=self.needs.deals_learners,
         )
         return Build(self.env_fns[span], rules, self.room[span])
 

@@ -68,6 +68,8 @@ def test_the_public_names():
         "GameEvalCallback",
         "RolloutThreads",
         "SB3VecEnv",
+        "learn_together",
+        "team_envs",
     }
     assert [m.name for m in pkgutil.iter_modules([str(PACKAGE)]) if m.name[0] != "_"] == ["sb3"]
 

@@ -42,6 +42,7 @@ class Rules:
     restart_on: tuple[type[Exception], ...] = ()
     teams: Given = None
     every_seat: bool = False
+    deals_learners: bool = False
 
 
 class Copy(abc.ABC):

@@ -33,6 +33,8 @@ class MultiAgentCopy(Copy):
         teams = Teams.find(everyone, rules.teams, takes_turns=self.takes_turns)
         learners = everyone if rules.learners is None else rules.learners
         agents = teams.among(learners)
+        if agents and self.takes_turns and rules.deals_learners:
+            agents = [agents[index % len(agents)]]
         chosen = set(agents)
         if not agents:
             raise ArgumentError(

@@ -27,6 +27,7 @@ from .._shard.commands import (
     Step,
     Visit,
 )
+from .dealing import with_stand_ins
 from .fit import check_options, find_teams, plan_batch
 from .layout import Layout
 from .phase import SHUT, Phase, close_in_forked_children
@@ -93,8 +94,9 @@ class Engine:
         self.seeds = Seeds([spec.games for spec in self.specs])
         self.recovery = Recovery(recipe, pool, batch, self.specs, self.seeds)
         self.opponents = Opponents(batch, self.specs, self.teams)
-        if self.options.learners is not None:
-            self.set_opponent(self.options.opponent)
+        opponent = with_stand_ins(self.specs, self.teams, recipe, lambda agent: "random")
+        if opponent is not None or self.options.learners is not None:
+            self.set_opponent(opponent)
 
     def _finish_starting(self, jobs: Sequence[Job[Any]]) -> None:
         """A worker that cannot even start is not worth replacing."""

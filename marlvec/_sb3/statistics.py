@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import unwrap_vec_normalize
 from .._errors import ArgumentTypeError
 from .._interfaces.sb3 import SB3VecEnv
 from .._options import read_count
+from .team_envs import TeamEnv
 
 
 class AgentStatistics(BaseCallback):
@@ -37,7 +38,7 @@ class AgentStatistics(BaseCallback):
 
     def _on_training_start(self) -> None:
         env = self.training_env.unwrapped
-        if not isinstance(env, SB3VecEnv):
+        if not isinstance(env, SB3VecEnv | TeamEnv):
             raise ArgumentTypeError(
                 f"AgentStatistics needs a marlvec env, but the model has a {type(env).__name__}. "
                 'Use marlvec.concat_vec_envs(..., base_class="stable_baselines3").'
