@@ -6,20 +6,25 @@ import os
 import signal
 import sys
 import time
+import warnings
 from pathlib import Path
 
-from . import first_ready, growth, page, startup, stepping, training
+from . import first_ready, headline, opponents, page, startup, stepping, training
+from .figures import table
 from .loads import LOADS
-from .rotation import ROOT
+from .rotation import LEAST_ROUNDS, ROOT, ContenderError, shares
 
-# Each has CONTENDERS, PACKAGES, default ROUNDS and TURN, and run(options), which returns Markdown.
+# Each has CONTENDERS, PACKAGES, its SHARE of the time, and run(options, deadline) -> Outcome.
+# Stepping is last, so that it gets whatever time the others leave.
 SECTIONS = {
-    "stepping": stepping,
-    "training": training,
     "startup": startup,
-    "growth": growth,
     "first-ready": first_ready,
+    "opponents": opponents,
+    "training": training,
+    "stepping": stepping,
 }
+_MINUTES = 12  # for all sections
+_QUICK = {"rounds": 1, "turn": 0.01, "n_steps": 10}
 
 
 def _parser():
@@ -34,16 +39,34 @@ def _parser():
     add("sections", nargs="*", metavar="SECTION", help="default: all")
     add("--loads", type=_names, help=f"for stepping, with commas: {','.join(LOADS)}")
     add("--contenders", type=_names, help="names, or libraries for all their settings, with commas")
-    add("--rounds", type=_above_zero(int), help="default: each section's own")
+    add("--against", type=_checkout, metavar="FOLDER", help="another checkout, to compare with")
+    add(
+        "--minutes",
+        type=_above_zero(float),
+        help=f"to fill with rounds, of which there are at least {LEAST_ROUNDS} "
+        f"(default: {_MINUTES} for all sections)",
+    )
+    add("--rounds", type=_above_zero(int), help="this many, however long they take")
     add("--turn", type=_above_zero(float), help="seconds; not for training or startup")
-    add("--n-steps", type=_above_zero(int), default=256, help="PPO's n_steps (default: 256)")
-    add("--write", action="store_true", help="update performance.md and performance.png")
-    add("--docs", type=Path, default=ROOT / "docs", help="the folder that holds them")
+    add("--n-steps", type=_above_zero(int), help="PPO's n_steps")
+    add("--quick", action="store_true", help="one tiny round, to see that everything runs")
+    add("--write", action="store_true", help="update the README and docs/performance.*")
+    add("--root", type=_folder, default=ROOT, help="the folder that holds them")
     return parser
 
 
 def _names(text):
     return text.split(",")
+
+
+def _folder(text):
+    return Path(text).resolve()
+
+
+def _checkout(text):
+    if not (_folder(text) / "marlvec" / "__init__.py").exists():
+        raise argparse.ArgumentTypeError(f"{text} has no package marlvec")
+    return _folder(text)
 
 
 def _above_zero(kind):
@@ -59,9 +82,8 @@ def _spellings(name):
     return name, name.split("-")[0]
 
 
-def _plan(parser):
+def _plan(parser, options):
     """The options for each chosen section, all checked before anything slow starts."""
-    options = parser.parse_args()
 
     def check(kind, given, known):
         for name in given or ():
@@ -75,13 +97,17 @@ def _plan(parser):
     check("contender", options.contenders, sorted(known))
     if options.write and (options.loads or options.contenders):
         parser.error("--write replaces whole tables: leave out --loads and --contenders.")
+    if options.write and options.quick and options.root == ROOT:
+        parser.error("the figures of --quick mean nothing: write them to a copy, with --root.")
+    for name, value in _QUICK.items() if options.quick else ():
+        setattr(options, name, getattr(options, name) or value)
     wanted, plan = set(options.contenders or known), {}
     for name, section in sections.items():
         own = copy.copy(options)
-        own.rounds, own.turn = options.rounds or section.ROUNDS, options.turn or section.TURN
         own.contenders = [n for n in section.CONTENDERS if wanted.intersection(_spellings(n))]
         if options.write:
-            page.split(options.docs / "performance.md", name)
+            page.split(options.root / "docs" / "performance.md", name)
+            page.split(options.root / "README.md", "headline")
         if own.contenders:
             plan[name] = own
     return plan
@@ -89,19 +115,42 @@ def _plan(parser):
 
 def main():
     parser = _parser()
-    plan = _plan(parser)
+    options = parser.parse_args()
+    plan = _plan(parser, options)
     if sys.platform != "linux":
         parser.error("the benchmark forks, pauses processes and reads /proc: run it on Linux.")
     for number in (signal.SIGTERM, signal.SIGHUP):  # paused contenders must not be left behind
         signal.signal(number, signal.default_int_handler)
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-    for name, options in plan.items():
+    os.environ["PYTHONWARNINGS"] = "ignore"  # the games' own would bury the tables
+    warnings.simplefilter("ignore")
+
+    weights = {name: SECTIONS[name].SHARE for name in plan}
+    whole = sum(section.SHARE for section in SECTIONS.values())
+    minutes = options.minutes or _MINUTES * sum(weights.values()) / whole
+    found, changes, failed = {}, [], []
+    for name, deadline in shares(weights, time.monotonic() + 60 * minutes):
         print(f"## {name}\n", flush=True)
         start = time.monotonic()
-        text = page.compose(SECTIONS[name].run(options), SECTIONS[name].PACKAGES)
+        try:
+            outcome = SECTIONS[name].run(plan[name], deadline)
+        except ContenderError as error:  # a quiet machine is too precious to waste
+            print(error, file=sys.stderr, flush=True)
+            failed.append(name)
+            continue
+        text = page.compose([*outcome.parts, page.conditions(SECTIONS[name].PACKAGES)])
         print(f"{text}\n\n({time.monotonic() - start:.0f} s)\n", flush=True)
+        found |= outcome.headline
+        changes += outcome.changes
         if options.write:
-            page.write(options.docs / "performance.md", name, text)
+            page.write(options.root / "docs" / "performance.md", name, text)
+    if changes:
+        print(f"## against {options.against}\n")
+        print(table(["load", "contender", "this checkout's speed"], changes), flush=True)
+    if options.write and plan.keys() - failed >= headline.SECTIONS:
+        page.write(options.root / "README.md", "headline", headline.compose(found))
+    if failed:
+        sys.exit(f"Failed, and left as they were: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

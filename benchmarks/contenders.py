@@ -5,14 +5,15 @@ takes a turn of so many seconds and returns the rows stepped per second.
 """
 
 import contextlib
+import copy
 import importlib
 import itertools
 import multiprocessing
 import time
-import warnings
 
 import numpy as np
 
+SB3 = "stable_baselines3"
 _WARM_UP = 0.15  # of a turn: caches are cold and workers asleep after a pause
 
 
@@ -34,15 +35,16 @@ def timed(step):
     return turn
 
 
-def _actions(space, *shape, form=lambda batch: batch):
+def _actions(space, rows, form=lambda batch: batch):
     """Endless batches of random actions, drawn and given their form before the clock starts."""
-    batches = np.random.default_rng(0).integers(space.n, size=(17, *shape))
+    space = copy.deepcopy(space)
+    space.seed(0)
+    batches = [np.array([space.sample() for _ in range(rows)]) for _ in range(31)]
     return itertools.cycle([form(batch) for batch in batches])
 
 
-def _by_rows(env, space, rows, dtype=np.int64):
-    actions = _actions(space, rows, form=lambda batch: batch.astype(dtype))
-    env.reset(seed=0)
+def _by_rows(env, actions):
+    env.reset()
     result = None
 
     def step():
@@ -54,11 +56,29 @@ def _by_rows(env, space, rows, dtype=np.int64):
 
 
 @contextlib.contextmanager
-def marlvec(make, copies, num_cpus):
+def marlvec(make, copies, num_cpus, base_class="gymnasium", **options):
     from marlvec import concat_vec_envs
 
-    with concat_vec_envs(make, copies, num_cpus) as env:
-        yield _by_rows(env, env.action_space, env.num_envs)
+    with concat_vec_envs(make, copies, num_cpus, base_class, **options) as env:
+        yield _by_rows(env, _actions(env.action_space, env.num_envs))
+
+
+@contextlib.contextmanager
+def marlvec_opponent(make, copies, team, model):
+    """One team learns. The rest play at random, or are all played by one untrained model."""
+    from stable_baselines3 import PPO
+
+    from marlvec import concat_vec_envs
+
+    learners = [agent for agent in make().possible_agents if agent.startswith(team)]
+    options = {"learners": learners, "opponent": "random", "black_death": True}
+    with concat_vec_envs(make, copies, "auto", SB3, **options) as env:
+        if model:
+            env.set_opponent(
+                PPO("MlpPolicy", env, n_steps=8, batch_size=env.num_envs, device="cpu")
+            )
+        turn = _by_rows(env, _actions(env.action_space, env.num_envs))
+        yield lambda seconds: turn(seconds) / env.num_envs  # steps a second
 
 
 @contextlib.contextmanager
@@ -78,13 +98,13 @@ def marlvec_first_ready(make, copies, num_cpus, min_copies):
 
 
 @contextlib.contextmanager
-def supersuit(make, copies, num_cpus):
+def supersuit(make, copies, num_cpus, base_class="gymnasium"):
     from supersuit import concat_vec_envs_v1, pettingzoo_env_to_vec_env_v1
 
     multiprocessing.set_start_method("fork", force=True)
-    env = concat_vec_envs_v1(pettingzoo_env_to_vec_env_v1(make()), copies, num_cpus)
+    env = concat_vec_envs_v1(pettingzoo_env_to_vec_env_v1(make()), copies, num_cpus, base_class)
     with contextlib.closing(env):
-        yield _by_rows(env, env.action_space, env.num_envs)
+        yield _by_rows(env, _actions(env.action_space, env.num_envs))
 
 
 @contextlib.contextmanager
@@ -94,59 +114,13 @@ def pufferlib(make, copies, **settings):
     def create(buf=None, seed=0):
         return emulation.PettingZooPufferEnv(make(), buf=buf, seed=seed)
 
+    def narrowed(batch):
+        return batch.astype(np.int32 if batch.dtype.kind == "i" else np.float32)
+
     multiprocessing.set_start_method("fork", force=True)
     with contextlib.closing(vector.make(create, num_envs=copies, **settings)) as env:
-        yield _by_rows(env, env.single_action_space, env.agents_per_batch, np.int32)
-
-
-@contextlib.contextmanager
-def agilerl(make, copies):
-    from agilerl.vector import AsyncPettingZooVecEnv
-
-    env = AsyncPettingZooVecEnv([make] * copies, copy=False, context="fork")
-    with contextlib.closing(env):
-        agents = env.possible_agents
-        # step() would convert arrays to this form with a check for NaN on each action.
-        actions = _actions(
-            env.single_action_space(agents[0]),
-            copies,
-            len(agents),
-            form=lambda batch: [dict(zip(agents, own)) for own in batch.tolist()],
-        )
-
-        def step():
-            env.step_async(next(actions))
-            env.step_wait()
-            return copies * len(agents)
-
-        env.reset(seed=0)
-        yield timed(step)
-
-
-@contextlib.contextmanager
-def torchrl(make, copies, workers):
-    import torch
-    from torchrl.envs import ParallelEnv, PettingZooWrapper, SerialEnv
-
-    def one():
-        return PettingZooWrapper(make())
-
-    def share():
-        return one() if workers == copies else SerialEnv(copies // workers, one)
-
-    warnings.filterwarnings("ignore", "PettingZoo in TorchRL is tested")
-    torch.set_num_threads(1)
-    with contextlib.closing(ParallelEnv(workers, share, mp_start_method="fork")) as env:
-        actions = itertools.cycle([env.full_action_spec.rand() for _ in range(17)])
-        rows, state = copies * len(make().possible_agents), env.reset()
-
-        def step():
-            nonlocal state
-            _, state = env.step_and_maybe_reset(state.update(next(actions)))
-            return rows
-
-        with torch.no_grad():
-            yield timed(step)
+        actions = _actions(env.single_action_space, env.agents_per_batch, narrowed)
+        yield _by_rows(env, actions)
 
 
 @contextlib.contextmanager
@@ -174,12 +148,12 @@ def _run_free(make, seeds, pipe):
     for game, seed in zip(games, seeds):
         game.reset(seed=seed)
     agents = games[0].possible_agents
-    actions = _actions(
-        games[0].action_space(agents[0]),
-        len(games),
-        len(agents),
-        form=lambda batch: [dict(zip(agents, own)) for own in batch.tolist()],
-    )
+
+    def by_game(batch):
+        moves = iter(batch.tolist() if batch.ndim == 1 else batch)
+        return [dict(zip(agents, moves)) for _ in games]
+
+    actions = _actions(games[0].action_space(agents[0]), len(games) * len(agents), by_game)
 
     def step():
         for game, own in zip(games, next(actions)):
@@ -207,7 +181,7 @@ def ppo(make, copies, library, num_cpus, hyperparameters, threads=None, rollout_
         torch.set_num_threads(threads)
     module = importlib.import_module(library)
     env = pettingzoo_env_to_vec_env_v1(make())
-    env = module.concat_vec_envs_v1(env, copies, num_cpus, base_class="stable_baselines3")
+    env = module.concat_vec_envs_v1(env, copies, num_cpus, base_class=SB3)
     with contextlib.closing(env):
         torch.manual_seed(0)  # PPO(seed=) fails on SuperSuit's wrapper
         model = PPO("MlpPolicy", env, device="cpu", **hyperparameters)

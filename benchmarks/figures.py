@@ -1,4 +1,4 @@
-"""Medians with their spread, targets, and Markdown tables."""
+"""Medians with their spread, and Markdown tables."""
 
 from typing import NamedTuple
 
@@ -20,27 +20,22 @@ class Figure(NamedTuple):
         return cls.of([a / b for a, b in zip(ours, theirs, strict=True)])
 
     def show(self, unit="", scale=1):
-        scale *= 100 if unit == "%" else 1
         low, median, high = (number(value * scale) for value in self)
         return f"{median}{unit}" + f" ({low} to {high})" * (self.low != self.high)
+
+
+class Outcome(NamedTuple):
+    """What a section has found."""
+
+    parts: list[str]  # tables and paragraphs, for performance.md
+    headline: dict  # medians by name, for the README
+    changes: list  # rows of the table that compares this checkout with the one of --against
 
 
 def number(value):
     """Three significant digits, and no exponent."""
     value = float(f"{value:.3g}")
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"
-
-
-def judged(figure, target, unit="x", at_most=False):
-    """The cells for "measured", "target" and "result". The median decides."""
-    if target is None:
-        return [figure.show(unit), "", ""]
-    met = figure.median <= target if at_most else figure.median >= target
-    bound = f"{'at most ' * at_most}{target * (100 if unit == '%' else 1):.3g}{unit}"
-    return [figure.show(unit), bound, "met" if met else "**missed**"]
-
-
-VERDICT = ["measured", "target", "result"]
 
 
 def table(header, rows):
@@ -51,3 +46,11 @@ def table(header, rows):
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def over(rounds):
+    """How many rounds there were, from a list with one count for each race."""
+    least, most = min(rounds), max(rounds)
+    return f"Medians and quartiles over {least}{f' to {most}' * (most > least)} round" + "s" * (
+        most > 1
+    )

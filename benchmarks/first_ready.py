@@ -3,12 +3,12 @@
 from functools import partial
 
 from .contenders import marlvec, marlvec_first_ready
-from .figures import VERDICT, Figure, judged, table
+from .figures import Figure, Outcome, over, table
 from .loads import Uneven
-from .rotation import Entry, race
+from .rotation import Entry, changes, count, race, speedup
 
-ROUNDS, TURN = 7, 0.7
-WORKERS = 12
+SHARE = 4
+WORKERS, TURN = 12, 0.5
 PACKAGES = []
 
 CONTENDERS = {
@@ -16,27 +16,24 @@ CONTENDERS = {
     "recv-1": ("`recv(1)`", partial(marlvec_first_ready, min_copies=1)),
     "recv-4": ("`recv(4)`", partial(marlvec_first_ready, min_copies=4)),
 }
-TARGETS = {"recv-1": 3, "recv-4": None}
+_TITLES = {name: title for name, (title, _) in CONTENDERS.items()}
 
 
-def run(options):
+def run(options, deadline):
     entries = {
-        name: Entry(partial(CONTENDERS[name][1], Uneven, WORKERS, WORKERS))
+        name: Entry(partial(CONTENDERS[name][1], Uneven, WORKERS, WORKERS), twin=name == "recv-1")
         for name in options.contenders
     }
-    rates = race(entries, options.rounds, options.turn)
-    verdicts = [
-        [CONTENDERS[name][0], *judged(Figure.ratio(rates[name], rates["lockstep"]), target)]
-        for name, target in TARGETS.items()
-        if name in rates and "lockstep" in rates
-    ]
-    return [
-        table(
-            ["", "rows a second"],
-            [[CONTENDERS[name][0], Figure.of(own).show()] for name, own in rates.items()],
-        ),
-        table(["against lockstep", *VERDICT], verdicts),
+    rates = race(entries, options, TURN, deadline)
+    rows = []
+    for name in options.contenders:
+        ratio = speedup(rates, name, ["lockstep"])
+        rows.append(
+            [_TITLES[name], Figure.of(rates[name]).show(), ratio.show("x") if ratio else ""]
+        )
+    parts = [
+        table(["", "rows a second", "against `step`"], rows),
         f"{WORKERS} copies of 4 agents on {WORKERS} workers. A step sleeps 1 ms, and 20 ms one "
-        f"time in twenty. Medians and quartiles over {options.rounds} rounds of {options.turn} s "
-        "turns.",
+        f"time in twenty. {over([count(rates)])}.",
     ]
+    return Outcome(parts, {}, changes("uneven steps", rates, _TITLES))

@@ -53,14 +53,35 @@ class NoWork(ParallelEnv):
 class Uneven(NoWork):
     """A step sleeps 1 ms, and 20 ms one time in twenty."""
 
-    def reset(self, seed=None, options=None):
-        if seed is not None:
-            self._random = random.Random(seed)
-        return super().reset()
+    def __init__(self):
+        super().__init__()
+        self._random = random.Random()
 
     def step(self, actions):
         time.sleep(0.020 if self._random.random() < 1 / 20 else 0.001)
         return super().step(actions)
+
+
+def pistonball():
+    """With the three wrappers of PettingZoo's tutorial for Stable-Baselines3."""
+    import supersuit
+    from pettingzoo.butterfly.pistonball.pistonball import parallel_env
+
+    game = supersuit.color_reduction_v0(parallel_env(), mode="B")
+    return supersuit.frame_stack_v1(supersuit.resize_v1(game, x_size=84, y_size=84), 3)
+
+
+def cooperative_pong():
+    from pettingzoo.butterfly.cooperative_pong.cooperative_pong import parallel_env
+
+    return parallel_env()
+
+
+def knights_archers_zombies():
+    import supersuit
+    from pettingzoo.butterfly.knights_archers_zombies.knights_archers_zombies import parallel_env
+
+    return supersuit.black_death_v3(parallel_env())
 
 
 def simple_spread():
@@ -75,19 +96,32 @@ def pursuit():
     return parallel_env()
 
 
+def battle():
+    from magent2.environments.battle.battle import parallel_env
+
+    return parallel_env()
+
+
 class Load(NamedTuple):
     title: str
     make: Callable[[], ParallelEnv]
+    turn: float  # seconds: enough for several steps, and for a game's end where games are short
 
 
-LOADS = {
-    "small": Load("no work; 4 agents, 16 floats", NoWork),
+GAMES = {
+    "pistonball": Load("pistonball", pistonball, 0.4),
+    "pong": Load("cooperative_pong", cooperative_pong, 0.25),
+    "knights": Load("knights_archers_zombies", knights_archers_zombies, 0.25),
+    "simple_spread": Load("simple_spread", simple_spread, 0.25),
+    "pursuit": Load("pursuit", pursuit, 0.3),
+}
+NO_WORK = {
+    "small": Load("4 agents, 16 floats", NoWork, 0.1),
     "crowd": Load(
-        "no work; 64 agents, 64 floats, infos", functools.partial(NoWork, 64, (64,), infos=True)
+        "64 agents, 64 floats, infos", functools.partial(NoWork, 64, (64,), infos=True), 0.1
     ),
     "pixels": Load(
-        "no work; 4 agents, 84x84x4 bytes", functools.partial(NoWork, 4, (84, 84, 4), np.uint8)
+        "4 agents, 84x84x4 bytes", functools.partial(NoWork, 4, (84, 84, 4), np.uint8), 0.1
     ),
-    "simple_spread": Load("simple_spread", simple_spread),
-    "pursuit": Load("pursuit", pursuit),
 }
+LOADS = GAMES | NO_WORK

@@ -1,6 +1,7 @@
-"""Puts a section's results between its markers in ``performance.md``."""
+"""Puts results between their markers in a Markdown page."""
 
 import datetime
+import os
 import platform
 import re
 import textwrap
@@ -9,24 +10,33 @@ from pathlib import Path
 
 import psutil
 
-from marlvec._machine import usable_cores
+_QUIET = 10  # per cent of the machine
 
 
-def compose(parts, packages):
-    """Joins tables and paragraphs, and adds where and with what they were measured."""
-    versions = ", ".join(_versions(["marlvec", "numpy", "pettingzoo", "mpe2", *packages]))
+def compose(parts):
+    """Joins headings, tables and paragraphs."""
+    return "\n\n".join(
+        part if part[0] in "|#" else textwrap.fill(part, 100, break_on_hyphens=False)
+        for part in parts
+        if part
+    )
+
+
+def cores():
+    return len(os.sched_getaffinity(0))
+
+
+def conditions(packages):
+    """Where and with what a section has just been measured, and whether the machine is quiet."""
+    versions = ", ".join(_versions(["numpy", "pettingzoo", "mpe2", *packages]))
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    machine = (
-        f"Measured on {datetime.date.today()}: {usable_cores()} cores of "
+    busy = psutil.cpu_percent(0.5)
+    return (
+        f"Measured on {datetime.date.today()}: {cores()} cores of "
         f"{model[1] if model else platform.machine()}, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.system()}, "
         f"Python {platform.python_version()}; {versions}."
-    )
-    return "\n\n".join(
-        part if part.startswith("|") else textwrap.fill(part, 100, break_on_hyphens=False)
-        for part in (*parts, machine)
-        if part
-    )
+    ) + f" Other programs were using {busy:.0f}% of the machine." * (busy > _QUIET)
 
 
 def _versions(packages):

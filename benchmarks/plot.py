@@ -7,17 +7,23 @@ from .figures import number
 _OURS, _PEERS = "#1f6fb2", "#a9aeb4"
 
 
-def draw(panels, path):
-    """``panels`` maps a load's title to each contender's rate, as a ``Figure``."""
-    canvas = Canvas(figsize=(12, 6.4), layout="constrained")
-    grid = canvas.subplots(2, 3, sharey=True).flatten()
-    for axes, (title, rates) in zip(grid, panels.items()):
-        _draw_panel(axes, title, dict(rates))
-    for axes in grid[len(panels) :]:
-        axes.set_axis_off()
-    grid[0].invert_yaxis()
-    canvas.suptitle("Thousands of rows a second, 8 copies (median and quartiles; longer is faster)")
-    canvas.savefig(path, dpi=110)
+def draw(panels, games, path):
+    """``panels`` maps a load's title to each contender's ``Figure``. The real games come first."""
+    canvas = Canvas(figsize=(12, 9), layout="constrained")
+    above, below = canvas.subfigures(2, 1, height_ratios=[2.1, 1])
+    panels = list(panels.items())
+    for part, rows, title, own in (
+        (above, 2, "Real games", panels[:games]),
+        (below, 1, "Games that do no work", panels[games:]),
+    ):
+        grid = part.subplots(rows, 3, sharey=True).flatten()
+        for axes, (load, rates) in zip(grid, own):
+            _draw_panel(axes, load, dict(rates))
+        for axes in grid[len(own) :]:
+            axes.set_axis_off()
+        grid[0].invert_yaxis()
+        part.suptitle(f"{title}: thousands of rows a second, 8 copies (median and quartiles)")
+    canvas.savefig(path, dpi=100)
 
 
 def _draw_panel(axes, title, rates):
@@ -37,11 +43,10 @@ def _draw_panel(axes, title, rates):
         )
     widest = max(rate.high for rate in rates.values()) / 1000
     if ceiling:
-        limit, label = ceiling.median / 1000, "ceiling"
-        if limit < 2 * widest:  # without work it is far off, and would flatten the bars
-            axes.axvline(limit, color="black", linestyle="--", linewidth=1)
-            widest, label = max(widest, limit), "ceiling (dashed)"
-        axes.set_xlabel(f"{label}: {number(limit)}", loc="right", size=9)
+        limit = ceiling.median / 1000
+        axes.axvline(limit, color="black", linestyle="--", linewidth=1)
+        axes.set_xlabel(f"ceiling (dashed): {number(limit)}", loc="right", size=9)
+        widest = max(widest, limit)
     axes.set_xlim(0, 1.2 * widest)
     axes.set_title(title, size=11)
     axes.spines[["top", "right"]].set_visible(False)

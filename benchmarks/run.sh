@@ -3,18 +3,29 @@
 # With no arguments it runs every section and updates the docs. For the options, pass --help.
 set -eu
 cd "$(dirname "$0")/.."
-peers=${MARLVEC_CACHE:-$HOME/.cache/marlvec}/peers
+cache=${MARLVEC_CACHE:-$HOME/.cache/marlvec}
+peers=$cache/peers
 
-wanted=$(pwd && cat benchmarks/peers.txt benchmarks/peers-no-deps.txt setup.cfg)
+# The published figures are for Python 3.12, which Colab runs. $BENCH_PYTHON names another.
+find_python() {
+    command -v "${BENCH_PYTHON:-python3.12}" && return
+    if [ -n "${BENCH_PYTHON:-}" ] || ! command -v micromamba >/dev/null; then
+        echo "${BENCH_PYTHON:-python3.12} not found. Install it, or micromamba, or set BENCH_PYTHON." >&2
+        return 1
+    fi
+    micromamba create -q -y -p "$cache/python3.12" -c conda-forge python=3.12 >&2
+    echo "$cache/python3.12/bin/python"
+}
+
+wanted=$(echo "${BENCH_PYTHON:-}" && cat benchmarks/peers.txt benchmarks/peers-no-deps.txt)
 if [ "$wanted" != "$(cat "$peers/installed" 2>/dev/null)" ]; then
-    [ -x "$peers/bin/python" ] || "${PYTHON:-python3}" -m venv "$peers"
-    "$peers/bin/python" -m pip install -q --no-warn-conflicts -r benchmarks/peers.txt -e .
+    python=$(find_python)
+    "$python" -m venv --clear "$peers"
+    "$peers/bin/python" -m pip install -q -r benchmarks/peers.txt
     "$peers/bin/python" -m pip install -q --no-deps -r benchmarks/peers-no-deps.txt
     printf '%s\n' "$wanted" >"$peers/installed"
 fi
 
-# Nothing here needs a network. These keep the peers' dependencies from trying one.
-export WANDB_MODE=disabled HF_HUB_OFFLINE=1 HF_HUB_DISABLE_TELEMETRY=1
 # An installed package has its bytecode; without it, each worker would compile marlvec anew.
 unset PYTHONDONTWRITEBYTECODE
 [ $# -gt 0 ] || set -- --write

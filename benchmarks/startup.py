@@ -4,51 +4,46 @@ import json
 import subprocess
 import sys
 
-from .figures import VERDICT, Figure, judged, table
-from .rotation import PATIENCE, ROOT
+from .figures import Figure, Outcome, over, table
+from .rotation import ROOT, ContenderError, rounds
 
-ROUNDS, TURN = 7, None
+SHARE = 9
 PACKAGES = ["supersuit", "stable-baselines3", "torch"]
 
 CONTENDERS = {
-    "marlvec-spawn": "marlvec, spawn (the default)",
-    "supersuit-spawn": "SuperSuit, spawn",
-    "marlvec-fork": "marlvec, fork",
-    "supersuit-fork": "SuperSuit, fork",
+    "marlvec-spawn": "marlvec, spawn (its default)",
+    "marlvec-fork": 'marlvec, `start_method="fork"`',
+    "supersuit-fork": "SuperSuit, fork (its default on Linux)",
+    "supersuit-spawn": "SuperSuit, spawn (as on macOS and Windows)",
 }
-TARGETS = [("time to start", "seconds", 1 / 3), ("private memory", "bytes", 1 / 2)]
 
 
-def run(options):
-    results = {name: {"seconds": [], "bytes": []} for name in options.contenders}
-    for _ in range(options.rounds):
-        for name, own in results.items():
-            for key, value in _start(name).items():
-                own[key].append(value)
-    rows = [
-        [
-            CONTENDERS[name],
-            Figure.of(own["seconds"]).show(" s"),
-            Figure.of(own["bytes"]).show(" MB", 1e-6),
-        ]
-        for name, own in results.items()
-    ]
-    ours, theirs = results.get("marlvec-spawn"), results.get("supersuit-spawn")
-    verdicts = [
-        [title, *judged(Figure.ratio(ours[key], theirs[key]), target, "%", at_most=True)]
-        for title, key, target in TARGETS
-        if ours and theirs
-    ]
-    return [
+def run(options, deadline):
+    results = {name: [] for name in options.contenders}
+    command = [sys.executable, "-m", "benchmarks.startup_script"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=ROOT, **pipes) as script:
+        _answer(script, "the start-up script")
+        for _ in rounds(options, deadline):
+            for name, own in results.items():
+                print(name, file=script.stdin, flush=True)
+                own.append(_answer(script, name))
+    rows, headline = [], {}
+    for name, own in results.items():
+        seconds, size = map(Figure.of, zip(*own))
+        rows.append([CONTENDERS[name], seconds.show(" s"), size.show(" MB", 1e-6)])
+        headline |= {(name, "s"): seconds.median, (name, "MB"): size.median / 1e6}
+    parts = [
         table(["", "time to start", "private memory of a worker"], rows),
-        table(["marlvec against SuperSuit, under spawn", *VERDICT], verdicts),
         "8 copies of simple_spread on 2 workers, from a script that has imported SB3. The time "
         "runs from `concat_vec_envs_v1` to the end of the first `reset`; the memory is the USS "
-        f"after 100 steps. Medians and quartiles over {options.rounds} fresh scripts each.",
+        f"after 100 steps. {over([len(own) for own in results.values()])}.",
     ]
+    return Outcome(parts, headline, [])
 
 
-def _start(name):
-    command = [sys.executable, "-m", "benchmarks.startup_script", *name.split("-")]
-    done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, timeout=PATIENCE, check=True)
-    return json.loads(done.stdout.splitlines()[-1])
+def _answer(script, name):
+    for line in script.stdout:  # libraries print too
+        if line.startswith("["):
+            return json.loads(line)
+    raise ContenderError(f"{name} failed; see its error above.")

@@ -3,36 +3,32 @@
 from functools import partial
 
 from . import contenders
-from .figures import VERDICT, Figure, judged, table
-from .loads import LOADS
-from .rotation import Entry, best, race
+from .figures import Figure, Outcome, over, table
+from .loads import GAMES, LOADS, NO_WORK
+from .rotation import Entry, best, changes, count, race, shares, speedup
 
-ROUNDS, TURN = 21, 0.3
+SHARE = 56
 COPIES = 8
-PACKAGES = ["supersuit", "pufferlib-core", "agilerl", "torchrl", "torch"]
+PACKAGES = ["supersuit", "pufferlib-core", "stable-baselines3"]
 
-_IMPORTS = {
-    "pufferlib": ("pufferlib.vector",),
-    "agilerl": ("agilerl.vector",),
-    "torchrl": ("torchrl.envs",),
-}
 _PUFFER_WORKERS = {"backend": "Multiprocessing", "num_workers": 2, "overwork": True}
 
 # A name starts with its function in `contenders`. Each has a description and arguments.
 CONTENDERS = {
-    "marlvec-0": ("marlvec, in-process", {"num_cpus": 0}),
-    "marlvec-2": ("marlvec, 2 workers", {"num_cpus": 2}),
     "marlvec-auto": ('marlvec, "auto"', {"num_cpus": "auto"}),
+    "marlvec-2": ("marlvec, 2 workers", {"num_cpus": 2}),
+    "marlvec-0": ("marlvec, in-process", {"num_cpus": 0}),
+    "marlvec-plain": ("marlvec, no skipping", {"num_cpus": "auto", "pure_observe": False}),
     "supersuit-0": ("SuperSuit, in-process", {"num_cpus": 0}),
     "supersuit-2": ("SuperSuit, 2 workers", {"num_cpus": 2}),
     "pufferlib-serial": ("PufferLib, serial", {"backend": "Serial"}),
     "pufferlib-2": ("PufferLib, 2 workers", _PUFFER_WORKERS),
     "pufferlib-pool": ("PufferLib, 2 workers, half batches", {**_PUFFER_WORKERS, "batch_size": 4}),
-    "agilerl": ("AgileRL, 8 workers", {}),
-    "torchrl-2": ("TorchRL, 2 workers", {"workers": 2}),
-    "torchrl-8": ("TorchRL, 8 workers", {"workers": 8}),
     "ceiling": ("ceiling", {}),
 }
+_TITLES = {name: title for name, (title, _) in CONTENDERS.items()}
+_NOT_FOR_GAMES, _ONLY_FOR_GAMES = {"marlvec-0"}, {"marlvec-plain", "ceiling"}
+_TWINS = {"marlvec-auto", "marlvec-2", "marlvec-0"}
 
 
 def _library(name):
@@ -45,63 +41,53 @@ def _settings(library):
 
 # What the tables and the plot show: the best of each line's settings.
 LINES = {
-    **{CONTENDERS[name][0]: [name] for name in _settings("marlvec") + _settings("supersuit")},
+    **{_TITLES[name]: [name] for name in _settings("marlvec") + _settings("supersuit")},
     "PufferLib's best": _settings("pufferlib"),
-    "AgileRL": ["agilerl"],
-    "TorchRL's best": _settings("torchrl"),
     "ceiling": ["ceiling"],
 }
-_RIVALS = {**LINES, "SuperSuit's best": _settings("supersuit")}
-
-
-def _no_work_targets(workers, supersuit, pufferlib):
-    return [
-        ("marlvec-2", "SuperSuit, 2 workers", workers),
-        ("marlvec-auto", "SuperSuit's best", supersuit),
-        ("marlvec-auto", "PufferLib's best", pufferlib),
-    ]
-
-
-def _real_game_targets(workers, auto):
-    return [
-        ("marlvec-2", "ceiling", workers),
-        ("marlvec-auto", "ceiling", auto),
-        ("marlvec-auto", "SuperSuit's best", None),
-        ("marlvec-auto", "PufferLib's best", None),
-    ]
-
-
-TARGETS = {
-    "small": _no_work_targets(15, 10, 2.5),
-    "crowd": _no_work_targets(12, 5, 5),
-    "pixels": _no_work_targets(8, 10, 1.5),
-    "simple_spread": _real_game_targets(0.85, 0.90),
-    "pursuit": _real_game_targets(0.90, 0.90),
+RIVALS = {
+    "SuperSuit's best": _settings("supersuit"),
+    "PufferLib's best": _settings("pufferlib"),
+    "the ceiling": ["ceiling"],
+    "no skipping": ["marlvec-plain"],
 }
 
 
-def run(options):
+def run(options, deadline):
     results = {}
-    for load in options.loads or LOADS:
-        entries = {name: _entry(name, LOADS[load].make) for name in options.contenders}
-        results[load] = race(entries, options.rounds, options.turn)
+    weights = {load: LOADS[load].turn for load in options.loads or LOADS}
+    for load, own_deadline in shares(weights, deadline):
+        left_out = _NOT_FOR_GAMES if load in GAMES else _ONLY_FOR_GAMES
+        if entries := {n: _entry(n, load) for n in options.contenders if n not in left_out}:
+            results[load] = race(entries, options, LOADS[load].turn, own_deadline)
     if options.write:
         from .plot import draw
 
         panels = {LOADS[load].title: _lines(rates) for load, rates in results.items()}
-        draw(panels, options.docs / "performance.png")
-    return [
-        f"Thousands of rows a second, {COPIES} copies:",
-        _rates_table(results),
-        _winners(results),
-        table(["load", "contender", "against", *VERDICT], list(_verdicts(results))),
-        f"Medians and quartiles over {options.rounds} rounds of {options.turn} s turns.",
+        draw(panels, len(GAMES), options.root / "docs" / "performance.png")
+    ratios = {
+        (load, against): ratio
+        for load, rates in results.items()
+        for against, rivals in RIVALS.items()
+        if (ratio := speedup(rates, "marlvec-auto", rivals))
+    }
+    parts = [
+        *_report("Real games, through the SB3 interface", GAMES, results, ratios),
+        *_report("Games that do no work, through the default interface", NO_WORK, results, ratios),
     ]
+    changed = [row for n, own in results.items() for row in changes(LOADS[n].title, own, _TITLES)]
+    return Outcome(parts, {key: ratio.median for key, ratio in ratios.items()}, changed)
 
 
-def _entry(name, make):
-    build = partial(getattr(contenders, _library(name)), make, COPIES, **CONTENDERS[name][1])
-    return Entry(build, _IMPORTS.get(_library(name), ()))
+def _entry(name, load):
+    library, arguments, imports = _library(name), CONTENDERS[name][1], ["supersuit"]
+    if library == "pufferlib":
+        imports.append("pufferlib.vector")
+    elif load in GAMES and library != "ceiling":
+        arguments = {**arguments, "base_class": contenders.SB3}
+        imports.append("stable_baselines3")
+    build = partial(getattr(contenders, library), LOADS[load].make, COPIES, **arguments)
+    return Entry(build, tuple(imports), name in _TWINS)
 
 
 def _lines(rates):
@@ -109,26 +95,25 @@ def _lines(rates):
     return {line: Figure.of(rates[name]) for line, name in winners.items() if name}
 
 
-def _rates_table(results):
+def _report(heading, loads, results, ratios):
+    results = {load: rates for load, rates in results.items() if load in loads}
+    if not results:
+        return []
+    titles = [loads[load].title for load in results]
+    against = [rival for rival in RIVALS if (next(iter(results)), rival) in ratios]
+    compared = [
+        [title, *(ratios[load, rival].show("x") for rival in against)]
+        for load, title in zip(results, titles)
+    ]
     columns = [_lines(rates) for rates in results.values()]
     rows = [[line, *(own[line].show(scale=1e-3) for own in columns)] for line in columns[0]]
-    return table(["", *(LOADS[load].title for load in results)], rows)
-
-
-def _winners(results):
-    sentences = []
-    for line, names in LINES.items():
-        winners = [best(rates, names) for rates in results.values()]
-        if len(names) > 1 and all(winners):
-            settings = "; ".join(CONTENDERS[name][0].split(", ", 1)[1] for name in winners)
-            sentences.append(f"{line} setting, column by column: {settings}.")
-    return " ".join(sentences)
-
-
-def _verdicts(results):
-    for load, rates in results.items():
-        for name, against, target in TARGETS[load]:
-            if name in rates and (rival := best(rates, _RIVALS[against])):
-                ratio = Figure.ratio(rates[name], rates[rival])
-                cells = judged(ratio, target, "%" if rival == "ceiling" else "x")
-                yield [LOADS[load].title, CONTENDERS[name][0], against, *cells]
+    winners = [best(rates, _settings("pufferlib")) for rates in results.values()]
+    settings = "; ".join(_TITLES[name].split(", ", 1)[1] for name in winners if name)
+    return [
+        f"### {heading}",
+        table(['`num_cpus="auto"` against', *against], compared if against else []),
+        f"Thousands of rows a second, {COPIES} copies:",
+        table(["", *titles], rows),
+        f"PufferLib's best setting, column by column: {settings}. " * bool(settings)
+        + f"{over([count(rates) for rates in results.values()])}.",
+    ]
