@@ -12,8 +12,9 @@ from .._data.spaces import Space
 from .._errors import ArgumentTypeError, UnlikeSpacesError
 from . import attributes
 
-# MO-Gymnasium's and MOMAland's. They return one number, yet pass on the game's reward_space.
-_SCALARIZERS = ("LinearReward", "LinearizeReward")
+# The wrappers of these packages keep a reward's shape, but for the ones named.
+_LIBRARIES = ("gymnasium", "marlvec", "mo_gymnasium", "momaland", "pettingzoo", "supersuit")
+_RESHAPERS = ("LinearReward", "LinearizeReward", "TransformReward", "reward_lambda")
 
 
 def agent_spaces(env: Any, name: str, agents: Sequence[Agent], copy: int) -> list[Space]:
@@ -50,9 +51,13 @@ def reward_shape(env: Any, agents: Sequence[Agent] | None, copy: int) -> tuple[i
 
 
 def _reward_space(env: Any) -> Any:
+    """The game's, unless a wrapper around it may have made one number of the objectives."""
     for layer in attributes.layers(env):
-        if type(layer).__name__ in _SCALARIZERS:
+        if type(layer).__name__.endswith(_RESHAPERS):
             break
         if attributes.owns(layer, "reward_space"):
             return getattr(layer, "reward_space", None)
+        own = (k for k in type(layer).__mro__ if k.__module__.partition(".")[0] not in _LIBRARIES)
+        if any(vars(kind).keys() & {"step", "reward", "last"} for kind in own):
+            break
     return None

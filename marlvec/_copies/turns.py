@@ -14,6 +14,7 @@ from .base import OVER, PLAYING, WAITING, Infos, Rules
 from .multi_agent import MultiAgentCopy
 
 _MAX_DEALS = 1000
+_NONE_AS_A_MOVE = (TypeError, ValueError, LookupError, AttributeError, AssertionError)
 
 _Play = Generator[None, None, Infos]  # yields when it needs a move from the caller
 
@@ -89,7 +90,8 @@ class TurnCopy(MultiAgentCopy):
             done, agent = self._note_causes(), env.agent_selection
             if agent in done and agent not in dismissed:
                 dismissed.add(agent)
-                self._dismiss(agent)
+                if not self._dismiss(agent, at_the_end=len(done) == len(env.agents)):
+                    break
             elif len(done) == len(env.agents):
                 break  # some games never empty their agents
             elif agent in done:
@@ -122,19 +124,25 @@ class TurnCopy(MultiAgentCopy):
                     self._last_sight[agent] = snapshot(self._sight(agent))
         return done
 
-    def _dismiss(self, agent: Agent) -> None:
-        """A finished agent's last turn. Some wrappers update its observation only now."""
+    def _dismiss(self, agent: Agent, *, at_the_end: bool) -> bool:
+        """A finished agent's last turn. Some wrappers update its observation only now.
+
+        False: the game takes None for a move, which does no harm once it is over for everyone.
+        """
         if agent in self._rows:
             self._last_sight[agent] = snapshot(self._sight(agent))
         try:
             self.env.step(None)
         except Exception as error:
+            if at_the_end and isinstance(error, _NONE_AS_A_MOVE):
+                return False
             add_note(
                 error,
                 f"This was the step(None) of {agent!r}, who is terminated or truncated. An AEC "
                 "game answers it with self._was_dead_step(action).",
             )
             raise
+        return True
 
     def _opponent_move(self, opponent: Agent) -> Generator[None, None, Any]:
         observation, info = self._sight(opponent)

@@ -92,7 +92,10 @@ class Window:
             cure = " If a wrapper makes one number of it, set reward_space = None on the wrapper."
         else:
             wanted = "be one number"
-            cure = " For several objectives, give the game a reward_space(agent) that is a Box."
+            cure = (
+                " For several objectives, give the game a reward_space(agent) that is a Box, and "
+                "likewise any wrapper of yours that has a step()."
+            )
         raise GameDataError(
             f"the reward of agent {agent!r} in copy {self._copy} must {wanted}, but it is "
             f"{value!r:.100}.{cure * (value is not None)}",

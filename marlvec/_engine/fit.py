@@ -18,8 +18,7 @@ def plan_batch(specs: Sequence[CopySpec], recipe: Recipe) -> Plan:
         raise ArgumentError(
             f"the game's rewards have {plan.reward_shape[0]} objectives, and base_class="
             f"{needs.base_class!r} learns from one number. Use another base_class, or wrap the "
-            "game to weigh them. If a wrapper makes one number of them, set reward_space = None on "
-            "the wrapper."
+            "game to weigh them."
         )
     # A reset of some copies, or a restart, needs the last step's observations to be still there.
     needed_again = needs.resets_in_part or needs.by_agent or options.max_restarts

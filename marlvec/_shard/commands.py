@@ -187,8 +187,7 @@ class Track(Visit[None]):
     wanted: bool = True
 
     def apply(self, shard: Shard, copy: Copy) -> None:
-        shard.track(self.what, self.wanted)
-        shard.refresh(copy)
+        shard.track(copy, self.what, self.wanted)
 
     def describe(self) -> str:
         return f"the reading of its {self.what}"

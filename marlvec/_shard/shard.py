@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 from .._copies.base import FLAGGED, OVER, PLAYING, WAITING, Copy, Infos, Rules
 from .._data.batch import Batch
 from .._data.snapshot import snapshot
+from .._data.spaces import Array
 from .._data.window import Window
 from .._errors import blame
 from .building import Builder
@@ -32,6 +34,7 @@ class Shard:
         self._all_actions: Callable[[], Sequence[Any]] | None = None
         self._tracked: set[str] = set()
         self._waiting: dict[int, Callable[[Copy, Infos, Report], None]] = {}
+        self._first_masks: dict[int, tuple[tuple[int, int], list[Array | None]]] = {}
         self._crashes: dict[int, Exception] = {}
 
     def build(
@@ -94,6 +97,7 @@ class Shard:
                 options = self.reset_options.get(copy.index) if automatic else options
                 self._start_afresh(copy, seed, options, report)
                 self.refresh(copy)
+                self._keep_first_masks(copy)
             except Exception as error:
                 self._fail(copy, error, "reset")
         return report
@@ -126,13 +130,18 @@ class Shard:
             copy.window.alive.fill(False)
             self._mark(copy, ENDED)
 
-    def track(self, what: str, wanted: bool) -> None:
+    def track(self, copy: Copy, what: str, wanted: bool) -> None:
         if wanted != (what in self._tracked):
             self.batch.activate(what, wanted)
             self._tracked ^= {what}
+        moment, masks = self._first_masks.get(copy.index, (None, []))
+        self.refresh(copy)
+        if "masks" in self._tracked and moment == (copy.games, copy.steps):
+            copy.window.write_masks(masks)
 
     def refresh(self, copy: Copy) -> None:
         """Writes the masks and the state, if they are wanted and the copy has any to show."""
+        self._first_masks.pop(copy.index, None)
         if copy.status != WAITING and copy.seen[0]:
             if "masks" in self._tracked:
                 copy.window.write_masks(copy.masks())
@@ -164,6 +173,12 @@ class Shard:
             if self._between_copies:
                 self._between_copies()
             yield item
+
+    def _keep_first_masks(self, copy: Copy) -> None:
+        """Masks are first asked for after a reset, when the next copy may have reused the array."""
+        if copy.finder.has_method and copy.status == PLAYING and "masks" not in self._tracked:
+            with contextlib.suppress(Exception):  # raised again if they are ever asked for
+                self._first_masks[copy.index] = (copy.games, 0), copy.masks()
 
     def _mark(self, copy: Copy, stop: int) -> None:
         self.batch.stops.array[copy.index - self.batch.plan.first] = stop

@@ -223,14 +223,17 @@ def test_several_objectives_by_agent_and_in_turns(vec):
 
 
 def test_a_wrapper_that_sums_the_objectives_gives_plain_rewards(vec):
-    declared = Summed(Objectives())
-    declared.reward_space = None
-    env = vec([LinearizeReward(Objectives()), declared], 2)
+    env = vec([LinearizeReward(Objectives()), Summed(Objectives())], 2)
     env.reset()
     assert env.step([0, 2] * 2)[1].tolist() == [-1, 1] * 2
-    env = vec(Summed(Objectives()), 1)
+
+    class Passing(BaseParallelWrapper):
+        def step(self, actions):
+            return super().step(actions)
+
+    env = vec(Passing(Objectives()), 1)
     env.reset()
-    with pytest.raises(GameDataError, match=r"shape \(2,\).*reward_space = None"):
+    with pytest.raises(GameDataError, match="likewise any wrapper of yours"):
         env.step([0, 0])
     with pytest.raises(AssertionError, match="reward spaces not consistent"):
         vec([Game(), Objectives()], 2)

@@ -5,7 +5,7 @@ import pickle
 import gymnasium
 import numpy as np
 import pytest
-from games import Game, Reusing, Single, at
+from games import Game, Nim, Reusing, Single, at
 from pettingzoo.utils.conversions import parallel_to_aec
 
 import marlvec
@@ -234,3 +234,36 @@ def test_a_games_error_keeps_its_type_and_reset_mends_the_env(make):
         env.step([0] * 6)
     env.reset(seed=10)
     assert env.step([0] * 6)[0][:, 1].tolist() == [1] * 6
+
+
+class Scribbling(Game):
+    """All copies write their masks into one array, which `action_masks` only returns."""
+
+    board = np.zeros((2, 3), bool)
+
+    def observe(self, agent, action=0):
+        self.board[:] = np.arange(3) == (self.seed + self.t) % 3
+        return super().observe(agent, action)
+
+    def action_masks(self):
+        return self.board
+
+
+def test_masks_are_right_when_copies_fill_one_array(make):
+    env = make(Scribbling(), 6)
+    env.reset(seed=0)
+    for t in range(2):
+        assert env.action_masks().argmax(axis=1).tolist() == ((env.row_copies + t) % 3).tolist()
+        env.step([0] * 12)
+
+
+def test_a_finished_turn_based_game_need_not_take_none(vec):
+    class Blunt(Nim):
+        def step(self, action):
+            super().step(int(action))
+
+    env = vec(Blunt(2), 1, learners=["first"], opponent="random")
+    env.reset()
+    _, rewards, terminations, _, infos = env.step([1])
+    assert (rewards.tolist(), terminations.tolist()) == ([1], [True])
+    assert infos[0]["terminal_observation"]["observation"].tolist() == [0]

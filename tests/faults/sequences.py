@@ -16,7 +16,7 @@ import pytest
 from games import Game
 from harness import CHEAPEST
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from striking import interrupt_at
 from waiting import running, wait_until
 
@@ -70,10 +70,6 @@ class Expected:
     may_flake: bool = False
 
 
-def during(*phases):
-    return precondition(lambda self: self.phase in phases)
-
-
 class Sequences(RuleBasedStateMachine):
     env = None
 
@@ -112,6 +108,18 @@ class Sequences(RuleBasedStateMachine):
         if not results:
             self.phase = "broken"
         return results[0] if results else None
+
+    def reach(self, phase):
+        """In place of preconditions, which Hypothesis needs to be independent of timing."""
+        while self.phase != phase:
+            if phase == "first-ready":
+                self.async_reset(7)
+            elif self.phase == "stepping":
+                self.step_wait(None)
+            elif self.phase == "ready":
+                self.step_async(0)
+            else:
+                self.reset(7, None)
 
     def expect_reset(self, copies, seed):
         for copy in copies:
@@ -162,9 +170,9 @@ class Sequences(RuleBasedStateMachine):
             assert results[0][:, 3].tolist() == self.levels
             self.phase = "ready"
 
-    @during("ready")
     @rule(chosen=some_copies)
     def reset_some(self, chosen):
+        self.reach("ready")
         self.expect_reset(chosen, 50)
         seen = self.env.reset(seed=50, options={"reset_mask": np.isin(range(COPIES), chosen)})[0]
         for copy, model in enumerate(self.model):
@@ -173,24 +181,24 @@ class Sequences(RuleBasedStateMachine):
                 model.last = seen[copy]
             assert seen[copy].tolist() == model.last.tolist()
 
-    @during("ready")
     @rule(action=st.integers(0, 2), times=st.integers(1, 5), strike=st.none() | strikes)
     def step(self, action, times, strike):
+        self.reach("ready")
         for _ in range(times):
             actions = self.act(range(COPIES), action)
             if not (results := self.attempt(lambda: self.env.step(actions), strike)):  # noqa: B023
                 return
             self.check(range(COPIES), results)
 
-    @during("ready")
     @rule(action=st.integers(0, 2))
     def step_async(self, action):
+        self.reach("ready")
         self.env.step_async(self.act(range(COPIES), action))
         self.phase = "stepping"
 
-    @during("stepping")
     @rule(strike=strikes)
     def step_wait(self, strike):
+        self.reach("stepping")
         if results := self.attempt(self.env.step_wait, strike):
             self.check(range(COPIES), results)
             self.phase = "ready"
@@ -203,9 +211,9 @@ class Sequences(RuleBasedStateMachine):
         self.env.async_reset(seed)
         self.phase, self.under_way = "first-ready", set(range(COPIES))
 
-    @during("first-ready")
     @rule(least=st.integers(1, COPIES), chosen=some_copies, strike=st.none() | strikes)
     def send_and_recv(self, least, chosen, strike):
+        self.reach("first-ready")
         if held := [copy for copy in chosen if copy not in self.under_way]:
             self.env.send(self.act(held, least), held)
             self.under_way.update(held)
@@ -234,9 +242,9 @@ class Sequences(RuleBasedStateMachine):
             self.phase = phase
         assert self.env.has_attr("lay") and not any(self.env.env_is_wrapped(dict))
 
-    @during("ready")
     @rule()
     def look(self):
+        self.reach("ready")
         masks, states, alive = self.env.action_masks(), self.env.state(), self.env.alive
         assert len(self.env.render()) == COPIES
         for copy, model in enumerate(self.model):
@@ -260,12 +268,12 @@ class Sequences(RuleBasedStateMachine):
 
     # Faults.
 
-    @precondition(lambda self: self.workers)
     @rule(copy=copies)
     def kill(self, copy):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            (worker := psutil.Process(self.pid(copy))).kill()
-            wait_until(lambda: not running(worker))
+        if self.workers:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                (worker := psutil.Process(self.pid(copy))).kill()
+                wait_until(lambda: not running(worker))
 
     @rule(copy=copies, trap=st.sampled_from(["flake", "die", "die", "raise", "hang"]))
     def lay_trap(self, copy, trap):
