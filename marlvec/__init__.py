@@ -37,6 +37,7 @@ from ._interfaces.aec import AECVecEnv
 from ._interfaces.gymnasium_v1 import GymnasiumVecEnv
 from ._interfaces.pettingzoo import PettingZooVecEnv
 from ._interfaces.supersuit import ConcatVecEnv, MarkovVectorEnv, ProcConcatVec
+from ._opponents.pool import OpponentPool
 from ._supersuit_names import (
     MakeCPUAsyncConstructor,
     gym_vec_env_v0,
@@ -68,6 +69,7 @@ __all__ = [
     "MarkovVectorEnv",
     "MarlvecError",
     "MissingPackageError",
+    "OpponentPool",
     "OrderError",
     "PettingZooVecEnv",
     "ProcConcatVec",

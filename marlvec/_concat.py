@@ -29,6 +29,7 @@ class Keywords(TypedDict, total=False):
     learners: Iterable[Agent] | None
     opponent: Any
     teams: Mapping[Any, Iterable[Agent]] | None
+    shuffle_seats: bool
     autoreset_mode: str | AutoresetMode | None
     copy: bool
     separate_generators: bool
@@ -85,6 +86,7 @@ def concat_vec_envs(
     learners: Iterable[Agent] | None = None,
     opponent: Any = None,
     teams: Mapping[Any, Iterable[Agent]] | None = None,
+    shuffle_seats: bool = False,
     autoreset_mode: str | AutoresetMode | None = None,
     copy: bool = True,
     separate_generators: bool = True,
@@ -113,8 +115,9 @@ def concat_vec_envs(
             ``"gymnasium_v1"`` or ``"pettingzoo"``.
         black_death: Lets agents leave and join. An absent agent's row holds zeros.
         learners: The agents or teams that get rows. ``opponent`` plays the others.
-        opponent: ``"random"``, a function, an SB3 model, or a dict of these.
+        opponent: ``"random"``, a function, an SB3 model, an ``OpponentPool``, or a dict of these.
         teams: Names for groups of agents. By default ``red_0`` and ``red_1`` form the team ``red``.
+        shuffle_seats: Deals the learners' seats afresh for each game.
         autoreset_mode: ``"NextStep"``, ``"SameStep"`` or ``"Disabled"``, where there is a choice.
         copy: ``False`` returns views that hold until the next step.
         separate_generators: ``False`` lets copies keep a random stream that they start out sharing.

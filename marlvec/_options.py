@@ -32,6 +32,7 @@ class Options:
     learners: tuple[Agent, ...] | None = None
     opponent: Any = None
     teams: Given = None
+    shuffle_seats: bool = False
     autoreset_mode: Any = None
     copy: bool = True
     separate_generators: bool = True
@@ -153,7 +154,8 @@ def _read_worker_env(variables: Any) -> dict[str, str] | None:
 
 
 def _check_values(options: Options) -> None:
-    for name in ("black_death", "copy", "separate_generators", "allow_duplicate_omp"):
+    flags = "black_death", "shuffle_seats", "copy", "separate_generators", "allow_duplicate_omp"
+    for name in flags:
         if (flag := getattr(options, name)) not in (True, False):
             raise ArgumentTypeError(f"{name} must be True or False, but it is {flag!r}.")
     if (claim := options.pure_observe) not in (None, True, False):
@@ -182,6 +184,8 @@ def _check_combinations(options: Options, needs: Needs) -> None:
         )
     if options.opponent is not None and options.learners is None:
         raise ArgumentError("opponent plays the agents that are not learners: pass learners=[...].")
+    if options.shuffle_seats and options.learners is None:
+        raise ArgumentError("shuffle_seats deals the learners' seats: pass learners=[...].")
     if options.restart_on and not options.max_restarts:
         raise ArgumentError(
             "each error in restart_on uses up one of max_restarts, which is 0. Pass "

@@ -15,6 +15,7 @@ from ._errors import ArgumentError, UnpicklableEnvError, warn
 from ._limits import check_counts, check_room
 from ._machine import usable_memory
 from ._needs import Needs
+from ._opponents.snapshots import storable
 from ._options import Options, read_count, read_options
 from ._shard.commands import Build
 
@@ -42,6 +43,7 @@ class Recipe:
             pure_observe=options.pure_observe,
             restart_on=options.restart_on,
             teams=options.teams,
+            shuffle_seats=options.shuffle_seats,
             every_seat=self.needs.every_seat,
             deals_learners=self.needs.deals_learners,
         )
@@ -62,7 +64,7 @@ class Recipe:
     def pickled_options(self) -> bytes:
         options = dict(self.given)
         if "opponent" in options:
-            options["opponent"] = _storable(options["opponent"])
+            options["opponent"] = storable(options["opponent"])
         return _pickling.dumps_to_send(options, "options")
 
 
@@ -141,11 +143,3 @@ def _env_fn(source: Any, may_stay_uncopied: bool) -> Callable[[], Any]:
 def as_given(source: Any) -> Any:
     """For ``ConcatVecEnv``, whose functions SuperSuit calls without pickling them."""
     return Uncopied(source) if is_factory(source) and not isinstance(source, EnvFn) else source
-
-
-def _storable(opponent: Any) -> Any:
-    """An SB3 model holds its env and its log files. Its policy alone can play."""
-    if isinstance(opponent, Mapping):
-        return {agent: _storable(player) for agent, player in opponent.items()}
-    policy = getattr(opponent, "policy", None)
-    return policy if hasattr(opponent, "learn") and hasattr(policy, "predict") else opponent

@@ -2,6 +2,7 @@
 
 from ._interfaces.sb3 import SB3VecEnv
 from ._sb3.evaluation import GameEvalCallback
+from ._sb3.self_play import SelfPlayCallback
 from ._sb3.statistics import AgentStatistics
 from ._sb3.team_envs import team_envs
 from ._sb3.threads import RolloutThreads
@@ -12,6 +13,7 @@ __all__ = [
     "GameEvalCallback",
     "RolloutThreads",
     "SB3VecEnv",
+    "SelfPlayCallback",
     "learn_together",
     "team_envs",
 ]

@@ -93,6 +93,22 @@ class Game(ParallelEnv):
         return function(self)
 
 
+class Sides(Game):
+    """Two teams. An agent observes its place among all, and blue one more number if `unlike`."""
+
+    def __init__(self, size=2, unlike=False, **kwargs):
+        super().__init__(**kwargs)
+        self.possible_agents = [f"{team}_{i}" for team in ("red", "blue") for i in range(size)]
+        self.unlike = unlike
+
+    def observation_space(self, agent):
+        return spaces.Box(-1, 99, (3 + (self.unlike and "blue" in agent),), np.float32)
+
+    def observe(self, agent, action=0):
+        seen = np.float32([self.seed, self.t, self.possible_agents.index(agent), 0])
+        return seen[: self.observation_space(agent).shape[0]]
+
+
 class Reusing(Game):
     """Hands out the same observation array and the same info dict every time."""
 

@@ -38,6 +38,7 @@ def test_the_public_names():
         "MarkovVectorEnv",
         "MarlvecError",
         "MissingPackageError",
+        "OpponentPool",
         "OrderError",
         "PettingZooVecEnv",
         "ProcConcatVec",
@@ -68,6 +69,7 @@ def test_the_public_names():
         "GameEvalCallback",
         "RolloutThreads",
         "SB3VecEnv",
+        "SelfPlayCallback",
         "learn_together",
         "team_envs",
     }

@@ -317,6 +317,10 @@ def test_statistics_tell_the_sides_of_a_zero_sum_game_apart(vec):
     assert {key: value for key, value in logged.items() if not key.startswith("train/")} == {
         "agents/p0/ep_rew_mean": 6,
         "agents/p1/ep_rew_mean": -6,
+        "teams/p0/ep_rew_mean": 6,
+        "teams/p1/ep_rew_mean": -6,
+        "teams/p0/win_rate": 1,
+        "teams/p1/win_rate": 0,
         "game/ep_rew_mean": 0,
         "game/best_rew_mean": 6,
         "game/worst_rew_mean": -6,

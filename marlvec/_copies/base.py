@@ -41,6 +41,7 @@ class Rules:
     pure_observe: bool | None = None
     restart_on: tuple[type[Exception], ...] = ()
     teams: Given = None
+    shuffle_seats: bool = False
     every_seat: bool = False
     deals_learners: bool = False
 

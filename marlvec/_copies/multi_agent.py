@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from .._data.outcome import OUTCOME, Outcome, as_number
 from .._data.plan import Agent
 from .._data.spaces import Array, Space, own_copy, sample_legal
 from .._data.teams import Teams
 from .._errors import AbsentAgentError, ArgumentError, ArgumentTypeError
-from .base import Copy, Infos, Rules
+from .base import OVER, Copy, Infos, Rules
 from .declared import agent_spaces, reward_shape
 from .keys import Keys
 from .masks import KEY, absent_observation, allow_all
+from .seats import Dealer
 
 
 class MultiAgentCopy(Copy):
@@ -41,10 +43,17 @@ class MultiAgentCopy(Copy):
                 f"learners={list(learners)} names no agent or team of copy {index}, where {teams}. "
                 "Choose among those."
             )
+        seen = agent_spaces(env, "observation_space", everyone, index)
+        spaces = dict(zip(everyone, zip(seen, agent_spaces(env, "action_space", everyone, index))))
         opponents = [agent for agent in everyone if agent not in chosen]
-        seen = agent_spaces(env, "observation_space", agents + opponents, index)
-        spaces = list(zip(seen, agent_spaces(env, "action_space", agents + opponents, index)))
-        super().__init__(env, index, agents, spaces, opponents)
+        self._dealer = Dealer(teams, list(spaces.values())) if rules.shuffle_seats else None
+        if self._dealer is not None:
+            opponents = self._dealer.may_be_left(agents)
+        super().__init__(env, index, agents, [spaces[a] for a in agents + opponents], opponents)
+        self.opposing = opponents  # in this game
+        self._named = self.agents  # the rows' own agents, whichever seats they are dealt
+        self._deals = np.random.default_rng()
+        self._returns: dict[Agent, float] = {}
         self.everyone = everyone
         self.keys = Keys(index, everyone)
         self.reward_shape = reward_shape(env, agents, index)
@@ -52,18 +61,36 @@ class MultiAgentCopy(Copy):
         self.causes: dict[Agent, tuple[bool, bool]] = {}  # terminated, truncated: held to the end
         self.unobserved: list[int] = []  # rows
         self.random_opponents: frozenset[Agent] = frozenset()
-        self.opponent_spaces: dict[Agent, Space] = {
-            agent: own_copy(pair[1]) for agent, pair in zip(opponents, spaces[len(agents) :])
-        }
+        self.opponent_spaces = {agent: own_copy(spaces[agent][1]) for agent in opponents}
 
     def play_randomly(self, opponents: Sequence[Agent]) -> None:
         self.random_opponents = frozenset(opponents)
 
-    def seed_opponents(self, seed: int | None) -> None:
+    def take_seats(self, seed: int | None) -> None:
+        """Comes before each game. Nothing here draws from the bare seed, as the game does."""
         if seed is not None:
+            self._deals = np.random.default_rng([seed, 0, 2])
             for number, space in enumerate(self.opponent_spaces.values()):
-                # Not the bare seed, or an opponent's draws would mirror the game's own.
                 space.seed(int(np.random.SeedSequence([seed, number + 1]).generate_state(1)[0]))
+        if self._dealer is not None:
+            seats = self._dealer.deal(self._deals)
+            self.agents = tuple(seats[agent] for agent in self._named)
+            taken = set(self.agents)
+            self.opposing = [agent for agent in self.opponents if agent not in taken]
+
+    def announce_game(self) -> None:
+        """Shows the caller that its opponents are in a new game."""
+        if self.opponents:
+            self.window.opponents.rest()
+            self.window.opponents.game_seed[0] = self._deals.integers(2**63)
+            self._returns = dict.fromkeys(self.everyone, 0.0)
+
+    def tally(self, rewards: Mapping[Agent, Any]) -> None:
+        """Where there are opponents, the rows alone cannot say who has won."""
+        returns = self._returns
+        for agent, reward in rewards.items() if returns else ():
+            if agent in returns:
+                returns[agent] += as_number(reward)
 
     def final_observations(self) -> list[Any]:
         observations = super().final_observations()
@@ -95,6 +122,11 @@ class MultiAgentCopy(Copy):
             for row in absent if mask is not None else ():
                 if self.spaces[row][1] == self.spaces[0][1]:
                     own[row].setdefault(KEY, allow_all(mask))
+        if self._dealer is not None:
+            own = [{**info, "seat": a} for info, a in zip(own or [{}] * self.size, self.agents)]
+        if self.status == OVER and self.opponents:
+            own = own or [{} for _ in self.agents]
+            own[0] = {**own[0], OUTCOME: Outcome(self._returns, self.agents)}
         return own
 
     def show_causes(self, over: bool = True) -> None:

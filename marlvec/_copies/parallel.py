@@ -29,6 +29,7 @@ class ParallelCopy(MultiAgentCopy):
         )
         self._acting: set[Agent] = set()
         self._opponent_masks: dict[Agent, Array | None] = {}
+        self._plain = not (self.opponents or rules.shuffle_seats)
         self._ordinary = False  # every agent has a row, acts next, and holds no flag
         self._vetted = False  # the first step is a careful one, as only those look at every key
         self._empty_infos: dict[Agent, Info] = {agent: {} for agent in self.agents}
@@ -50,7 +51,8 @@ class ParallelCopy(MultiAgentCopy):
         self._pack_rewards = window.pack_rewards
 
     def reset(self, seed: int | None, options: Any) -> Infos:
-        self.seed_opponents(seed)
+        self.take_seats(seed)
+        self.announce_game()
         observations, infos = self.unpack(self.env.reset(seed=seed, options=options), 2, "reset")
         self.causes.clear()
         self._acting = self._listed()
@@ -102,11 +104,12 @@ class ParallelCopy(MultiAgentCopy):
 
     def _moves(self, actions: Iterator[Any]) -> dict[Agent, Any]:
         moves = dict(zip(self.agents, actions))
+        answers = self.window.opponents.answers()
         for opponent, mask in self._opponent_masks.items():
             if opponent in self.random_opponents:
                 moves[opponent] = self.random_move(opponent, mask)
             else:
-                moves[opponent] = self.window.opponents[opponent].answer()
+                moves[opponent] = answers[opponent]
         return {agent: moves[agent] for agent in self.everyone if agent in self._acting}
 
     def _absorb(self, result: Any) -> Infos:
@@ -123,6 +126,7 @@ class ParallelCopy(MultiAgentCopy):
         self._acting = set() if over else listed
         self.status = OVER if over else PLAYING
         self.window.reward([rewards.get(agent, 0) for agent in self.agents])
+        self.tally(rewards)
         if over or ((flagged or self.causes) and not self.black_death):
             self.show_causes(over)
         return self._show(observations, infos or {})
@@ -160,7 +164,7 @@ class ParallelCopy(MultiAgentCopy):
                     self.refuse_absence(agent, "has left" if left else "is not among its agents")
                 elif observation is None:
                     self.refuse_absence(agent, "has no observation")
-        self._ordinary = whole and self._vetted and not (self.causes or self.opponents)
+        self._ordinary = whole and self._vetted and self._plain and not self.causes
         own = self.show(seen, self.keys.infos(infos, self.agents), acting)
         if self.opponents:
             self._show_opponents(observations, infos)
@@ -168,16 +172,14 @@ class ParallelCopy(MultiAgentCopy):
 
     def _show_opponents(self, observations: Any, infos: Any) -> None:
         self.finder.forget()
-        self._opponent_masks.clear()
-        for opponent, seat in self.window.opponents.items():
-            if opponent in self._acting:
-                observation = observations.get(opponent)
-                (info,) = self.keys.infos(infos, [opponent])
-                mask = self.mask_of(opponent, self.opponent_spaces[opponent], observation, info)
-                self._opponent_masks[opponent] = mask
-                seat.ask(observation, mask)
-            else:
-                seat.rest()
+        acting = [agent for agent in self.opposing if agent in self._acting]
+        seen = [observations.get(agent) for agent in acting]
+        masks = [
+            self.mask_of(agent, self.opponent_spaces[agent], observation, info)
+            for agent, observation, info in zip(acting, seen, self.keys.infos(infos, acting))
+        ]
+        self._opponent_masks = dict(zip(acting, masks))
+        self.window.opponents.ask(acting, seen, masks)
 
     def _listed(self) -> set[Agent]:
         listed = set(self.env.agents)

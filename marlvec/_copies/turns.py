@@ -26,7 +26,6 @@ class TurnCopy(MultiAgentCopy):
 
     def __init__(self, env: Any, index: int, rules: Rules) -> None:
         super().__init__(env, index, rules)
-        self._rows = {agent: row for row, agent in enumerate(self.agents)}
         self._earned: list[float | Array] = [0.0] * self.size
         self._last_sight: dict[Agent, tuple[Any, Any]] = {}  # of learners who have just left
 
@@ -34,7 +33,7 @@ class TurnCopy(MultiAgentCopy):
         return replace(super().spec(), takes_turns=True)
 
     def reset(self, seed: int | None, options: Any) -> Infos:
-        self.seed_opponents(seed)
+        self.take_seats(seed)
         self._play = self._deal(seed, options)
         return self.resume()
 
@@ -57,9 +56,8 @@ class TurnCopy(MultiAgentCopy):
 
     def _deal(self, seed: int | None, options: Any) -> _Play:
         """A game that ends before any learner has moved, as when all fold, is dealt again."""
-        for seat in self.window.opponents.values():
-            seat.rest()
         for _ in range(_MAX_DEALS):
+            self.announce_game()
             self.env.reset(seed=seed, options=options)
             self.causes.clear()
             self._last_sight.clear()
@@ -100,7 +98,7 @@ class TurnCopy(MultiAgentCopy):
                     "selected again after its step(None). Call self._was_dead_step(action) there.",
                     kind="agents",
                 )
-            elif agent in self._rows:
+            elif agent in self.agents:
                 return True
             else:
                 dismissed.clear()
@@ -129,7 +127,7 @@ class TurnCopy(MultiAgentCopy):
 
         False: the game takes None for a move, which does no harm once it is over for everyone.
         """
-        if agent in self._rows:
+        if agent in self.agents:
             self._last_sight[agent] = snapshot(self._sight(agent))
         try:
             self.env.step(None)
@@ -149,11 +147,11 @@ class TurnCopy(MultiAgentCopy):
         mask = self.mask_of(opponent, self.opponent_spaces[opponent], observation, info)
         if opponent in self.random_opponents:
             return self.random_move(opponent, mask)
-        seat = self.window.opponents[opponent]
-        seat.ask(observation, mask)
+        seats = self.window.opponents
+        seats.ask([opponent], [observation], [mask])
         yield
-        seat.rest()
-        return seat.answer()
+        seats.rest()
+        return seats.answers()[opponent]
 
     def _move(self, action: Any) -> None:
         try:
@@ -163,6 +161,7 @@ class TurnCopy(MultiAgentCopy):
             raise
         rewards = self.env.rewards
         self.keys.check("step", self.env.agents, rewards=rewards)
+        self.tally(rewards)
         for row, agent in enumerate(self.agents):
             self._earned[row] += self.window.as_reward(rewards.get(agent, 0), agent)
 

@@ -60,6 +60,9 @@ class Batch:
         self.truncations = Column(self.starts, (), bool)
         self.alive = Column(self.starts, (), bool)
         self.stops = Column(range(len(plan.seatings) + 1), (), np.int8)  # see _shard.commands
+        opposed = len(self.row_groups) < len(self.groups)
+        # What follows from each copy's seed, for its opponents' draws in the game under way.
+        self.game_seeds = Column(self.stops.starts, (), np.int64, active=opposed)
         self.states = Field(
             "state",
             spaces.Space() if plan.state_space is None else plan.state_space,
@@ -72,7 +75,7 @@ class Batch:
         self.outputs = [self.rewards, self.terminations, self.truncations, self.alive, self.stops]
         for group in self.groups:
             self.outputs += [*group.observations.columns, group.masks, group.on_turn]
-        self.outputs += self.states.columns
+        self.outputs += [self.game_seeds, *self.states.columns]
         self._columns = self.inputs + self.outputs
         self._note_activity()
         self.images: Images | None = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from .._errors import UnlikeSpacesError
 from .spaces import Kinds, Space, alike, for_pickle
 
 Agent = Hashable
+_Shorten = Callable[[list[Agent]], list[Agent]]  # puts a team's name for all its agents
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Group:
 
     observation_space: Space
     action_space: Space
-    for_opponent: bool  # such a group has one agent name, and no rows
+    for_opponent: bool  # such a group has no rows
 
     def __getstate__(self) -> dict[str, Any]:
         return _with_spaces_for_pickle(self)
@@ -86,11 +87,11 @@ def _with_spaces_for_pickle(owner: object) -> dict[str, Any]:
     }
 
 
-def make_plan(specs: Sequence[CopySpec], *, by_agent: bool) -> Plan:
+def make_plan(specs: Sequence[CopySpec], shorten: _Shorten = list, *, by_agent: bool) -> Plan:
     """Seats every agent. Unless ``by_agent``, all rows must have the same spaces."""
     groups: list[Group] = []
     kinds = Kinds()
-    numbers: dict[object, int] = {}  # of the groups. Rows with like spaces share one.
+    numbers: dict[object, int] = {}  # of the groups. Seats with like spaces share one.
     founders: dict[Any, tuple[int, int, Agent]] = {}  # group, copy and agent of the first seen
     seatings: dict[Seating, Seating] = {}  # equal ones become one object, which pickles once
     order = []
@@ -110,12 +111,14 @@ def make_plan(specs: Sequence[CopySpec], *, by_agent: bool) -> Plan:
             opponent = seat >= len(spec.agents)
             key = (opponent, agent) if opponent or by_agent else None
             if key not in founders:
-                kind = (agent,) if opponent else tuple(map(kinds.number, pair))
+                kind = opponent, *map(kinds.number, pair)
                 if numbers.setdefault(kind, len(groups)) == len(groups):
                     groups.append(Group(*pair, opponent))
                 founders[key] = (numbers[kind], copy, agent)
             number, first_copy, first_agent = founders[key]
-            _check_alike(groups[number], (first_copy, first_agent), pair, (copy, agent))
+            _check_alike(
+                groups[number], (first_copy, first_agent), pair, (copy, agent), spec, shorten
+            )
             seats.append(number)
         seating = Seating(spec.agents, spec.opponents, tuple(seats))
         order.append(seatings.setdefault(seating, seating))
@@ -126,7 +129,12 @@ def make_plan(specs: Sequence[CopySpec], *, by_agent: bool) -> Plan:
 
 
 def _check_alike(
-    group: Group, first: tuple[int, Agent], pair: tuple[Space, Space], other: tuple[int, Agent]
+    group: Group,
+    first: tuple[int, Agent],
+    pair: tuple[Space, Space],
+    other: tuple[int, Agent],
+    spec: CopySpec,
+    shorten: _Shorten,
 ) -> None:
     for kind, expected, found, pad in (
         ("observation", group.observation_space, pair[0], "pad_observations_v0"),
@@ -134,9 +142,11 @@ def _check_alike(
     ):
         if alike(expected, found):
             continue
+        shared = group.observation_space, group.action_space
+        side = [a for a, own in zip(spec.agents, spec.spaces) if all(map(alike, own, shared))]
         cure = (
-            f'Use base_class="pettingzoo", train one side with learners=[{first[1]!r}] and an '
-            f"opponent, or pad the spaces with supersuit.{pad}."
+            f'Use base_class="pettingzoo", train one side with learners={shorten(side)} and '
+            f'opponent="random", or pad the spaces with supersuit.{pad}.'
             if first[0] == other[0]
             else "Give every copy the same spaces, or make a vector env for each kind."
         )

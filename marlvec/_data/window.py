@@ -17,26 +17,43 @@ from .plan import Agent
 from .spaces import Array
 
 
-class OpponentSeat:
-    """Where a copy shows the caller what an opponent sees, and finds its move."""
+class OpponentSeats:
+    """Where a copy shows the caller what its opponents see, and finds their moves."""
 
-    def __init__(self, group: GroupArrays, seat: int) -> None:
-        self._actions = group.actions
-        self._seat = seat
-        self._observe = group.observations.writer(seat, seat + 1)
-        self._mask = group.masks.array[seat]
-        self._on_turn = group.on_turn.array
+    def __init__(self, seats: Sequence[tuple[Agent, GroupArrays, int]], game_seed: Array) -> None:
+        self.game_seed = game_seed  # of one entry
+        self._seats = {
+            agent: (group, seat, group.observations.writer(seat, seat + 1))
+            for agent, group, seat in seats
+        }
+        self._groups: dict[GroupArrays, tuple[int, list[Agent]]] = {}  # from this seat on
+        for agent, group, seat in seats:
+            self._groups.setdefault(group, (seat, []))[1].append(agent)
 
-    def ask(self, observation: Any, mask: Array | None) -> None:
-        self._observe((observation,))
-        self._mask[:] = True if mask is None else mask
-        self._on_turn[self._seat] = True
+    def ask(
+        self, agents: Sequence[Agent], observations: Sequence[Any], masks: Sequence[Array | None]
+    ) -> None:
+        """Puts these agents on turn, and no others."""
+        self.rest()
+        for group, (start, own) in self._groups.items():
+            group.masks.array[start : start + len(own)] = True
+        for agent, observation, mask in zip(agents, observations, masks):
+            group, seat, observe = self._seats[agent]
+            observe((observation,))
+            group.on_turn.array[seat] = True
+            if mask is not None:
+                group.masks.array[seat] = mask
 
     def rest(self) -> None:
-        self._on_turn[self._seat] = False
+        for group, (start, own) in self._groups.items():
+            group.on_turn.array[start : start + len(own)] = False
 
-    def answer(self) -> Any:
-        return self._actions.split(self._seat, self._seat + 1)[0]
+    def answers(self) -> dict[Agent, Any]:
+        """A move for each seat. Only those of the agents that were on turn mean anything."""
+        moves: dict[Agent, Any] = {}
+        for group, (start, own) in self._groups.items():
+            moves.update(zip(own, group.actions.split(start, start + len(own))))
+        return moves
 
 
 class Window:
@@ -52,9 +69,8 @@ class Window:
         self.terminations = batch.terminations.array[span]
         self.truncations = batch.truncations.array[span]
         self.alive = batch.alive.array[span]
-        self.opponents = {
-            agent: OpponentSeat(group, seat) for agent, group, seat in seats[len(rows) :]
-        }
+        place = copy - batch.plan.first
+        self.opponents = OpponentSeats(seats[len(rows) :], batch.game_seeds.array[place:][:1])
         # Quicker than NumPy, and it refuses None where NumPy would store NaN.
         self.pack_rewards: Callable[..., None] = (
             functools.partial(struct.Struct(f"{len(rows)}d").pack_into, self.rewards.data, 0)
@@ -69,7 +85,7 @@ class Window:
         sizes = [stop - start for _, start, stop in self._runs]
         self.observe = writers[0] if len(writers) == 1 else _one_after_another(writers, sizes)
         self._states = batch.states
-        self._state_seat = copy - batch.plan.first
+        self._state_seat = place
 
     def reward(self, rewards: Sequence[Any]) -> None:
         for row, value in enumerate(rewards):

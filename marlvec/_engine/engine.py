@@ -83,7 +83,7 @@ class Engine:
         self.specs = [copy.spec for copy in built]
         self.teams = find_teams(self.specs, recipe)
         check_options(self.specs, recipe)
-        self.batch = batch = Batch(plan_batch(self.specs, recipe))
+        self.batch = batch = Batch(plan_batch(self.specs, recipe, self.teams))
         self.check_memory()
         pool.allocate(batch)
         shared = shared_streams(built)
@@ -137,8 +137,7 @@ class Engine:
         recovery.mend()
         if self.batch.images:
             self.batch.images.withdraw()
-        if (seed := requests.get(0, Request()).seed) is not None:
-            self.opponents.seed(seed)
+        self.opponents.start(requests, requests.get(0, Request()).seed)
         self._set_pace(in_lockstep=in_lockstep)
         for copies in self._all if in_lockstep else [range(c, c + 1) for c in self.copies]:
             own = {copy: requests[copy] for copy in copies if copy in requests}
@@ -171,6 +170,8 @@ class Engine:
         report: Report = []
         for first in ready:
             report += self._settle(*rounds.pop(first))
+        if report and self.opponents.exist:
+            self.opponents.conclude(report)
         self.phase = self._when_received
         return ready, report
 

@@ -11,9 +11,9 @@ from .._errors import ArgumentError
 from .._recipe import Recipe
 
 
-def plan_batch(specs: Sequence[CopySpec], recipe: Recipe) -> Plan:
+def plan_batch(specs: Sequence[CopySpec], recipe: Recipe, teams: Teams) -> Plan:
     options, needs = recipe.options, recipe.needs
-    plan = make_plan(specs, by_agent=needs.by_agent)
+    plan = make_plan(specs, teams.shorten, by_agent=needs.by_agent)
     if plan.reward_shape and needs.one_objective:
         raise ArgumentError(
             f"the game's rewards have {plan.reward_shape[0]} objectives, and base_class="

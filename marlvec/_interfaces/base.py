@@ -92,7 +92,10 @@ class BaseVecEnv(GameAccess):
 
     @exclusive
     def set_opponent(self, opponent: Any) -> None:
-        """Changes who plays the agents that are not learners, from the next move on."""
+        """Changes who plays the agents that are not learners, from the next move on.
+
+        To change opponents only between games, pass an ``OpponentPool`` once, and edit that.
+        """
         self._engine.set_opponent(opponent)
 
     def _count_games(self) -> int:

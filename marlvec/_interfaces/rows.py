@@ -28,6 +28,7 @@ class Rows:
         self.agents = [agent for seating in batch.plan.seatings for agent in seating.agents]
         self.copies: Array = np.repeat(np.arange(self.num_copies), np.diff(batch.starts))
         self.reset_infos: list[Info] = [{} for _ in range(self.count)]
+        self.endings = [0] * self.count  # games that ended in a step, which a flag alone need not
 
     def of(self, copies: Sequence[int]) -> Array:
         """The rows of these copies."""
@@ -105,6 +106,7 @@ class Rows:
         for i, (row, kept) in enumerate(zip(rows, snapshot_infos(fresh))):
             if flags[0][row] or flags[1][row]:  # the rows of a nested vector env end separately
                 self.reset_infos[row] = kept
+                self.endings[row] += 1
                 infos[i] = self._merge(infos[i], fresh[i], turnover.final_observations[i])
                 if turnover.final_state is not None:
                     name = "final_state" if self._final_keys else "terminal_state"

@@ -13,7 +13,8 @@ from gymnasium import spaces
 
 from .._data.plan import Agent
 from .._data.spaces import Leaf, Space, leaves
-from .._errors import ArgumentError, add_note
+from .._errors import ArgumentError, add_note, warn
+from .snapshots import lacks_statistics, normalized
 from .turn import Player, Turn
 
 
@@ -21,6 +22,13 @@ class ModelPlayer(Player):
     """One forward pass for a whole turn, whichever agents and copies are in it."""
 
     def __init__(self, model: Any, deterministic: bool | None) -> None:
+        if lacks_statistics(model):
+            warn(
+                "this model learned under VecNormalize but was loaded without it, so it will be "
+                "given raw observations. Attach the statistics:\n"
+                "    PPO.load(path, env=VecNormalize.load(statistics_path, env))\n"
+                "or, if only rewards were normalised, pass model.policy."
+            )
         self._model = model
         self._takes_masks = "action_masks" in inspect.signature(model.predict).parameters
         self._lstm = getattr(getattr(model, "policy", model), "lstm_actor", None)
@@ -40,10 +48,9 @@ class ModelPlayer(Player):
                 )
 
     def play(self, turn: Turn) -> Any:
-        model, observations = self._model, turn.observations
+        model = self._model
+        observations = normalized(model, turn.observations)
         keywords: dict[str, Any] = dict(self._fixed)
-        if (normalizer := normalizer_of(model)) is not None:
-            observations = normalizer.normalize_obs(observations)
         if self._takes_masks and turn.masks.size:
             keywords["action_masks"] = turn.masks
         if self._lstm is not None:
@@ -56,21 +63,15 @@ class ModelPlayer(Player):
             raise
         if self._lstm is not None:
             for row, (game, agent) in enumerate(turn.seats()):
-                game.notes[id(model), agent] = [part[:, row].copy() for part in state]
+                game.notes[self, agent] = [part[:, row].copy() for part in state]
         return actions
 
     def _recall(self, turn: Turn) -> tuple[Any, ...]:
         """Each agent's hidden and cell state, which are zeros as its game begins."""
         lstm: Any = self._lstm
         blank = np.zeros((2, lstm.num_layers, lstm.hidden_size), np.float32)
-        states = [game.notes.get((id(self._model), agent), blank) for game, agent in turn.seats()]
+        states = [game.notes.get((self, agent), blank) for game, agent in turn.seats()]
         return tuple(np.stack(part, axis=1) for part in zip(*states))
-
-
-def normalizer_of(model: Any) -> Any:
-    """The ``VecNormalize`` that is attached to a model, if it changes observations."""
-    normalizer = getattr(model, "get_vec_normalize_env", lambda: None)()
-    return normalizer if normalizer is not None and normalizer.norm_obs else None
 
 
 def _fits(own: Space, space: Space) -> bool:

@@ -6,93 +6,180 @@ same moves for any layout. ``"random"`` needs none of that, so each copy plays i
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data.batch import Batch, GroupArrays
+from .._data.outcome import OUTCOME, Outcome
 from .._data.plan import Agent, CopySpec
+from .._data.spaces import Array
 from .._data.teams import Teams
 from .._errors import ArgumentError
-from .players import is_random, make_player
-from .turn import Game, Player, Turn, names
+from .._shard.commands import Report
+from .players import make_player
+from .pool import PoolPlayer
+from .simple import is_random
+from .turn import Game, Player, Turn, names, rows_by
+
+_PLAYED_BY_HALVES = "played by halves"  # a game's note: its opponent was changed on the way
+
+
+class _Seats(NamedTuple):
+    """The seats in one group that one player has, copy by copy."""
+
+    player: Player
+    group: GroupArrays
+    seats: Array
+    agents: Array
+    copies: Array
 
 
 class Opponents:
     def __init__(self, batch: Batch, specs: Sequence[CopySpec], teams: Teams) -> None:
-        self._teams = teams
-        self._games = {copy: Game(copy) for copy in range(len(specs))}
-        self._groups: dict[Agent, GroupArrays] = {}
-        for copy, spec in enumerate(specs):
-            if not self._groups.keys() >= set(spec.opponents):
-                seats = batch.seats(copy)[len(spec.agents) :]
-                self._groups.update((agent, group) for agent, group, _ in seats)
-        self._copy_of = {
-            agent: np.repeat(np.arange(len(specs)), np.diff(group.starts))
-            for agent, group in self._groups.items()
-        }
-        self._takes_turns = np.array([spec.takes_turns for spec in specs])
-        self._players: dict[Agent, Player] = {}
-        self._turn_players: dict[Agent, Player] = {}
-        self._rng = np.random.default_rng()
         self.in_caller = False
         self.given: Any = None  # the opponent as the user last gave it
+        self.outcomes: dict[int, Outcome] = {}  # of each copy's last game, unless that was lost
+        self._batch, self._teams = batch, teams
+        self._seats = [
+            (agent, group, seat, copy)
+            for copy, spec in enumerate(specs)
+            for agent, group, seat in (batch.seats(copy)[len(spec.agents) :] * bool(spec.opponents))
+        ]
+        self.exist = bool(self._seats)
+        self._takes_turns = [spec.takes_turns for spec in specs]
+        self._made: dict[int, tuple[Any, Player]] = {}  # by the opponent's id
+        self._pools: dict[PoolPlayer, list[Agent]] = {}
+        self._turn_players: dict[Agent, Player] = {}
+        self._before_step: list[_Seats] = []
+        self._mid_step: list[_Seats] = []
+        self._games: dict[int, Game] = {}
+        self._stepping: dict[int, Game] = {}  # the game in which each copy's step began
+        self._rng = np.random.default_rng()
 
     def assign(self, opponent: Any) -> list[Agent]:
         """Returns the opponents that play at random."""
-        opponents = list(self._groups)
-        if not opponents:
-            if opponent is not None:
-                raise ArgumentError(
-                    "there is nobody for the opponent to play, since every agent is a learner. "
-                    "Pass learners=[...] with fewer agents, or leave the opponent out."
-                )
-            return []
-        chosen = opponent if isinstance(opponent, Mapping) else dict.fromkeys(opponents, opponent)
-        keys = self._teams.by_agent(chosen, "opponent")
-        used = {keys.get(agent) for agent in opponents}
-        if unknown := [key for key in chosen if key not in used]:
-            raise ArgumentError(
-                f"opponent has entries for {unknown}, but the agents that are not learners are "
-                f"{opponents}. Give an entry for each of those, and no others."
-            )
-        chosen = {agent: chosen[key] for agent, key in keys.items()}
-        if missing := [agent for agent in opponents if chosen.get(agent) is None]:
-            raise ArgumentError(
-                f'nobody plays {missing}, who are not learners. Pass opponent="random", a '
-                "function (agent, observations) -> actions, an SB3 model, or a dict of these."
-            )
-        random = [a for a in opponents if is_random(chosen[a])]
-        self._players = {a: make_player(chosen[a]) for a in opponents if a not in random}
+        chosen = self._read(opponent)
+        made = {
+            key: self._made.get(key) or (own, make_player(own))
+            for key, own in {id(own): own for own in chosen.values() if not is_random(own)}.items()
+        }
+        players = {agent: made[id(own)][1] for agent, own in chosen.items() if id(own) in made}
+        for agent, group in dict.fromkeys(seat[:2] for seat in self._seats):
+            if agent in players:
+                players[agent].check(agent, group.observations.space, group.actions.space)
+        if made.keys() != self._made.keys():
+            for copy in range(len(self._takes_turns)):
+                self._game(copy).notes[_PLAYED_BY_HALVES] = True
+        self._made = made
+        self._pools = {
+            player: [agent for agent in players if players[agent] is player]
+            for _, player in made.values()
+            if isinstance(player, PoolPlayer)
+        }
         # A copy may be waiting for a move from a player that has just been relieved.
-        self._turn_players.update(self._players if self._takes_turns.any() else {})
-        self.in_caller = bool(self._players or self._turn_players)
+        self._turn_players.update(players if any(self._takes_turns) else {})
+        self._before_step = self._seat(players, takes_turns=False)
+        self._mid_step = self._seat(self._turn_players, takes_turns=True)
+        self.in_caller = bool(self._before_step or self._mid_step)
         self.given = opponent
-        return random
+        return [agent for agent in chosen if agent not in players]
 
-    def seed(self, seed: int) -> None:
-        self._rng = np.random.default_rng([seed, 0])
+    def start(self, copies: Iterable[int], seed: int | None) -> None:
+        """These copies are being reset. The seed is the first copy's."""
+        if seed is not None:
+            self._rng = np.random.default_rng([seed, 0])
+        for copy in copies if self.exist else ():
+            self._games.pop(copy, None)  # a game with the same seed is still another
+            self._stepping.pop(copy, None)
 
     def move(self, copies: range, *, mid_step: bool, skip: set[int]) -> set[int]:
         """Writes the actions of the opponents that are on turn, and returns their copies.
 
         They move before the step of a simultaneous game, and during that of a turn-based one.
         """
+        if self._pools and not mid_step:
+            self._stepping.update((copy, self._game(copy)) for copy in copies)
         moved: set[int] = set()
-        for agent, player in (self._turn_players if mid_step else self._players).items():
-            group, copy_of = self._groups[agent], self._copy_of[agent]
-            start, stop = group.starts[copies.start], group.starts[copies.stop]
-            seats = start + np.flatnonzero(group.on_turn.array[start:stop])
-            seats = seats[self._takes_turns[copy_of[seats]] == mid_step]
+        for player, group, seats, agents, copy_of in (self._before_step, self._mid_step)[mid_step]:
+            start, stop = copy_of.searchsorted([copies.start, copies.stop])
+            rows = start + np.flatnonzero(group.on_turn.array[seats[start:stop]])
             if skip:
-                seats = seats[~np.isin(copy_of[seats], list(skip))]
-            if len(seats):
+                rows = rows[~np.isin(copy_of[rows], list(skip))]
+            if len(rows):
+                seats, own = seats[rows], copy_of[rows]
+                games = {copy: self._game(copy) for copy in set(own.tolist())}
                 spaces = group.observations.space, group.actions.space
                 seen = group.observations.take(seats), group.masks.array[seats]
-                who = names([agent] * len(seats)), copy_of[seats]
-                group.actions.put(
-                    player.play(Turn(*spaces, *seen, *who, self._games, self._rng)), seats
-                )
-                moved.update(copy_of[seats].tolist())
+                turn = Turn(*spaces, *seen, agents[rows], own, games, self._rng)
+                group.actions.put(player.play(turn), seats)
+                moved.update(games)
         return moved
+
+    def conclude(self, report: Report) -> None:
+        """Takes the outcomes out of the infos, and tells each pool how its member did."""
+        for copy, infos, _ in report:
+            if not infos or not (OUTCOME in infos[0] or "worker_restarted" in infos[0]):
+                continue
+            outcome = infos[0].pop(OUTCOME, None)
+            self.outcomes.pop(copy, None)
+            if outcome is not None:
+                self.outcomes[copy] = outcome
+            if not self._pools or (game := self._stepping.pop(copy, None)) is None:
+                continue
+            drawn = {pool: pool.drawn(game) for pool in self._pools}
+            if outcome is not None and _PLAYED_BY_HALVES not in game.notes:
+                for member in drawn.values():
+                    member.results[outcome.result(self._teams)] += 1
+            named = {
+                side: member.name
+                for pool, member in drawn.items()
+                for side in self._teams.shorten(self._pools[pool])
+            }
+            for info in infos:
+                info["opponent"] = dict(named) if len(drawn) > 1 else next(iter(named.values()))
+
+    def _read(self, opponent: Any) -> dict[Agent, Any]:
+        """What plays each agent that is not a learner."""
+        agents, teams = list(dict.fromkeys(seat[0] for seat in self._seats)), self._teams
+        if not agents and opponent is not None:
+            raise ArgumentError(
+                "there is nobody for the opponent to play, since every agent is a learner. "
+                "Pass learners=[...] with fewer agents, or leave the opponent out."
+            )
+        given = opponent if isinstance(opponent, Mapping) else dict.fromkeys(agents, opponent)
+        keys = teams.by_agent(given, "opponent")
+        if idle := [key for key in given if not set(teams.among([key])) & set(agents)]:
+            raise ArgumentError(
+                f"opponent has entries for {idle}, but the agents that are not learners are "
+                f"{teams.shorten(agents)}. Give an entry for each of those, and no others."
+            )
+        if missing := [
+            agent for agent in agents if agent not in keys or given[keys[agent]] is None
+        ]:
+            shuffled = any(set(s.agents) & set(s.opponents) for s in self._batch.plan.seatings)
+            why = "whose seats shuffle_seats may leave free" if shuffled else "who are not learners"
+            raise ArgumentError(
+                f'nobody plays {teams.shorten(missing)}, {why}. Pass opponent="random", a function '
+                "(agent, observations) -> actions, an SB3 model, an OpponentPool, or a dict of "
+                "these by team or agent."
+            )
+        return {agent: given[keys[agent]] for agent in agents}
+
+    def _seat(self, players: Mapping[Agent, Player], *, takes_turns: bool) -> list[_Seats]:
+        taken = [
+            s for s in self._seats if s[0] in players and self._takes_turns[s[3]] == takes_turns
+        ]
+        seated = []
+        for (player, group), rows in rows_by((players[s[0]], s[1]) for s in taken).items():
+            agents, _, seats, copies = zip(*(taken[row] for row in rows))
+            seated.append(_Seats(player, group, np.array(seats), names(agents), np.array(copies)))
+        return seated
+
+    def _game(self, copy: int) -> Game:
+        """A copy may begin a game in mid-step, so only its seed in the batch says that it has."""
+        seed = int(self._batch.game_seeds.array[copy])
+        if copy not in self._games or self._games[copy].seed != seed:
+            self._games[copy] = Game(seed)
+        return self._games[copy]

@@ -1,4 +1,4 @@
-"""Logging returns by agent and by game."""
+"""Logging returns by team, by agent and by game."""
 
 from __future__ import annotations
 
@@ -11,20 +11,27 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
+from .._data.outcome import alone_ahead, by_team
 from .._errors import ArgumentTypeError
 from .._interfaces.sb3 import SB3VecEnv
 from .._options import read_count
 from .team_envs import TeamEnv
 
+_MOST_AGENTS = 8  # that get a line each
+_RATES = {"wins": "win_rate", "draws": "draw_rate", "losses": "loss_rate"}
+
 
 class AgentStatistics(BaseCallback):
-    """Logs returns by agent and by game, as means over the last ``window`` games.
+    """Logs returns and win rates by team, as means over the last ``window`` games.
 
     SB3's own ``ep_rew_mean`` averages over all rows, which in a zero-sum game is always zero.
 
-    - ``agents/<name>/ep_rew_mean``: the agent's return.
+    - ``teams/<name>/ep_rew_mean``: the mean return of the team's agents, opponents' teams too.
+    - ``teams/<name>/win_rate``: the share of games in which that alone was the highest.
+    - ``learners/win_rate``, ``draw_rate`` and ``loss_rate``: against the opponent, from any seat.
+    - ``agents/<name>/ep_rew_mean``: each learner's return, if a game has at most 8.
     - ``game/ep_rew_mean``, ``game/best_rew_mean``, ``game/worst_rew_mean``: the sum, the highest
-      and the lowest of the returns in a game.
+      and the lowest of the learners' returns in a game.
     - ``game/ep_len_mean`` and ``game/count``: its steps, and the games finished so far.
     """
 
@@ -43,7 +50,8 @@ class AgentStatistics(BaseCallback):
                 f"AgentStatistics needs a marlvec env, but the model has a {type(env).__name__}. "
                 'Use marlvec.concat_vec_envs(..., base_class="stable_baselines3").'
             )
-        self._agents = env.row_agents
+        self._env = env
+        self._endings = np.array(env._rows.endings)
         starts = np.searchsorted(env.row_copies, np.arange(env.num_copies + 1)).tolist()
         self._copies = list(itertools.pairwise(starts))
         self._normalizer = unwrap_vec_normalize(self.training_env)
@@ -54,15 +62,28 @@ class AgentStatistics(BaseCallback):
         normalizer, dones = self._normalizer, self.locals["dones"]
         self._returns += normalizer.get_original_reward() if normalizer else self.locals["rewards"]
         self._lengths += 1
-        for start, stop in self._copies if dones.any() else ():
-            if len(rows := start + np.flatnonzero(dones[start:stop])):
-                self._record(rows)
+        if dones.any():  # but an agent may be flagged and stay, while its game goes on
+            before, self._endings = self._endings, np.array(self._env._rows.endings)
+            ended = (self._endings > before) & dones
+            for copy, (start, stop) in enumerate(self._copies):
+                if len(rows := start + np.flatnonzero(ended[start:stop])):
+                    self._record(copy, rows)
         return True
 
-    def _record(self, rows: Any) -> None:
-        returns = self._returns[rows]
-        for row, value in zip(rows, returns):
-            self._recent[f"agents/{self._agents[row]}/ep_rew_mean"].append(value)
+    def _record(self, copy: int, rows: Any) -> None:
+        engine, returns = self._env._engine, self._returns[rows]
+        agents = [self._env.row_agents[row] for row in rows]
+        if engine.options.shuffle_seats:
+            agents = [self.locals["infos"][row].get("seat", a) for row, a in zip(rows, agents)]
+        for agent, value in zip(agents, returns) if len(rows) <= _MOST_AGENTS else ():
+            self._recent[f"agents/{agent}/ep_rew_mean"].append(value)
+        if (outcome := engine.opponents.outcomes.get(copy)) is not None:
+            self._record_teams(by_team(outcome.returns, engine.teams))
+            result = outcome.result(engine.teams)
+            for kind, name in _RATES.items():
+                self._recent[f"learners/{name}"].append(kind == result)
+        elif not engine.opponents.exist:  # or else the game was lost with its worker
+            self._record_teams(by_team(dict(zip(agents, returns)), engine.teams))
         self._recent["game/ep_rew_mean"].append(returns.sum())
         self._recent["game/best_rew_mean"].append(returns.max())
         self._recent["game/worst_rew_mean"].append(returns.min())
@@ -70,6 +91,13 @@ class AgentStatistics(BaseCallback):
         self._returns[rows] = self._lengths[rows] = 0
         self._games += 1
         self._means = {}
+
+    def _record_teams(self, returns: dict[Any, float]) -> None:
+        winner = alone_ahead(returns)
+        for team, value in returns.items():
+            self._recent[f"teams/{team}/ep_rew_mean"].append(value)
+            if len(returns) > 1:
+                self._recent[f"teams/{team}/win_rate"].append(team == winner)
 
     def _on_rollout_end(self) -> None:
         self._means = self._means or {
