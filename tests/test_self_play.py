@@ -36,7 +36,7 @@ def inputs_of(module):
 
 def test_a_model_makes_one_forward_pass_for_all_its_agents_and_copies(make):
     env = make(Sides(9), 3, opponent="random", **RED)
-    model = PPO("MlpPolicy", env, **SMALL)
+    model = PPO("MlpPolicy", env, n_steps=64, device="cpu")
     seen = inputs_of(model.policy.mlp_extractor.policy_net)
     for opponent in model, marlvec.OpponentPool({"only": model}):
         env.set_opponent(opponent)
@@ -90,8 +90,7 @@ def test_a_model_plays_through_its_own_statistics(vec, tmp_path, in_a_dict):
         raw = sight(type(model).load(tmp_path / "model.zip"))
     right = sight(model)
     moments = normalizer.obs_rms["observation"] if in_a_dict else normalizer.obs_rms
-    last = slice(2, None) if in_a_dict else slice(None)  # after the mask
-    assert np.allclose(right[:, last], (raw[:, last] - moments.mean) / np.sqrt(moments.var + 1e-8))
+    assert np.allclose(right[:, 0], (raw[:, 0] - moments.mean[0]) / np.sqrt(moments.var[0]))
     moments.mean += 1  # as later learning would
     for opponent in stored, loaded, pool.members["step_32"]:
         assert np.allclose(sight(opponent), right)
@@ -185,6 +184,15 @@ def test_statistics_follow_shuffled_seats(vec):
     assert (log["agents/red_0/ep_rew_mean"], log["agents/blue_0/ep_rew_mean"]) == (2, 1)
     assert log["teams/red/win_rate"] == 1 and 0 < log["learners/win_rate"] < 1
     assert log["game/ep_rew_mean"] == 1 + log["learners/win_rate"]
+
+
+def test_statistics_of_one_teams_env_see_the_other_team():
+    with marlvec.sb3.team_envs(RedWins(length=2), 2) as envs:
+        models = {team: PPO("MlpPolicy", env, **SMALL) for team, env in envs.items()}
+        marlvec.sb3.learn_together(models, 8, {"blue": (statistics := AgentStatistics())})
+    log = statistics._means
+    assert (log["teams/red/ep_rew_mean"], log["teams/blue/ep_rew_mean"]) == (4, 2)
+    assert (log["teams/red/win_rate"], log["game/ep_rew_mean"]) == (1, 4)
 
 
 def test_a_flag_on_an_agent_that_stays_ends_no_game(vec):

@@ -11,6 +11,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
+from .._data.field import ALL
 from .._data.outcome import alone_ahead, by_team
 from .._errors import ArgumentTypeError
 from .._interfaces.sb3 import SB3VecEnv
@@ -40,7 +41,7 @@ class AgentStatistics(BaseCallback):
         size = read_count("window", window, 1)
         self._recent: dict[str, deque[float]] = defaultdict(functools.partial(deque, maxlen=size))
         self._means: dict[str, float] = {}
-        self._games = 0
+        self._count = 0
         self._returns = self._lengths = np.zeros(0)
 
     def _on_training_start(self) -> None:
@@ -51,19 +52,26 @@ class AgentStatistics(BaseCallback):
                 'Use marlvec.concat_vec_envs(..., base_class="stable_baselines3").'
             )
         self._env = env
-        self._endings = np.array(env._rows.endings)
+        # A team's env has only some of the games' rows. Who wins depends on the others too.
+        self._games, self._rows = (
+            (env._games, env._rows) if isinstance(env, TeamEnv) else (env, ALL)
+        )
+        self._endings = np.array(self._games._rows.endings)[self._rows]
         starts = np.searchsorted(env.row_copies, np.arange(env.num_copies + 1)).tolist()
         self._copies = list(itertools.pairwise(starts))
         self._normalizer = unwrap_vec_normalize(self.training_env)
         if self.locals.get("reset_num_timesteps", True) or len(self._returns) != env.num_envs:
             self._returns, self._lengths = np.zeros((2, env.num_envs))
+            self._all_returns = np.zeros(self._games.num_envs)
 
     def _on_step(self) -> bool:
         normalizer, dones = self._normalizer, self.locals["dones"]
         self._returns += normalizer.get_original_reward() if normalizer else self.locals["rewards"]
         self._lengths += 1
+        if self._rows is not ALL:
+            self._all_returns += self._games._engine.batch.rewards.array
         if dones.any():  # but an agent may be flagged and stay, while its game goes on
-            before, self._endings = self._endings, np.array(self._env._rows.endings)
+            before, self._endings = self._endings, np.array(self._games._rows.endings)[self._rows]
             ended = (self._endings > before) & dones
             for copy, (start, stop) in enumerate(self._copies):
                 if len(rows := start + np.flatnonzero(ended[start:stop])):
@@ -71,7 +79,7 @@ class AgentStatistics(BaseCallback):
         return True
 
     def _record(self, copy: int, rows: Any) -> None:
-        engine, returns = self._env._engine, self._returns[rows]
+        engine, returns = self._games._engine, self._returns[rows]
         agents = [self._env.row_agents[row] for row in rows]
         if engine.options.shuffle_seats:
             agents = [self.locals["infos"][row].get("seat", a) for row, a in zip(rows, agents)]
@@ -83,13 +91,17 @@ class AgentStatistics(BaseCallback):
             for kind, name in _RATES.items():
                 self._recent[f"learners/{name}"].append(kind == result)
         elif not engine.opponents.exist:  # or else the game was lost with its worker
-            self._record_teams(by_team(dict(zip(agents, returns)), engine.teams))
+            everyone = dict(zip(agents, returns))
+            for row in engine.batch.rows(copy) if self._rows is not ALL else ():
+                everyone[self._games.row_agents[row]] = self._all_returns[row]
+                self._all_returns[row] = 0
+            self._record_teams(by_team(everyone, engine.teams))
         self._recent["game/ep_rew_mean"].append(returns.sum())
         self._recent["game/best_rew_mean"].append(returns.max())
         self._recent["game/worst_rew_mean"].append(returns.min())
         self._recent["game/ep_len_mean"].append(self._lengths[rows[0]])
         self._returns[rows] = self._lengths[rows] = 0
-        self._games += 1
+        self._count += 1
         self._means = {}
 
     def _record_teams(self, returns: dict[Any, float]) -> None:
@@ -103,5 +115,5 @@ class AgentStatistics(BaseCallback):
         self._means = self._means or {
             key: float(sum(values) / len(values)) for key, values in self._recent.items()
         }
-        for key, value in {**self._means, "game/count": self._games}.items():
+        for key, value in {**self._means, "game/count": self._count}.items():
             self.logger.record(key, value)
