@@ -189,7 +189,7 @@ def test_statistics_follow_shuffled_seats(vec):
 def test_statistics_of_one_teams_env_see_the_other_team():
     with marlvec.sb3.team_envs(RedWins(length=2), 2) as envs:
         models = {team: PPO("MlpPolicy", env, **SMALL) for team, env in envs.items()}
-        marlvec.sb3.learn_together(models, 8, {"blue": (statistics := AgentStatistics())})
+        marlvec.sb3.learn_together(models, 16, {"blue": (statistics := AgentStatistics())})
     log = statistics._means
     assert (log["teams/red/ep_rew_mean"], log["teams/blue/ep_rew_mean"]) == (4, 2)
     assert (log["teams/red/win_rate"], log["game/ep_rew_mean"]) == (1, 4)

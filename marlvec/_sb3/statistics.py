@@ -53,9 +53,8 @@ class AgentStatistics(BaseCallback):
             )
         self._env = env
         # A team's env has only some of the games' rows. Who wins depends on the others too.
-        self._games, self._rows = (
-            (env._games, env._rows) if isinstance(env, TeamEnv) else (env, ALL)
-        )
+        self._games: SB3VecEnv = env._games if isinstance(env, TeamEnv) else env
+        self._rows: list[int] | slice = env._rows if isinstance(env, TeamEnv) else ALL
         self._endings = np.array(self._games._rows.endings)[self._rows]
         starts = np.searchsorted(env.row_copies, np.arange(env.num_copies + 1)).tolist()
         self._copies = list(itertools.pairwise(starts))
