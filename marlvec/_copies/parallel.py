@@ -32,6 +32,7 @@ class ParallelCopy(MultiAgentCopy):
         self._plain = not (self.opponents or rules.shuffle_seats)
         self._ordinary = False  # every agent has a row, acts next, and holds no flag
         self._vetted = False  # the first step is a careful one, as only those look at every key
+        self._no_flags = dict.fromkeys(self.agents, False)
         self._empty_infos: dict[Agent, Info] = {agent: {} for agent in self.agents}
 
     def spec(self) -> CopySpec:
@@ -78,8 +79,9 @@ class ParallelCopy(MultiAgentCopy):
             return self._absorb(result)
         try:
             observations, rewards, terminations, truncations, infos = result
-            if len(env.agents) == self.size == len(rewards) == len(observations) and not (
-                any(terminations.values()) or any(truncations.values())
+            if len(env.agents) == self.size == len(rewards) == len(observations) and (
+                terminations == self._no_flags == truncations  # the usual case, and quicker
+                or not (any(terminations.values()) or any(truncations.values()))
             ):
                 pick = self._pick
                 self._pack_rewards(*pick(rewards))
@@ -87,9 +89,7 @@ class ParallelCopy(MultiAgentCopy):
                 self._observe(observations)
                 if infos == self._empty_infos or not infos:
                     infos = None
-                elif (
-                    type(infos) is dict and len(infos) == self.size
-                ):  # a defaultdict would gain keys
+                elif type(infos) is dict and len(infos) == self.size:  # a defaultdict gains keys
                     infos = pick(infos)
                 else:
                     infos = self.keys.infos(infos, self.agents)

@@ -197,15 +197,15 @@ class Field:
 
         # Assigning to a memoryview checks length and dtype and copies, all in C, and unlike
         # NumPy's assignment it never broadcasts. A game that fails it once will again.
-        views = [row.data for row in column.array[span]]
+        views = list(enumerate(row.data for row in column.array[span]))  # quicker than a zip
         exact = True
 
         def write_vectors(values: Sequence[Any]) -> None:
             nonlocal exact
             if exact:
                 try:
-                    for view, value in zip(views, values):
-                        view[ALL] = value
+                    for seat, view in views:
+                        view[ALL] = values[seat]
                     return
                 except (TypeError, ValueError, NotImplementedError):
                     exact = False

@@ -169,7 +169,8 @@ class Engine:
         ready = [*rounds] if min_rounds == len(rounds) else self._wait_for(min_rounds)
         report: Report = []
         for first in ready:
-            report += self._settle(*rounds.pop(first))
+            copies, jobs, resets = rounds.pop(first)
+            report += self._settle(copies, jobs, resets)
         if report and self.opponents.exist:
             self.opponents.conclude(report)
         self.phase = self._when_received
