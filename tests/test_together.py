@@ -17,10 +17,10 @@ from mpe2 import simple_tag_v4
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import A2C, DQN, PPO, SAC
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import VecFrameStack, VecMonitor, VecNormalize
+from stable_baselines3.common.vec_env import VecEnvWrapper, VecFrameStack, VecMonitor, VecNormalize
 
 import marlvec
-from marlvec.sb3 import AgentStatistics, RolloutThreads, learn_together, team_envs
+from marlvec.sb3 import AgentStatistics, GameEvalCallback, RolloutThreads, learn_together, team_envs
 
 pytestmark = pytest.mark.timeout(120)
 
@@ -240,6 +240,52 @@ def test_who_learns_in_a_turn_based_game(teams):
         teams(Nim(6), 2, learners=["first", "second"], opponent={"first": "random"})
 
 
+@pytest.mark.parametrize("order", ["first", "last"])
+def test_a_model_moves_in_the_others_copies_through_its_wrappers(teams, order):
+    envs = teams(Nim(9), 2)
+    normalized = VecNormalize(
+        VecFrameStack(VecMonitor(envs["first"]), 3, order), False, norm_obs_keys=["observation"]
+    )
+    normalized.obs_rms["observation"].mean[:] = 4
+    models = {"first": ppo(normalized, MaskablePPO), "second": ppo(envs["second"], MaskablePPO)}
+    for model in models.values():  # each always takes one stone, so every game is the same
+        model.policy.action_net.bias.data[0] = 99
+    seen, predict = [], models["first"].predict
+
+    def record(observations, action_masks):
+        seen.append(observations)
+        return predict(observations, action_masks=action_masks)
+
+    models["first"].predict = record
+    watch = Watch()
+    learn_together(models, 8, {"first": watch})
+    learn_together(models, 16, {"first": watch})  # its frames last from call to call
+    assert len(seen) > len(watch.steps) == 12
+    assert np.allclose(seen[1]["observation"], [[0 - 4, 9 - 4, 7 - 4]])
+    np.testing.assert_equal(seen[:12], [step["obs"] for step in watch.steps])
+
+    class Mine(VecEnvWrapper):
+        def reset(self):
+            return self.venv.reset()
+
+        def step_wait(self):
+            return self.venv.step_wait()
+
+    models["second"].set_env(Mine(envs["second"]))
+    with pytest.warns(UserWarning, match="team 'second' also moves.*without Mine"):
+        learn_together(models, 8)
+
+
+def test_callbacks_that_know_games(pair):
+    _, models = pair()
+    statistics = AgentStatistics()
+    scoring = GameEvalCallback(Game(), opponent={"p0": models["p0"]}, games=2, eval_freq=2)
+    learn_together(models, 16, {"p1": [statistics, scoring, Watch(3, lambda _: False)]})
+    assert scoring.evaluations_timesteps == [4] and 3 <= scoring.last_mean_reward <= 9
+    learn_together(models, 16, {"p1": statistics})  # the three steps of the cut game do not count
+    assert models["p1"].logger.name_to_value["game/ep_len_mean"] == 5
+
+
 def goes_on_with_new_games(models):
     watches = {team: Watch() for team in models}
     learn_together(models, 8, watches)
@@ -353,5 +399,7 @@ def test_bad_input_is_refused_before_any_game(pair, teams):
         learn_together(models, 6)
     with pytest.raises(TypeError, match="cannot be copied"):
         copy.deepcopy(envs["p0"])
+    with pytest.raises(ValueError, match="each team has a model of its own"):
+        teams(Game(), 2, learners=["p0"], opponent="random", shuffle_seats=True)
     with pytest.raises(TypeError, match="no option 'base_class'"):
         teams(Game(), 2, base_class="pettingzoo")

@@ -29,6 +29,7 @@ class Rows:
         self.copies: Array = np.repeat(np.arange(self.num_copies), np.diff(batch.starts))
         self.reset_infos: list[Info] = [{} for _ in range(self.count)]
         self.endings = [0] * self.count  # games that ended in a step, which a flag alone need not
+        self.resets = 0  # of any copy, but for those that end a step
 
     def of(self, copies: Sequence[int]) -> Array:
         """The rows of these copies."""
@@ -100,6 +101,7 @@ class Rows:
         infos = infos or [{} for _ in rows]
         fresh = turnover.reset_infos or [{} for _ in rows]
         if turnover.final_observations is None:
+            self.resets += 1
             self.reset_infos[rows.start : rows.stop] = snapshot_infos(fresh)
             return [{**first, **last} for first, last in zip(fresh, infos)]
         flags = self._batch.terminations.array, self._batch.truncations.array

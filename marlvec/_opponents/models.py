@@ -14,8 +14,9 @@ from gymnasium import spaces
 from .._data.plan import Agent
 from .._data.spaces import Leaf, Space, leaves
 from .._errors import ArgumentError, add_note, warn
-from .snapshots import lacks_statistics, normalized
+from .snapshots import lacks_statistics
 from .turn import Player, Turn
+from .wrappers import as_seen, wrappers_of
 
 
 class ModelPlayer(Player):
@@ -37,8 +38,10 @@ class ModelPlayer(Player):
         self._fixed = {} if deterministic is None else {"deterministic": deterministic}
 
     def check(self, agent: Agent, observation_space: Space, action_space: Space) -> None:
+        wrappers = wrappers_of(self._model)
+        inside = wrappers[0].venv if wrappers else self._model
         for kind, space in (("observation", observation_space), ("action", action_space)):
-            own = getattr(self._model, f"{kind}_space", None)
+            own = getattr(inside, f"{kind}_space", None)
             if isinstance(own, spaces.Space) and not _fits(own, space):
                 raise ArgumentError(
                     f"the model that is to play {agent!r} has the {kind} space {own}, but that "
@@ -49,7 +52,7 @@ class ModelPlayer(Player):
 
     def play(self, turn: Turn) -> Any:
         model = self._model
-        observations = normalized(model, turn.observations)
+        observations = as_seen(model, turn, self)
         keywords: dict[str, Any] = dict(self._fixed)
         if self._takes_masks and turn.masks.size:
             keywords["action_masks"] = turn.masks

@@ -42,6 +42,7 @@ class AgentStatistics(BaseCallback):
         self._recent: dict[str, deque[float]] = defaultdict(functools.partial(deque, maxlen=size))
         self._means: dict[str, float] = {}
         self._count = 0
+        self._begun: object = None
         self._returns = self._lengths = np.zeros(0)
 
     def _on_training_start(self) -> None:
@@ -59,7 +60,8 @@ class AgentStatistics(BaseCallback):
         starts = np.searchsorted(env.row_copies, np.arange(env.num_copies + 1)).tolist()
         self._copies = list(itertools.pairwise(starts))
         self._normalizer = unwrap_vec_normalize(self.training_env)
-        if self.locals.get("reset_num_timesteps", True) or len(self._returns) != env.num_envs:
+        if self._begun != (begun := (env, self._games._rows.resets)):  # or else the games go on
+            self._begun = begun
             self._returns, self._lengths = np.zeros((2, env.num_envs))
             self._all_returns = np.zeros(self._games.num_envs)
 

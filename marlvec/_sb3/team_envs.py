@@ -15,9 +15,17 @@ from .._data.plan import Agent
 from .._data.spaces import Array, own_copy
 from .._engine.dealing import with_stand_ins
 from .._engine.start import start_engine
-from .._errors import OrderError, RowIndexError, UnlikeSpacesError, UnsendableError
+from .._errors import (
+    ArgumentError,
+    OrderError,
+    RowIndexError,
+    UnlikeSpacesError,
+    UnsendableError,
+    warn,
+)
 from .._interfaces.game_access import Indices
 from .._interfaces.sb3 import SB3VecEnv, Step
+from .._opponents.wrappers import is_known, wrappers_of
 from .._recipe import Cpus, for_each_copy, make_recipe
 from .._shard.commands import Report
 from .baton import Runner
@@ -49,11 +57,19 @@ class SharedGames(SB3VecEnv):
     def seat(self, models: Mapping[Any, Any]) -> None:
         """Has each model play its team's moves in the copies where another learns."""
         engine = self._engine
+
+        def stand_in(agent: Agent) -> Any:
+            model = models[team := engine.teams.of[agent]]
+            if unknown := [type(w).__name__ for w in wrappers_of(model) if not is_known(w)]:
+                warn(
+                    f"in a turn-based game, team {team!r} also moves in the other agents' copies, "
+                    f"and does so without {', '.join(unknown)}. If that changes observations or "
+                    "actions, make it a wrapper of the game."
+                )
+            return model
+
         if any(spec.takes_turns for spec in engine.specs):
-            teams = engine.teams
-            self.set_opponent(
-                with_stand_ins(engine.specs, teams, engine.recipe, lambda a: models[teams.of[a]])
-            )
+            self.set_opponent(with_stand_ins(engine.specs, engine.teams, engine.recipe, stand_in))
 
     def _put(self, actions: Any, rows: Index) -> None:
         pass
@@ -69,7 +85,7 @@ class TeamEnv(VecEnv):
     def __init__(
         self, games: SharedGames, team: Agent, seats: list[tuple[int, GroupArrays, int]]
     ) -> None:
-        self._games, self.team = games, team
+        self._games, self._engine, self.team = games, games._engine, team
         self._rows = [row for row, _, _ in seats]
         self._group = group = seats[0][1]
         self._seats = np.array([seat for _, _, seat in seats])
@@ -121,7 +137,7 @@ class TeamEnv(VecEnv):
         self._games.close()
 
     def _runner(self) -> Runner:
-        self._games._engine.require()
+        self._engine.require()
         runner = self._games.runners.get(self.team)
         if runner is None or not runner.is_calling:
             raise OrderError(
@@ -222,6 +238,11 @@ def team_envs(
     get an env, and ``opponent`` plays the rest. In a turn-based game the copies are dealt out among
     the agents: each learns in its own, against the other teams' models as they are at that move.
     """
+    if options.get("shuffle_seats"):
+        raise ArgumentError(
+            "shuffle_seats lets one model learn several seats, but here each team has a model of "
+            "its own. Leave it out, or use concat_vec_envs with one model."
+        )
     recipe = make_recipe(vec_env, num_vec_envs, num_cpus, SharedGames._needs, dict(options))
     engine = start_engine(recipe, for_each_copy(vec_env, len(recipe.env_fns)))
     games = SharedGames._around(engine)
