@@ -4,15 +4,22 @@ The agents share one actor, which sees a row's observation and whose row it is. 
 copy's global state, and predicts the team's return. Rows of the dead are left out of the loss.
 """
 
+import argparse
+
 import numpy as np
 import pettingzoo
 import torch
-from scoring import play, random_policy, read_arguments, report
 from torch import nn
 
 import marlvec
 
-args = read_arguments(__doc__, steps=150_000, games=48)
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--steps", type=int, default=150_000, help="training steps, over all rows")
+parser.add_argument("--num-cpus", type=int, default=2, help="workers; 0 steps in this process")
+parser.add_argument("--games", type=int, default=48, help="evaluation games for each policy")
+parser.add_argument("--seed", type=int, default=0, help="seed of the training run")
+args = parser.parse_args()
+
 # With line_death, the top and bottom walls kill as the zombies do.
 game = pettingzoo.make(
     "parallel",
@@ -100,9 +107,10 @@ def update(inputs, alive, actions, old_log_probs, states, advantages, targets):
     optimizer.step()
 
 
-def trained_policy(observations):
-    with torch.no_grad():
-        return choices(with_names(observations)).sample().flatten().numpy()
+@torch.no_grad()
+def trained_policy(agent, observations):
+    name = torch.eye(AGENTS)[game.possible_agents.index(agent)].expand(len(observations), -1)
+    return choices(torch.cat([flat(observations), name], dim=1)).sample().numpy()
 
 
 with marlvec.concat_vec_envs(game, COPIES, args.num_cpus, black_death=True) as env:
@@ -120,6 +128,7 @@ with marlvec.concat_vec_envs(game, COPIES, args.num_cpus, black_death=True) as e
             alive, targets = batch[1].float().mean(), batch[-1].mean()
             print(f"{steps} steps: {alive:.0%} of the rows alive, team value {targets:.2f}")
 
-    # A kill is worth 1 to the agent that made it.
-    report("random", "zombies killed", AGENTS * play(env, random_policy(env), args.games))
-    report("trained", "zombies killed", AGENTS * play(env, trained_policy, args.games))
+# A kill is worth 1 to the agent that made it. Archers and knights are scored as one team.
+setting = {"seed": 1_000_000, "num_cpus": args.num_cpus, "teams": {"team": game.possible_agents}}
+for name, policy in {"random": "random", "trained": trained_policy}.items():
+    print(f"\nThe {name} policy:\n{marlvec.evaluate(game, policy, args.games, **setting)}")

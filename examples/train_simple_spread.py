@@ -1,13 +1,19 @@
 """Three agents share one PPO policy, and learn to cover three landmarks in simple_spread."""
 
+import argparse
+
 from mpe2 import simple_spread_v4
-from scoring import play, random_policy, read_arguments, report
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecNormalize
 
 import marlvec
 
-args = read_arguments(__doc__, steps=300_000, games=200)
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--steps", type=int, default=300_000, help="training steps, over all rows")
+parser.add_argument("--num-cpus", type=int, default=2, help="workers; 0 steps in this process")
+parser.add_argument("--games", type=int, default=200, help="evaluation games for each policy")
+parser.add_argument("--seed", type=int, default=0, help="seed of the training run")
+args = parser.parse_args()
 game = simple_spread_v4.parallel_env()
 
 # 32 copies of 3 agents: SB3 sees 96 environments.
@@ -27,11 +33,7 @@ with marlvec.concat_vec_envs(game, 32, args.num_cpus, base_class="stable_baselin
     # RolloutThreads keeps torch's idle threads off the workers' cores.
     model.learn(args.steps, callback=marlvec.sb3.RolloutThreads(), progress_bar=True)
 
-
-def trained_policy(observations):
-    return model.predict(observations, deterministic=True)[0]
-
-
-with marlvec.concat_vec_envs(game, 20, args.num_cpus) as env:
-    report("random", "mean return", play(env, random_policy(env), args.games))
-    report("trained", "mean return", play(env, trained_policy, args.games))
+# Both play the same games, whose seeds lie far from those of the training copies.
+for name, policy in {"random": "random", "trained": model}.items():
+    result = marlvec.evaluate(game, policy, args.games, seed=1_000_000, num_cpus=args.num_cpus)
+    print(f"\nThe {name} policy:\n{result}")
