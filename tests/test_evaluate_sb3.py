@@ -131,3 +131,11 @@ def test_the_callback_refuses_before_training(vec):
         assert model.num_timesteps == 0
     with pytest.raises(marlvec.ArgumentError, match="eval_freq"):
         marlvec.sb3.GameEvalCallback(Game, eval_freq=0)
+
+
+def test_the_callback_scores_one_team_of_several_that_learn():
+    with marlvec.sb3.team_envs(Game, 2) as envs:
+        models = {team: PPO("MlpPolicy", env, **SMALL) for team, env in envs.items()}
+        scoring = marlvec.sb3.GameEvalCallback(Game, opponent=models["p0"], games=3, eval_freq=4)
+        marlvec.sb3.learn_together(models, 16, {"p1": scoring})
+    assert scoring.evaluations_timesteps == [8, 16] and 3 <= scoring.best_mean_reward <= 9

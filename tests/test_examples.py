@@ -1,5 +1,6 @@
-"""Each example trains briefly in workers. docs/recipes.md has the scores of the full runs."""
+"""Each example trains briefly in workers. The docs have the scores of the full runs."""
 
+import math
 import os
 import re
 import subprocess
@@ -13,9 +14,7 @@ SCORE = re.compile(r"^(\w+) policy: \D+ (-?[\d.]+) \(standard error ([\d.]+), (\
 
 # script: steps, games, the random policy's plausible scores, and signs that it trained
 RUNS = {
-    "train_simple_spread.py": (4800, 20, (-35, -18), ["100%"]),
     "train_simple_tag.py": (4800, 40, (0.1, 20), ["adversary_2/ep_rew_mean", "best_rew_mean"]),
-    "train_mappo.py": (4096, 16, (0.1, 6), ["of the rows alive"]),
     "train_connect_four.py": (8193, 128, (30, 70), ["generation 2"]),
 }
 
@@ -32,7 +31,39 @@ def run(script, *arguments, cwd):
 
 
 def test_every_example_is_run():
-    assert {path.name for path in EXAMPLES.glob("train_*.py")} == set(RUNS)
+    tests = Path(__file__).read_text(encoding="utf-8")
+    assert [
+        path.name for path in EXAMPLES.glob("train_*.py") if f'"{path.name}"' not in tests
+    ] == []
+
+
+def tables(done):
+    """For each Evaluation that a script printed, each side's mean return and its standard error."""
+    assert done.returncode == 0, done.stderr
+    assert "Warning" not in done.stderr
+    row = re.compile(r"^(\S+) +(-?[\d.]+) ± ([\d.]+)", re.M)
+    return [
+        {side: (float(mean), float(error)) for side, mean, error in row.findall(table)}
+        for table in re.findall(r"^side +mean return.*?^\d+ games", done.stdout, re.M | re.S)
+    ]
+
+
+@pytest.mark.timeout(300)
+def test_mappo_learns(tmp_path):
+    """Its untrained actor plays at random. Seeds 1 to 3 gain 1.1 to 2.1 here."""
+    done = run("train_mappo.py", "--steps", 20480, "--games", 32, "--seed", 2, cwd=tmp_path)
+    random, trained = (table["team"] for table in tables(done))
+    assert 0.4 < random[0] < 1.5
+    assert trained[0] - random[0] > 3 * math.hypot(random[1], trained[1])
+
+
+@pytest.mark.timeout(300)
+def test_simple_spread_trains_and_is_scored(tmp_path):
+    done = run("train_simple_spread.py", "--steps", 4800, "--games", 10, cwd=tmp_path)
+    random, trained = (table["agent"] for table in tables(done))
+    assert "100%" in done.stdout and done.stdout.count("10 games of 25.0") == 2
+    assert -35 < random[0] < -18 and trained[0] < 0
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.timeout(300)

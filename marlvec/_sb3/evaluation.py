@@ -16,8 +16,10 @@ from .._errors import ArgumentError, ArgumentTypeError
 from .._evaluation.arena import Arena, open_arena
 from .._evaluation.evaluate import check_deterministic, read_seeds
 from .._evaluation.lineup import Lineup
+from .._interfaces.sb3 import SB3VecEnv
 from .._options import read_count
 from .._recipe import Cpus
+from .team_envs import TeamEnv
 
 Folder = str | os.PathLike[str] | None
 
@@ -76,14 +78,14 @@ class GameEvalCallback(EventCallback):
 
     def _init_callback(self) -> None:
         """Finds what is wrong now, and not after the first hour of training."""
-        env: Any = self.training_env.unwrapped
-        if not hasattr(env, "row_agents"):
+        env = self.training_env.unwrapped
+        if not isinstance(env, SB3VecEnv | TeamEnv):
             raise ArgumentTypeError(
                 f"GameEvalCallback needs a marlvec env, but the model has a {type(env).__name__}. "
                 'Use marlvec.concat_vec_envs(..., base_class="stable_baselines3").'
             )
         self._trained = list(dict.fromkeys(env.row_agents))
-        self._training = env._engine
+        self._training = (env._games if isinstance(env, TeamEnv) else env)._engine
         self._options = {"teams": self._training.options.teams, **self._options}
         with open_arena(self._game, len(self._seeds), self._num_cpus, self._options) as arena:
             for lineup in self._lineups(arena):
