@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Tests the Ray backend inside a network namespace with only loopback up.
-#     scripts/test-ray.sh          the cluster tests, and a part of each file of the contract suite
+#     scripts/test-ray.sh          the cluster tests, and this commit's slice of the contract suite
 #     scripts/test-ray.sh --all    the cluster tests, and the whole contract suite
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 case "$*" in
-"") every=6 ;; # each test starts actors of its own, which takes seconds
+"") every=8 ;; # each test starts actors of its own, which takes seconds
 --all) every=1 ;;
 *)
     echo "usage: $0 [--all]" >&2
@@ -25,9 +25,9 @@ fi
 
 export RAY_worker_niceness=0 # at its default of 15, actors starve on a busy machine
 # Ray leaves its own log files and child processes for the garbage collector to warn about.
-pytest=(scripts/offline.sh .venv/bin/python -m pytest -q --layouts=ray -W ignore::ResourceWarning)
+pytest=(scripts/offline.sh .venv/bin/python -m pytest -q -W ignore::ResourceWarning)
 status=0
-PYTHONPATH=tests:tests/cluster "${pytest[@]}" -p one_ray -p thinning --every "$every" \
+PYTHONPATH=tests:tests/cluster${PYTHONPATH:+:$PYTHONPATH} "${pytest[@]}" -p one_ray --layouts="ray/$every" \
     tests/contract || status=1
-"${pytest[@]}" tests/cluster || status=1
+"${pytest[@]}" --layouts=ray tests/cluster || status=1
 exit "$status"

@@ -2,6 +2,7 @@
 # Runs the core tests on the oldest versions that setup.cfg admits, and on the newest Python that
 # PettingZoo supports. Python and a CPU build of torch come from conda-forge, through micromamba.
 # Arguments go to pytest: `--every 4` keeps a quarter of the tests that start workers.
+# NEWEST=3.13 names another Python for the second run.
 set -euo pipefail
 unset PYTHONDONTWRITEBYTECODE
 cd "$(dirname "$0")/.."
@@ -18,12 +19,11 @@ run() {
         echo "$conda $pip" >"$prefix/ready"
     fi
     echo "== $name: $("$prefix/bin/python" -V)"
-    PYTHONPATH=$PWD:$PWD/tests "$prefix/bin/python" -m pytest -q -n 2 \
-        -p thinning --every 1 "${@:4}" \
-        tests/contract tests/faults tests/test_{arguments,auto,package,sb3}.py
+    PYTHONPATH=$PWD "$prefix/bin/python" -m pytest -q -n 2 \
+        "${@:4}" tests/contract tests/faults tests/test_{arguments,auto,package,sb3}.py
 }
 
 run oldest "python=3.10 numpy=1.26" "numpy==1.26.* gymnasium==1.0.0 pettingzoo==1.24.3 \
 cloudpickle==3.0.0 psutil==5.9.4 threadpoolctl==3.1.0 stable-baselines3==2.4.0 sb3-contrib==2.4.0" "$@"
-run newest "python=3.14" "gymnasium pettingzoo cloudpickle psutil threadpoolctl \
+run newest "python=${NEWEST:-3.14}" "gymnasium pettingzoo cloudpickle psutil threadpoolctl \
 stable-baselines3 sb3-contrib" "$@"

@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Runs the fault tests, one of which trains PPO from a script with no main guard, and the contract
 # tests on Windows CPython under Wine.
-#     scripts/test-windows.sh          of the tests with workers, a part of each file, as CI has time for
+#     scripts/test-windows.sh          of the tests with workers, this commit's slice
 #     scripts/test-windows.sh --all    all of them
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 case "$*" in
-"") every=16 ;;
+"") every=24 ;;
 --all) every=1 ;;
 *)
     echo "usage: $0 [--all]" >&2
@@ -19,5 +19,5 @@ esac
 scripts/wine.sh -c "import sys, importlib.util as u
 sys.exit(not (sys.platform == 'win32' and u.find_spec('torch') and u.find_spec('stable_baselines3')))"
 
-scripts/wine.sh -m pytest -q -n 2 -p thinning --every "$every" \
-    -p no:cacheprovider tests/faults tests/contract
+scripts/wine.sh -m pytest -q -n 2 --layouts=all --every "$every" \
+    --slice="$(git rev-parse --short=7 HEAD 2>/dev/null)" -p no:cacheprovider tests/faults tests/contract

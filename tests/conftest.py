@@ -8,9 +8,14 @@ import time
 
 import psutil
 import pytest
+import thinning
 from hypothesis import HealthCheck, settings
+from macos import simulation
 
 import marlvec
+from marlvec._backends.workers import semaphore
+from marlvec._engine import start
+from marlvec._engine.layout import Cost
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 
@@ -21,26 +26,81 @@ settings.load_profile("quick")
 
 LAYOUTS = {
     "in-process": {"num_cpus": 0},
-    "workers": {"num_cpus": 2},
     "fork": {"num_cpus": 3, "start_method": "fork"},
+    "workers": {"num_cpus": 2},
+    "mixed": {"num_cpus": "auto"},  # a worker, and a shard in the caller
+    "macos": {"num_cpus": 2},  # simulated; steps go through the sockets, as on Windows too
     "ray": {"num_cpus": 2, "backend": "ray"},
 }
+ALL = ["in-process", "workers", "mixed"] + ["fork", "macos"] * (sys.platform == "linux")
+USUAL = ",".join(name if name in ("in-process", "fork") else f"{name}/8" for name in ALL)
 
 
 def pytest_addoption(parser):
-    default = "in-process,workers" + ",fork" * (sys.platform == "linux")
-    parser.addoption("--layouts", default=default, help=f"some of: {', '.join(LAYOUTS)}")
+    parser.addoption(
+        "--layouts",
+        default=USUAL,
+        help=f"'all' (but Ray), or some of: {', '.join(LAYOUTS)}. NAME/N runs every Nth test.",
+    )
+    parser.addoption("--every", type=int, default=1, help="of all tests that start workers")
+    parser.addoption("--slice", help="any word: it picks those tests (default: the commit)")
 
 
 def pytest_configure(config):
-    if "ray" in config.getoption("layouts") and not os.environ.get("MARLVEC_OFFLINE"):
+    if "ray" in chosen_layouts(config) and not os.environ.get("MARLVEC_OFFLINE"):
         raise pytest.UsageError("Ray contacts outside addresses: run `make test-ray` instead.")
+    config.option.slice = config.option.slice or thinning.current_commit()  # xdist passes it on
+
+
+def chosen_layouts(config):
+    """The N of each."""
+    words = ALL if config.option.layouts == "all" else config.option.layouts.split(",")
+    chosen = {name: int(n or 1) for name, _, n in (word.partition("/") for word in words)}
+    if unknown := set(chosen) - set(LAYOUTS):
+        raise pytest.UsageError(f"--layouts: {unknown} is not among {', '.join(LAYOUTS)}")
+    return chosen
 
 
 def pytest_generate_tests(metafunc):
     if "layout" in metafunc.fixturenames:
-        names = metafunc.config.getoption("layouts").split(",")
-        metafunc.parametrize("layout", [LAYOUTS[name] for name in names], ids=names)
+        metafunc.parametrize("layout", list(chosen_layouts(metafunc.config)), indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if any("::" in argument for argument in config.args):  # a test that is named always runs
+        return
+    shares, tests = chosen_layouts(config), []
+    for item in items:
+        # Tests that take no layout choose their own, which is nearly always workers.
+        name = item.callspec.params["layout"] if "layout" in item.fixturenames else None
+        spared = name == "in-process" or "script_trains" in item.name
+        tests.append((item, name, shares.get(name, 1) * (1 if spared else config.option.every)))
+    kept = thinning.thin(tests, config.option.slice)
+    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+    items[:] = kept
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if config.option.every > 1 or "/" in config.option.layouts:
+        terminalreporter.line(f"To run the same tests again, add --slice={config.option.slice}")
+
+
+@pytest.fixture
+def layout(request, monkeypatch):
+    """The arguments that give each layout."""
+    if request.param == "mixed":  # what "auto" finds for a slow game on two cores
+        monkeypatch.setattr(start, "_measure", lambda *_: Cost(1e-3, 1e-3, 0))
+        monkeypatch.setattr(start, "usable_cores", lambda: 2)
+    if request.param == "macos":
+        request.getfixturevalue("like_macos")
+    return LAYOUTS[request.param]
+
+
+@pytest.fixture
+def like_macos(monkeypatch):
+    simulation.simulate(monkeypatch.setattr, monkeypatch.delattr)
+    monkeypatch.setenv("PYTHONPATH", os.path.dirname(simulation.__file__), prepend=os.pathsep)
+    monkeypatch.setattr(semaphore, "AVAILABLE", False)
 
 
 @pytest.fixture
@@ -75,7 +135,7 @@ def holdings():
 def nothing_left(request):
     before = holdings()
     yield
-    if "ray" in request.config.getoption("layouts"):
+    if "ray" in chosen_layouts(request.config):
         return  # Ray keeps pools of its own; its tests count actors instead
     deadline = time.monotonic() + 3
     while (left := holdings() - before) and time.monotonic() < deadline:

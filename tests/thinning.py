@@ -1,25 +1,26 @@
-"""A pytest plugin for systems where a worker is slow to start: `-p thinning --every N`.
+"""Runs a slice of the tests that are slow to start: another for each commit, and repeatably."""
 
-Of each file's tests with workers it keeps every Nth, and always the one that trains.
-"""
-
-import itertools
-
-
-def pytest_addoption(parser):
-    parser.addoption("--every", type=int, default=1, help="of the tests with workers")
+import collections
+import subprocess
+import zlib
+from pathlib import Path
 
 
-def pytest_collection_modifyitems(config, items):
-    costly = [item for item in items if _has_workers(item) and "script_trains" not in item.name]
-    dropped = set()
-    for _, of_one_file in itertools.groupby(costly, lambda item: item.path):
-        dropped |= {item for n, item in enumerate(of_one_file) if n % config.getoption("every")}
-    config.hook.pytest_deselected(items=list(dropped))
-    items[:] = [item for item in items if item not in dropped]
+def current_commit():
+    try:
+        command = ["git", "rev-parse", "HEAD"]
+        found = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
+    except OSError:
+        return "none"
+    return found.stdout[:7] if found.returncode == 0 else "none"
 
 
-def _has_workers(item):
-    """Tests that take no layout choose their own, which is nearly always workers."""
-    layout = getattr(getattr(item, "callspec", None), "params", {}).get("layout")
-    return layout is None or layout["num_cpus"] > 1
+def thin(tests, name_of_slice):
+    """Takes (test, kind, N), and keeps every Nth test of each kind, from where the slice begins."""
+    seen = collections.Counter()
+    kept = []
+    for test, kind, every in tests:
+        if (zlib.crc32(f"{name_of_slice} {kind}".encode()) + seen[kind]) % every == 0:
+            kept.append(test)
+        seen[kind] += 1
+    return kept

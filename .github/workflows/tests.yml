@@ -16,7 +16,7 @@ jobs:
   core:
     name: ${{ matrix.os }}, Python ${{ matrix.python }}
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 30
+    timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
@@ -32,8 +32,11 @@ jobs:
         run: |
           scripts/apt-install.sh libomp5
           sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Install an OpenMP runtime, which a test loads twice to provoke "OMP Error 15"
+        if: runner.os == 'macOS'
+        run: brew install libomp
       - run: python -m pip install -e ".[sb3]" hypothesis pytest pytest-timeout pytest-xdist
-      - run: python -m pytest -q -n 2 tests/faults tests/contract
+      - run: python -m pytest -q -n 2 --layouts=all tests/faults tests/contract
 
   everything:
     name: lint and all tests

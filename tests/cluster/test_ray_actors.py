@@ -89,6 +89,26 @@ def test_an_actor_gets_its_variables_resources_and_code(on_ray, tmp_path, monkey
     assert {name: seen["at_exec"].get(name) for name in expected} == expected
 
 
+@pytest.mark.skipif("OMP_NUM_THREADS" in os.environ, reason="then Ray does not set it")
+def test_in_a_task_rays_own_thread_count_does_not_overrule_worker_threads(cluster):
+    @ray.remote(num_cpus=3)
+    def trial(path):
+        sys.path[:] = path
+        from games import Game
+
+        import marlvec
+
+        def threads(**options):
+            with marlvec.concat_vec_envs(Game, 1, 2, **options) as env:
+                return env.call("run", lambda _: os.environ["OMP_NUM_THREADS"])[0]
+
+        seen = [os.environ["OMP_NUM_THREADS"], threads(worker_threads=2), threads(worker_threads=1)]
+        os.environ["OMP_NUM_THREADS"] = "5"  # the user's
+        return [*seen, threads()]
+
+    assert ray.get(trial.remote(sys.path)) == ["3", "2", "1", "5"]
+
+
 def test_close_ends_the_actor_and_its_children_and_leaves_the_cluster_up(on_ray, tmp_path):
     def leave_things_running(game):
         atexit.register((tmp_path / "exited").touch)

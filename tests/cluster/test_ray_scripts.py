@@ -45,7 +45,7 @@ def test_a_script_starts_ray_survives_ctrl_c_and_exits_without_close(script, tmp
             time.sleep(2)
 
         try:
-            marlvec.concat_vec_envs(Sibling, 9999, 9999, backend="ray")
+            marlvec.concat_vec_envs(Sibling, 2000, 2000, backend="ray")
         except marlvec.MarlvecError as error:
             say(str(error))
         game = Sibling(hook=at(1, dawdle, seed=0), closed_log={str(tmp_path / "log")!r})
@@ -59,7 +59,7 @@ def test_a_script_starts_ray_survives_ctrl_c_and_exits_without_close(script, tmp
             env.reset(seed=5)
             say(env.step([2, 2])[0][0, :3].tolist())
     """)
-    assert re.search(r"has room for \d+ of the actors: 9999 wanted", said(process)[0])
+    assert re.search(r"has room for \d+ of the actors: 2000 wanted", said(process)[0])
     pids = said(process)
     wait_for_ray((tmp_path / "stepping").exists)
     os.killpg(process.pid, signal.SIGINT)  # as a terminal does

@@ -68,8 +68,8 @@ def test_a_swap_of_opponents_lets_a_turn_under_way_finish(vec):
 
 
 def test_a_stuck_copy_holds_up_no_other_worker(make, layout, tmp_path):
-    if not layout["num_cpus"]:
-        pytest.skip("one process steps one copy at a time")
+    if layout["num_cpus"] in (0, "auto"):
+        pytest.skip("a copy that is stuck in the caller holds up the caller")
     gate = tmp_path / "gate"
 
     def wait_at_gate(game):

@@ -14,6 +14,8 @@ import marlvec
 def needs_workers(layout):
     if not layout["num_cpus"]:
         pytest.skip("there is no worker to lose")
+    if layout["num_cpus"] == "auto":
+        pytest.skip("with max_restarts, no shard is left in the caller")
 
 
 def kill(pid):

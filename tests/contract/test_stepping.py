@@ -204,7 +204,7 @@ def test_copies_are_spread_evenly_over_the_workers(make, layout):
     env = make(Game(agents=1), 5)
     pids = env.env_method("pid")
     shares = [pids.count(pid) for pid in env.worker_pids]
-    assert shares == {0: [], 2: [3, 2], 3: [2, 2, 1]}[layout["num_cpus"]]
+    assert shares == {0: [], 2: [3, 2], 3: [2, 2, 1], "auto": [2]}[layout["num_cpus"]]
     assert type(env) is (marlvec.ProcConcatVec if shares else marlvec.ConcatVecEnv)
 
 

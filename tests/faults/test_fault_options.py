@@ -13,10 +13,17 @@ import pytest
 import threadpoolctl
 from faulty import Faulty
 from games import Game
-from harness import assert_plays, each_start_method, linux_only, told
+from harness import CHEAPEST, assert_plays, each_start_method, linux_only, posix_only, told
 
 import marlvec
 from marlvec._backends.inheritance import _THREAD_VARIABLES
+
+LLVM_OPENMP = (
+    "/usr/lib/*/libomp.so.5",
+    "/usr/lib/llvm-*/lib/libomp.so.5",
+    "/opt/homebrew/opt/libomp/lib/libomp.dylib",
+    "/usr/local/opt/libomp/lib/libomp.dylib",  # Homebrew on an Intel Mac
+)
 
 
 def ask(env, function):
@@ -105,12 +112,19 @@ def test_worker_threads_gives_way_to_the_user(vec, monkeypatch, threads, users, 
     assert [seen.get("OMP_NUM_THREADS"), seen.get("MKL_NUM_THREADS")] == expected
 
 
-@linux_only
+def test_worker_threads_is_not_overruled_in_silence(vec, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "5")
+    with pytest.warns(UserWarning, match="worker_threads=2 has no effect.*OMP_NUM_THREADS is 5"):
+        vec(Game, 1, num_cpus=2, worker_threads=2, start_method=CHEAPEST)
+
+
+@posix_only
 def test_two_openmp_runtimes(vec, tmp_path, monkeypatch):
     monkeypatch.delenv("KMP_DUPLICATE_LIB_OK", raising=False)
-    found = glob.glob("/usr/lib/*/libomp.so.5") + glob.glob("/usr/lib/llvm-*/lib/libomp.so.5")
+    found = [path for pattern in LLVM_OPENMP for path in glob.glob(pattern)]
     if not found:
-        pytest.skip("needs LLVM's OpenMP runtime: scripts/apt-install.sh libomp5")
+        cure = "needs LLVM's OpenMP runtime: scripts/apt-install.sh libomp5, or brew install libomp"
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(cure)
     paths = [shutil.copy(found[0], str(tmp_path / f"libomp{n}.so")) for n in range(2)]
     load = functools.partial(faulty.load_two_openmp_runtimes, paths)
     with pytest.raises(marlvec.WorkerDiedError, match="allow_duplicate_omp=True") as caught:
