@@ -1,6 +1,6 @@
 """Makes Linux lack what macOS lacks, and refuse what macOS may refuse.
 
-The fixture `like_macos` does so in the caller, and `sitecustomize.py` in each Python that it starts.
+The fixture `like_macos` does so in the caller, and `sitecustomize.py` in its workers.
 """
 
 import errno

@@ -169,7 +169,7 @@ def wait_for_exit(process: Process, timeout: float) -> int | None:
 
 
 def _fork() -> int:
-    """From 3.12 on, ``os.fork`` warns of any other thread. Ours hold no lock that a worker needs."""
+    """From 3.12 on, ``os.fork`` warns of any other thread. Ours hold nothing that workers need."""
     if sum(thread.name != RELAY_THREAD for thread in threading.enumerate()) > 1:
         return os.fork()
     with warnings.catch_warnings():
