@@ -6,7 +6,6 @@ import contextlib
 import ctypes
 import math
 import os
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -45,24 +44,6 @@ def unbound() -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, bound)
-
-
-def users_variables() -> dict[str, str]:
-    """The environment variables, less the ``OMP_NUM_THREADS`` that is only Ray's default.
-
-    In a task or an actor, Ray sets it to the CPUs that were reserved, unless the user has set it
-    (``ray/_private/utils.py``). That is a budget for the whole task, and not for each worker.
-    """
-    variables = dict(os.environ)
-    ray = sys.modules.get("ray")
-    if ray is not None and hasattr(ray, "WORKER_MODE") and ray.is_initialized():
-        context = ray.get_runtime_context()
-        if getattr(context.worker, "mode", None) == ray.WORKER_MODE:  # a Ray Client has none
-            default = str(max(1, int(context.get_assigned_resources().get("CPU", 1))))
-            asked = context.runtime_env.get("env_vars") or {}
-            if variables.get("OMP_NUM_THREADS") == default and "OMP_NUM_THREADS" not in asked:
-                del variables["OMP_NUM_THREADS"]
-    return variables
 
 
 def usable_memory() -> int:

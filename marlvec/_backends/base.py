@@ -24,13 +24,14 @@ class Link(abc.ABC):
     """
 
     pid: int | None = None  # of the worker
+    batch: Batch | None = None
 
     def __init__(self, copies: range) -> None:
         self.copies = copies
 
-    @abc.abstractmethod
     def share(self, batch: Batch) -> None:
         """Names the caller's batch, where the shard's rows are to appear."""
+        self.batch = batch
 
     @abc.abstractmethod
     def post(self, number: int, copies: range, command: Command[Any]) -> None:

@@ -13,38 +13,10 @@ from typing import Any
 
 from .. import _pickling
 from .._env_fn import registries
-from .._errors import add_note, log, name_copies, warn
-from .._machine import users_variables
+from .._errors import add_note, log, name_copies
 from .._options import Options
 from .._pickling import sources
 from .._pickling.script import Script
-
-_THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "BLIS_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-)
-
-
-def worker_variables(options: Options) -> dict[str, str]:
-    """The environment variables that a worker has and the caller has not."""
-    variables = {}
-    given = {**users_variables(), **(options.worker_env or {})}
-    threads, users = options.worker_threads, given.get("OMP_NUM_THREADS")
-    # Most libraries fall back on OMP_NUM_THREADS, so setting their own would overrule the user.
-    if threads is not None and users is None:
-        variables = {name: str(threads) for name in _THREAD_VARIABLES if name not in given}
-    elif threads not in (None, Options.worker_threads) and str(threads) != users:
-        warn(
-            f"worker_threads={threads} has no effect, since OMP_NUM_THREADS is {users}. Unset "
-            f'that, or pass worker_env={{"OMP_NUM_THREADS": "{threads}"}}.'
-        )
-    if options.allow_duplicate_omp:
-        variables["KMP_DUPLICATE_LIB_OK"] = "TRUE"
-    return {**variables, **(options.worker_env or {})}
 
 
 class Inheritance:

@@ -47,10 +47,6 @@ class RemoteLink(Link):
     def __init__(self, copies: range, inheritance: Inheritance) -> None:
         super().__init__(copies)
         self._inheritance = inheritance
-        self.batch: Batch | None = None
-
-    def share(self, batch: Batch) -> None:
-        self.batch = batch
 
     def load(self, copies: range, command: Command[Any]) -> Cargo:
         """The actions that must go with a command."""

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from .._data.batch import Batch
 from .._errors import ClosedError, OrderError, name_copies
+from .._forks import disown_in_forked_children
 from .._limits import check_memory, explained
 from .._needs import AutoresetMode
 from .._opponents.opponents import Opponents
@@ -30,7 +31,7 @@ from .._shard.commands import (
 from .dealing import with_stand_ins
 from .fit import check_options, find_teams, plan_batch
 from .layout import Layout
-from .phase import SHUT, Phase, close_in_forked_children
+from .phase import SHUT, Phase
 from .pool import Job, Pool
 from .recovery import Recovery
 from .seeds import Seeds, shared_streams
@@ -70,7 +71,7 @@ class Engine:
             self._finalizer()
             raise
         if layout.workers:
-            close_in_forked_children(self)
+            disown_in_forked_children(self)
         else:
             self._finalizer.detach()  # the game may be the user's own instance
 
@@ -270,6 +271,11 @@ class Engine:
         if self.phase is Phase.STEPPING:
             raise OrderError(self.phase.value)
         self.configure(PlayRandomly, PlayRandomly(self.opponents.assign(opponent)))
+
+    def disown(self) -> None:
+        """A child shares the block, so it must be refused before it writes so much as an action."""
+        if self.phase is not Phase.CLOSED:
+            self.phase = Phase.INHERITED
 
     def close(self, *, hastily: bool = False, quietly: bool = False) -> None:
         if self.phase is Phase.CLOSED:

@@ -1,9 +1,6 @@
 """Where a vector env stands in the order of calls."""
 
 import enum
-import os
-import weakref
-from typing import Any
 
 
 class Phase(enum.Enum):
@@ -22,20 +19,3 @@ class Phase(enum.Enum):
 
 
 SHUT = (Phase.CLOSED, Phase.INHERITED)
-
-_with_workers: weakref.WeakSet[Any] = weakref.WeakSet()
-
-
-def close_in_forked_children(engine: Any) -> None:
-    """A child shares the block, so it must be refused before it writes so much as an action."""
-    _with_workers.add(engine)
-
-
-def _shut_all() -> None:
-    for engine in _with_workers:
-        if engine.phase is not Phase.CLOSED:
-            engine.phase = Phase.INHERITED
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_shut_all)

@@ -35,15 +35,8 @@ def test_steps_use_no_socket(vec, sent):
     assert sent == []
 
 
-@pytest.mark.parametrize("lack", ["library", "kernel"])
-def test_without_semaphores_the_socket_does_it_all(vec, sent, monkeypatch, lack):
-    def refuse(self):
-        raise OSError
-
-    if lack == "library":
-        monkeypatch.setattr(semaphore, "AVAILABLE", False)
-    else:
-        monkeypatch.setattr(semaphore.Semaphore, "create", refuse)
+def test_without_semaphores_the_socket_does_it_all(vec, sent, monkeypatch):
+    monkeypatch.setattr(semaphore, "AVAILABLE", False)
     assert_plays(vec(Game(), 2, 2, start_method=CHEAPEST))
     assert sent.count(channel.STEP) == 2
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import os
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -17,12 +16,12 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from ..._errors import (
     ArgumentError,
     BackendError,
-    ClosedError,
     MissingPackageError,
     WorkerDiedError,
     WorkerTimeoutError,
     name_copies,
 )
+from ..._forks import disown_in_forked_children
 from ..._options import Options
 from ..._shard.commands import Close, Command
 from ..._version import __version__
@@ -57,7 +56,6 @@ class RayBackend(Backend):
         check_ray_options(options)
         self.inheritance = Inheritance(options)
         self.start_timeout = options.start_timeout
-        self.owner = os.getpid()
         self.links: set[ActorLink] = set()  # those not yet killed
         cluster.connect()
         actor_options, self.surroundings = actor_settings(options)
@@ -68,6 +66,7 @@ class RayBackend(Backend):
         self.demand = cluster.Demand(actor_options, workers)
         self.demand.check()
         atexit.register(self._close_at_exit)
+        disown_in_forked_children(self)
 
     def launch(self, copies: range) -> Link:
         if not ray.is_initialized():
@@ -101,10 +100,12 @@ class RayBackend(Backend):
 
     def _close_at_exit(self) -> None:
         """Runs before Ray's own exit handler, which the engine's finalizer may not."""
-        if os.getpid() == self.owner:
-            for link in list(self.links):
-                link.post(0, link.copies, Close())
-            self.close(_EXIT_PATIENCE)
+        for link in list(self.links):
+            link.post(0, link.copies, Close())
+        self.close(_EXIT_PATIENCE)
+
+    def disown(self) -> None:
+        atexit.unregister(self._close_at_exit)
 
 
 def _rejected(error: Exception) -> ArgumentError:
@@ -247,11 +248,6 @@ class ActorLink(RemoteLink):
         raise WorkerDiedError(self._death)
 
     def reachable(self) -> bool:
-        if os.getpid() != self._backend.owner:
-            raise ClosedError(
-                "this vector env belongs to the process that made it, and this is a forked child. "
-                "Make a new one in a process that is not forked."
-            )
         if self._death is None and not ray.is_initialized():
             self._lose(_DISCONNECTED)
         return self._death is None

@@ -13,10 +13,9 @@ from typing import Any
 import ray
 
 from ..._errors import ArgumentError, ArgumentTypeError
-from ..._machine import users_variables
 from ..._options import Options
+from ..._variables import users_variables, worker_variables
 from ..._version import __version__
-from ..inheritance import worker_variables
 from .cluster import started_here
 
 PACKAGE = Path(__file__).parents[2]

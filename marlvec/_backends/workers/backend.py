@@ -8,12 +8,12 @@ import re
 import socket
 import sys
 import time
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
 from ..._data.batch import Batch
 from ..._errors import WorkerDiedError, name_copies
+from ..._forks import disown_in_forked_children
 from ..._machine import unbound
 from ..._options import Options
 from ..._shard.commands import Command, Step
@@ -51,12 +51,10 @@ class WorkerBackend(Backend):
 
     @interrupts_deferred()
     def open(self) -> None:
-        with contextlib.ExitStack() as so_far:
-            self.block = so_far.enter_context(contextlib.closing(native.Block()))
-            self.stderr = so_far.enter_context(contextlib.closing(StderrRelay()))
-            self.reaper = so_far.enter_context(contextlib.closing(native.Reaper()))
-            self._open = so_far.pop_all()
-        _backends.add(self)
+        self.block = self._open.enter_context(contextlib.closing(native.Block()))
+        self.stderr = self._open.enter_context(contextlib.closing(StderrRelay()))
+        self.reaper = self._open.enter_context(contextlib.closing(native.Reaper()))
+        disown_in_forked_children(self)
 
     def launch(self, copies: range) -> Link:
         return WorkerLink(self, copies)
@@ -83,7 +81,8 @@ class WorkerBackend(Backend):
         until = time.monotonic() + timeout
         try:
             for link in list(self.links):
-                link.wait_for_exit(until - time.monotonic())
+                if link.process is not None:
+                    wait_for_exit(link.process, until - time.monotonic())
         finally:
             with interrupts_deferred():
                 for link in list(self.links):
@@ -91,23 +90,11 @@ class WorkerBackend(Backend):
                 self._open.close()
 
     def disown(self) -> None:
-        while self.links:
-            self.links.pop().disown()
+        """Workers learn of the caller's death when its sockets close, so no child may keep them."""
+        for link in list(self.links):
+            link.hang_up()
         self.reaper.disown()
         self.stderr.disown()
-
-
-_backends: weakref.WeakSet[WorkerBackend] = weakref.WeakSet()
-
-
-def _disown_all() -> None:
-    """Workers learn of the caller's death when its sockets close, so no child may keep them."""
-    for backend in _backends:
-        backend.disown()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_all)
 
 
 class WorkerLink(RemoteLink):
@@ -116,7 +103,7 @@ class WorkerLink(RemoteLink):
     def __init__(self, backend: WorkerBackend, copies: range) -> None:
         super().__init__(copies, backend.inheritance)
         self._backend = backend
-        self._process: Process | None = None
+        self.process: Process | None = None
         self._death: str | None = None
         self._bare_step = False  # whether a step needs nothing but a header
         self._open = contextlib.ExitStack()
@@ -134,13 +121,11 @@ class WorkerLink(RemoteLink):
             near, far = socket.socketpair()
             ours.append(self._open.enter_context(near))
             ends.append(theirs.enter_context(far))
-        lane = lane_file = None
+        lane_file = None
+        self.channel = Channel(ours[0])  # the other socket is the lifeline, which only ever closes
         if semaphore.AVAILABLE:
-            lane_block = theirs.enter_context(contextlib.closing(native.Block()))
-            if lane := Lane.create(lane_block.key):
-                lane_file = lane_block.key
-        # The other socket is the lifeline, which only ever closes.
-        self.channel = CallerEnd(ours[0], lane, backend.spin) if lane else Channel(ours[0])
+            lane_file = theirs.enter_context(contextlib.closing(native.Block())).key
+            self.channel = CallerEnd(ours[0], Lane(lane_file, new=True), backend.spin)
         self._notes = self._open.enter_context(native.nameless_file())
         backend.links.add(self)
         span = self.copies.start, self.copies.stop
@@ -149,10 +134,10 @@ class WorkerLink(RemoteLink):
         arguments = (handover.key, backend.block.key, lane_file, span, backend.spin, forward)
         handles = handover.handles + backend.block.handles + ([lane_file] if lane_file else [])
         with native.signals_held(), unbound():
-            self._process = backend.launcher.start(
+            self.process = backend.launcher.start(
                 arguments, handles, self._notes, backend.stderr.sink
             )
-        self.pid = self._process.pid
+        self.pid = self.process.pid
         backend.reaper.watch(self.pid)
         handover.complete(self.pid)
 
@@ -172,14 +157,14 @@ class WorkerLink(RemoteLink):
 
     def receive(self, timeout: float) -> Reply | None:
         until = 0.0
-        while self._process is not None:
+        while self.process is not None:
             try:
                 message = self.channel.receive(timeout)
             except EOFError:
                 break
             if message is None:
                 # A child of the game may hold the socket open after the worker has died.
-                if self._process.poll() is None or self.channel.wait(0):
+                if self.process.poll() is None or self.channel.wait(0):
                     return None
                 break
             number, kind, body = message
@@ -194,58 +179,45 @@ class WorkerLink(RemoteLink):
         raise self._died()
 
     def death(self) -> WorkerDiedError | None:
-        return None if self._process is not None and self._process.poll() is None else self._died()
+        return None if self.process is not None and self.process.poll() is None else self._died()
 
     def _died(self) -> WorkerDiedError:
         worker = f"the worker for {name_copies(self.copies)} (pid {self.pid})"
-        if self._process is not None:
-            code = wait_for_exit(self._process, 0.5)
+        if self.process is not None:
+            code = wait_for_exit(self.process, 0.5)
             last_words = self._backend.stderr.last_words()
-            self._death = explain_death(worker, code, self._read_notes(), last_words)
+            self._death = explain_death(worker, code, native.read_notes(self._notes), last_words)
             self.kill()
         return WorkerDiedError(self._death or f"{worker} has been ended.")
 
     def whereabouts(self) -> str:
-        if self._process is None:
+        if self.process is None:
             return ""
         with contextlib.suppress(OSError):
-            native.ask_for_stack(self._process.pid)
+            native.ask_for_stack(self.process.pid)
         for _ in range(100):
-            ended = self._process.poll() is not None
-            if _LAST_FRAME.search(dump := self._read_notes()) or ended:
+            ended = self.process.poll() is not None
+            if _LAST_FRAME.search(dump := native.read_notes(self._notes)) or ended:
                 break
             time.sleep(0.01)
         return game_frames(dump)
 
-    def _read_notes(self) -> str:
-        return native.read_notes(self._notes).decode(errors="replace")
-
-    def wait_for_exit(self, timeout: float) -> None:
-        if self._process is not None:
-            wait_for_exit(self._process, timeout)
-
     @interrupts_deferred()
     def kill(self) -> None:
-        if (process := self._process) is not None:
+        if (process := self.process) is not None:
             if process.poll() is None:
                 kill_descendants(process.pid)
                 process.kill()
             native.kill_group(process.pid)
             self._backend.reaper.forget(process.pid)
             wait_for_exit(process, 2)
-        self._process = None
-        self._backend.links.discard(self)
-        self._hang_up()
+        self.hang_up()
         self.batch = None
 
-    def disown(self) -> None:
-        if self._process is not None:
-            self._process.returncode = 0  # or Popen warns that it is still running
-        self._process = None
-        self._hang_up()
-
-    def _hang_up(self) -> None:
+    def hang_up(self) -> None:
         """From now on whatever is posted goes nowhere, not even through the lane."""
+        self.process = None
+        self._backend.links.discard(self)
         if isinstance(channel := vars(self).get("channel"), CallerEnd):
             self.channel = Channel(channel.socket)
         self._open.close()

@@ -36,6 +36,8 @@ _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 class Channel:
     """Never blocks except in :meth:`wait`. Raises ``EOFError`` once the other side has gone."""
 
+    in_lane = 0  # the number of a step whose reply may go round the socket, unseen by wait_for_any
+
     def __init__(self, end: socket.socket) -> None:
         end.setblocking(False)
         # macOS gives a pair 8 KB (PIPSIZ in XNU's uipc_usrreq.c), and Windows makes it of TCP.
@@ -53,18 +55,9 @@ class Channel:
             self._poller.register(end, select.POLLIN)
 
     @property
-    def sending(self) -> bool:
-        return bool(self._outbox)
-
-    @property
     def has_message(self) -> bool:
         size = len(self._inbox) - _HEADER.size
         return size >= 0 and bool(size >= _HEADER.unpack_from(self._inbox)[0])
-
-    @property
-    def in_lane(self) -> bool:
-        """Whether the next reply may go round the socket, unseen by :func:`wait_for_any`."""
-        return False
 
     def wait_in_lane(self, timeout: float) -> bool:
         raise NotImplementedError
@@ -78,15 +71,7 @@ class Channel:
 
     def send(self, number: int, kind: int, body: bytes = b"") -> None:
         """What does not fit into the socket now goes out during later waits."""
-        frame = _HEADER.pack(len(body), number, kind)
-        if not (body or self._outbox):  # most messages: so short that they go whole or not at all
-            try:  # noqa: SIM105, as suppress() would add three calls to every step
-                frame = frame[self.socket.send(frame, _NO_SIGPIPE) :]
-            except OSError:
-                pass  # _flush knows what to do
-            if not frame:
-                return
-        self._outbox.append((memoryview(frame + body), []))
+        self._outbox.append((memoryview(_HEADER.pack(len(body), number, kind) + body), []))
         self._flush()
 
     def drain(self) -> None:
@@ -170,7 +155,7 @@ def wait_for_any(
 ) -> list[Channel]:
     """The channels that have something to read, or room for what they have yet to send."""
     by_number = {channel.socket.fileno(): channel for channel in channels}
-    writers = [number for number, channel in by_number.items() if channel.sending]
+    writers = [number for number, channel in by_number.items() if channel._outbox]
     if not hasattr(select, "poll"):
         readable, writable, _ = select.select(by_number if reading else (), writers, (), timeout)
         return [by_number[number] for number in {*readable, *writable}]

@@ -32,27 +32,17 @@ _NO_MORE = (1 << 63) - 1
 
 
 class Lane:
-    """The memory that a caller shares with one worker."""
+    """The memory that a caller shares with one worker. A ``new`` one is made in an empty file."""
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, *, new: bool = False) -> None:
+        if new:
+            os.ftruncate(descriptor, _SIZE)
         memory = map_file(descriptor, _SIZE)
-        self.semaphores = [Semaphore(memory, at) for at in range(0, _WORDS, semaphore.SIZE)]
-        self.step, self.worker_bell, self.reply, self.caller_bell = self.semaphores
+        semaphores = (Semaphore(memory, at, new=new) for at in range(0, _WORDS, semaphore.SIZE))
+        self.step, self.worker_bell, self.reply, self.caller_bell = semaphores
         view = memoryview(memory).cast("B")
         self.words: Any = view[_WORDS:_BOX].cast("q")
         self.box = view[_BOX:]
-
-    @classmethod
-    def create(cls, descriptor: int) -> Lane | None:
-        """Lays a lane out in an empty file. None where the system refuses: sockets will do."""
-        try:
-            os.ftruncate(descriptor, _SIZE)
-            lane = cls(descriptor)
-            for own in lane.semaphores:
-                own.create()
-        except OSError:
-            return None
-        return lane
 
     def hang_up(self) -> None:
         """Sends the worker to its socket for good, where it will find that the caller has gone."""
@@ -66,16 +56,11 @@ class CallerEnd(Channel):
         self._lane = lane
         self._own_spin = spin
         self._sent = self._answered = 0
-        self._stepping = 0  # the number of the step that is in the lane
         self._held: Message | None = None
 
     @property
     def has_message(self) -> bool:
         return self._held is not None or super().has_message
-
-    @property
-    def in_lane(self) -> bool:
-        return bool(self._stepping)
 
     def wait_in_lane(self, timeout: float) -> bool:
         bell = self._lane.caller_bell
@@ -93,24 +78,24 @@ class CallerEnd(Channel):
             self.send(number, STEP)
             return
         lane = self._lane
-        self._sent = self._stepping = lane.words[_STEP] = number
+        self._sent = self.in_lane = lane.words[_STEP] = number
         lane.step.post()
         lane.worker_bell.post()
 
     def receive(self, timeout: float | None, spin: float = 0) -> Message | None:
         lane = self._lane
-        while self._stepping:
+        while self.in_lane:
             at_hand = self._held is not None or self._inbox
             # A bell taken with a message at hand could be that of one still in the socket.
             rung = not at_hand and lane.caller_bell.take(timeout, self._own_spin)
             if not lane.reply.miss():
-                number = self._answered = self._stepping
-                self._stepping = 0
+                number = self._answered = self.in_lane
+                self.in_lane = 0
                 length = lane.words[_LENGTH]
                 return number, RESULT, lane.box[:length].tobytes() if length else b""
             if self._held is not None:
-                if self._held[0] >= self._stepping:  # the step's own reply, or the step was lost
-                    self._stepping = 0
+                if self._held[0] >= self.in_lane:  # the step's own reply, or the step was lost
+                    self.in_lane = 0
                 break
             if at_hand or self.wait(0):
                 self._held = super().receive(timeout)
@@ -121,17 +106,18 @@ class CallerEnd(Channel):
         message, self._held = self._held or super().receive(timeout), None
         if message is not None and message[0]:
             self._answered = message[0]
-            while not (self._stepping or lane.caller_bell.miss()):
+            while not (self.in_lane or lane.caller_bell.miss()):
                 pass  # or unheeded rings would pile up
         return message
 
 
-class WorkerInbox(Channel):
+class WorkerEnd(Channel):
     def __init__(self, end: socket.socket, lane: Lane) -> None:
         super().__init__(end)
         self._lane = lane
         self._read = 0  # the number of the latest message from the socket
         self._held: Message | None = None
+        self._printed = False  # if so the reply follows the text, so that the caller reads both
 
     def receive(self, timeout: float | None, spin: float = 0) -> Message | None:
         lane = self._lane
@@ -148,13 +134,6 @@ class WorkerInbox(Channel):
                 return lane.words[_STEP], STEP, b""
         message, self._held = self._held, None
         return message
-
-
-class WorkerOutbox(Channel):
-    def __init__(self, end: socket.socket, lane: Lane) -> None:
-        super().__init__(end)
-        self._lane = lane
-        self._printed = False  # if so the reply follows the text, so that the caller reads both
 
     def reply_in_lane(self, number: int, body: bytes) -> bool:
         lane, length = self._lane, len(body)

@@ -21,13 +21,13 @@ import traceback
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any, NoReturn, Protocol
+from typing import IO, Any, NoReturn, TypeAlias
 
 from ... import _generators
 from ..._errors import BackendError
 from ..._machine import BINDING_VARIABLES
 from ..._options import Options
-from ..inheritance import worker_variables
+from ..._variables import worker_variables
 from . import serve
 from .postmortem import RELAY_THREAD
 from .system import native
@@ -40,14 +40,6 @@ _PROGRAM = (
 )
 _PACKAGE_PARENT = str(Path(__file__).parents[3])
 _FIRST_DIRECTORY = os.path.abspath(os.curdir) if os.path.exists(os.curdir) else _PACKAGE_PARENT
-
-
-class Process(Protocol):
-    pid: int
-    returncode: Any
-
-    def poll(self) -> int | None: ...
-    def kill(self) -> None: ...
 
 
 class Launcher:
@@ -159,6 +151,9 @@ class _Child:
     def kill(self) -> None:
         if self.poll() is None:
             os.kill(self.pid, signal.SIGKILL)
+
+
+Process: TypeAlias = "_Child | subprocess.Popen[bytes]"  # the latter on Windows
 
 
 def wait_for_exit(process: Process, timeout: float) -> int | None:

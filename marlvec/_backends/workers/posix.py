@@ -39,9 +39,9 @@ def nameless_file() -> IO[bytes]:
     return tempfile.TemporaryFile(buffering=0)
 
 
-def read_notes(file: IO[bytes]) -> bytes:
+def read_notes(file: IO[bytes]) -> str:
     """Leaves the position alone, since the worker shares it and may be writing."""
-    return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0)
+    return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0).decode(errors="replace")
 
 
 class Block:
@@ -182,7 +182,7 @@ class Reaper:
                 self._shell.stdin.write(" ".join(f"-{pid}" for pid in self._pids).encode() + b"\n")
 
 
-def explain_exit(code: int) -> tuple[str, str | None]:
+def explain_exit(code: int) -> tuple[str, str]:
     """How a process ended, and which of :mod:`.postmortem`'s causes that points to."""
     if code >= 0:
         return f"exited with code {code}", "exit"
@@ -192,4 +192,4 @@ def explain_exit(code: int) -> tuple[str, str | None]:
         name = "an unknown signal"
     causes = {"SIGKILL": "killed", "SIGABRT": "abort"}
     causes |= dict.fromkeys(("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"), "crash")
-    return f"was ended by {name} (signal {-code})", causes.get(name)
+    return f"was ended by {name} (signal {-code})", causes.get(name, "other")

@@ -19,11 +19,10 @@ _CAUSES = {
     "killed": "the system ran out of memory, or somebody killed it. Try fewer copies.",
     "abort": "a native library gave up. Its own message, if it printed one, says why.",
     "crash": "a fault in native code: the game's simulator, renderer or a library under them.",
+    "openmp": "the game loads two OpenMP runtimes. Install the libraries from one source (all pip "
+    "or all conda), or pass allow_duplicate_omp=True, which Intel calls unsafe.",
+    "other": "another program, or the game itself, ended it.",
 }
-_TWO_OPENMP_RUNTIMES = (
-    "the game loads two OpenMP runtimes. Install the libraries from one source (all pip or all "
-    "conda), or pass allow_duplicate_omp=True, which Intel calls unsafe."
-)
 
 
 class StderrRelay:
@@ -90,14 +89,10 @@ def _with_source(frame: str) -> str:
 
 
 def explain_death(worker: str, code: int | None, dump: str, last_words: str) -> str:
-    how, kind = ("closed its connection", None) if code is None else native.explain_exit(code)
-    lines = [f"{worker} {how}."]
+    how, cause = ("closed its connection", "other") if code is None else native.explain_exit(code)
     if "OMP: Error #15" in last_words:
-        lines.append(f"Likely cause: {_TWO_OPENMP_RUNTIMES}")
-    elif kind is not None:
-        lines.append(f"Likely cause: {_CAUSES[kind]}")
-    else:
-        lines.append("Likely cause: another program, or the game itself, ended it.")
+        cause = "openmp"
+    lines = [f"{worker} {how}.", f"Likely cause: {_CAUSES[cause]}"]
     if frames := game_frames(dump):
         lines.append(f"It was at (innermost first):\n{frames}")
     if last_words:

@@ -32,14 +32,12 @@ AVAILABLE = hasattr(_blocking, "sem_clockwait")
 class Semaphore:
     """What was written before :attr:`post` is seen after taking that post, on any processor."""
 
-    def __init__(self, memory: Any, offset: int) -> None:
+    def __init__(self, memory: Any, offset: int, *, new: bool) -> None:
         self._address = address = ctypes.byref(memory, offset)
         self.post = functools.partial(_quick.sem_post, address)
         # Takes a post if there is one, and is true if there was none. No system call.
         self.miss = functools.partial(_quick.sem_trywait, address)
-
-    def create(self) -> None:
-        if _quick.sem_init(self._address, 1, 0):
+        if new and _quick.sem_init(address, 1, 0):
             raise OSError("this system has no semaphores that processes can share")
 
     def take(self, timeout: float | None, spin: float = 0) -> bool:

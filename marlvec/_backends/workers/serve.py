@@ -23,7 +23,7 @@ from ..._shard.commands import Close, Command, Step
 from ..messages import encode_error, encode_result
 from ..remote import RemoteShard
 from .channel import ERROR, RESULT, STDERR, STDOUT, STEP, Channel
-from .lane import Lane, WorkerInbox, WorkerOutbox
+from .lane import Lane, WorkerEnd
 from .system import kill_descendants, native
 
 _LONGEST_SPIN = 3e-3  # seconds
@@ -97,8 +97,8 @@ class _Worker:
     ) -> None:
         self.remote = RemoteShard(copies, functools.partial(native.open_block, block))
         # Apart, since a channel that waits also sends.
-        self._incoming = WorkerInbox(end, lane) if lane else Channel(end)
-        self._outgoing = WorkerOutbox(end, lane) if lane else Channel(end)
+        self._incoming = WorkerEnd(end, lane) if lane else Channel(end)
+        self._outgoing = WorkerEnd(end, lane) if lane else Channel(end)
         self._copies = copies
         self._spin = spin
         self._sending = threading.RLock()  # the game's own threads may print

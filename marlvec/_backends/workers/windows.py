@@ -38,9 +38,9 @@ def nameless_file() -> IO[bytes]:
     return tempfile.TemporaryFile(buffering=0)
 
 
-def read_notes(file: IO[bytes]) -> bytes:
+def read_notes(file: IO[bytes]) -> str:
     file.seek(0)  # the worker shares this position, but it has ended or is about to be killed
-    return file.read()
+    return file.read().decode(errors="replace")
 
 
 class Block:
@@ -183,7 +183,7 @@ class Reaper:
         """Nothing to do: Windows has no fork."""
 
 
-def explain_exit(code: int) -> tuple[str, str | None]:
+def explain_exit(code: int) -> tuple[str, str]:
     code &= 0xFFFFFFFF
     if code >= 0xC0000000:
         names = {0xC0000005: "an access violation", 0xC00000FD: "a stack overflow"}
