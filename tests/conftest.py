@@ -91,6 +91,7 @@ def layout(request, monkeypatch):
     if request.param == "mixed":  # what "auto" finds for a slow game on two cores
         monkeypatch.setattr(start, "_measure", lambda *_: Cost(1e-3, 1e-3, 0))
         monkeypatch.setattr(start, "usable_cores", lambda: 2)
+        monkeypatch.setattr(start, "may_drift", lambda _: False)
     if request.param == "macos":
         request.getfixturevalue("like_macos")
     return LAYOUTS[request.param]
