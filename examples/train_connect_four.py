@@ -1,21 +1,18 @@
-"""MaskablePPO learns connect_four by playing its earlier selves, from both seats in turn."""
+"""MaskablePPO learns both seats of connect_four, against a pool of its earlier selves."""
 
-import copy
-import random
+import argparse
 
-import numpy as np
 import pettingzoo
 from sb3_contrib import MaskablePPO
-from scoring import play, random_policy, read_arguments, report
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
 import marlvec
 
-args = read_arguments(__doc__, steps=160_000, games=600)
-game = pettingzoo.make("aec", "classic/connect_four-v3")
-COPIES, ROLLOUT = 64, 32
-GENERATION = 4 * COPIES * ROLLOUT  # steps against one opponent
+parser = argparse.ArgumentParser(description=__doc__)
+for name, default in {"steps": 300_000, "games": 500, "num-cpus": 2, "seed": 0}.items():
+    parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
+args = parser.parse_args()
 
 
 class Windows(BaseFeaturesExtractor):
@@ -29,54 +26,21 @@ class Windows(BaseFeaturesExtractor):
         return self.layers(observations["observation"].permute(0, 3, 1, 2))
 
 
-def seat(agent, base_class="gymnasium"):
-    """One row a copy. A step is the agent's move and the opponent's answer."""
-    return marlvec.concat_vec_envs(
-        game, COPIES, args.num_cpus, base_class, learners=[agent], opponent="random"
-    )
-
-
-with (
-    seat("player_0", "stable_baselines3") as first,
-    seat("player_1", "stable_baselines3") as second,
-):
+game = pettingzoo.make("aec", "classic/connect_four-v3")
+pool = marlvec.OpponentPool({"random": "random"}, weights=[2])
+seats = {"learners": ["player_0"], "opponent": pool, "shuffle_seats": True}
+network = {"features_extractor_class": Windows, "net_arch": [64]}
+tuning = {"n_steps": 32, "batch_size": 256, "n_epochs": 4, "gamma": 0.9, "ent_coef": 0.03}
+with marlvec.concat_vec_envs(game, 64, args.num_cpus, "stable_baselines3", **seats) as env:
     model = MaskablePPO(
-        "MultiInputPolicy",
-        first,
-        n_steps=ROLLOUT,
-        batch_size=256,
-        n_epochs=4,
-        gamma=0.95,
-        ent_coef=0.03,
-        learning_rate=1e-3,
-        policy_kwargs={"features_extractor_class": Windows, "net_arch": [64]},
-        seed=args.seed,
-        device="cpu",
+        "MultiInputPolicy", env, 1e-3, policy_kwargs=network, seed=args.seed, **tuning
     )
-    second.seed(args.seed + COPIES)  # the model has seeded only the first
-    blank = copy.deepcopy(model.policy)  # torch cannot copy a policy that has been trained
-    league, rng = ["random"], random.Random(args.seed)
-    while (remaining := args.steps - model.num_timesteps) > 0:
-        env = first if len(league) % 2 else second
-        env.set_opponent(rng.choice(league[-6:]))
-        model.set_env(env)
-        model.learn(
-            min(GENERATION, remaining), marlvec.sb3.RolloutThreads(), reset_num_timesteps=False
-        )
-        league.append(copy.deepcopy(blank))
-        league[-1].load_state_dict(model.policy.state_dict())
-        print(f"generation {len(league) - 1}: {model.num_timesteps} steps")
+    model.learn(args.steps, marlvec.sb3.SelfPlayCallback(pool, every=args.steps // 10, keep=6))
+print(*(f"against {name}: {results}" for name, results in pool.results.items()), sep="\n")
 
-
-def trained_policy(observations):
-    masks = observations["action_mask"]
-    return model.predict(observations, action_masks=masks, deterministic=True)[0]
-
-
-# Both policies meet a random opponent, and move first in half of the games. A draw is no win.
-with seat("player_0") as first, seat("player_1") as second:
-    shares = {first: args.games - args.games // 2, second: args.games // 2}
-    by_chance = [play(env, random_policy(env), games) for env, games in shares.items()]
-    by_skill = [play(env, trained_policy, games) for env, games in shares.items()]
-report("random", "percent won", 100 * (np.concatenate(by_chance) > 0))
-report("trained", "percent won", 100 * (np.concatenate(by_skill) > 0))
+for name in list(pool.members)[:2]:  # random play, and the oldest snapshot left
+    greedy = name == "random"  # two greedy models would play one game over and over
+    for seat, other in (game.possible_agents, game.possible_agents[::-1]):
+        print(f"\nthe model as {seat}, against {name}")
+        policies = {seat: model, other: pool.members[name]}
+        print(marlvec.evaluate(game, policies, args.games, seed=10**6, deterministic=greedy))

@@ -15,7 +15,6 @@ SCORE = re.compile(r"^(\w+) policy: \D+ (-?[\d.]+) \(standard error ([\d.]+), (\
 # script: steps, games, the random policy's plausible scores, and signs that it trained
 RUNS = {
     "train_simple_tag.py": (4800, 40, (0.1, 20), ["adversary_2/ep_rew_mean", "best_rew_mean"]),
-    "train_connect_four.py": (8193, 128, (30, 70), ["generation 2"]),
 }
 
 
@@ -64,6 +63,23 @@ def test_simple_spread_trains_and_is_scored(tmp_path):
     assert "100%" in done.stdout and done.stdout.count("10 games of 25.0") == 2
     assert -35 < random[0] < -18 and trained[0] < 0
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.timeout(300)
+def test_connect_four_meets_its_snapshot_and_is_scored_from_both_seats(tmp_path):
+    done = run("train_connect_four.py", "--steps", 4096, "--games", 16, cwd=tmp_path)
+    scores = tables(done)
+    assert [table["player_0"][0] + table["player_1"][0] for table in scores] == [0] * 4
+    assert re.search(r"^against step_2048: \{'wins': [1-9]", done.stdout, re.M)
+    assert "the model as player_1, against step_2048" in done.stdout
+
+
+@pytest.mark.timeout(300)
+def test_battle_trains_one_team_and_is_scored(tmp_path):
+    done = run("train_battle.py", "--steps", 4800, "--games", 8, cwd=tmp_path)
+    random, trained = tables(done)
+    assert "red/win_rate" in done.stdout and random.keys() == trained.keys() == {"red", "blue"}
+    assert -0.26 < random["red"][0] < 0 and random["red"] != trained["red"]
 
 
 @pytest.mark.timeout(300)

@@ -104,6 +104,8 @@ class MaskFinder:
         self, seat: int, space: Space, observation: Any, info: Any, *, alone: bool = False
     ) -> Array | None:
         """``alone`` says that a single flat mask from the method belongs to this seat."""
+        if type(observation) is np.ndarray and not (info or self._method or self._hidden):
+            return None  # at once, as this may be one of hundreds of opponents
         width = mask_width(space)
         if not width:
             return None

@@ -12,6 +12,7 @@ from .plan import Agent
 from .teams import Team, Teams
 
 OUTCOME = "marlvec.outcome"  # its key in the first row's info, on its way to the caller
+_NUMBERS = float, int, np.number
 
 Result = Literal["wins", "draws", "losses"]
 
@@ -51,7 +52,7 @@ def alone_ahead(returns: Mapping[Team, float]) -> Team | None:
 def as_number(reward: Any) -> float:
     """Several objectives count as their sum. An opponent's reward has not been checked."""
     try:
-        return float(reward if isinstance(reward, float | int | np.number) else np.sum(reward))
+        return float(reward if isinstance(reward, _NUMBERS) else np.sum(reward))
     except (TypeError, ValueError):
         return 0.0
 
