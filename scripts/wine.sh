@@ -5,7 +5,7 @@
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 home=${MARLVEC_CACHE:-$HOME/.cache/marlvec}/wine
-packages=(numpy gymnasium pettingzoo cloudpickle psutil threadpoolctl
+packages=(numpy gymnasium pettingzoo cloudpickle psutil threadpoolctl supersuit
     pytest pytest-timeout pytest-xdist hypothesis colorama
     filelock typing-extensions sympy networkx jinja2 fsspec) # this line is for torch
 # Without their dependencies: pip reads those for the host, and would fetch Linux's CUDA.

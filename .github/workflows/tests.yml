@@ -35,7 +35,7 @@ jobs:
       - name: Install an OpenMP runtime, which a test loads twice to provoke "OMP Error 15"
         if: runner.os == 'macOS'
         run: brew install libomp
-      - run: python -m pip install -e ".[sb3]" hypothesis pytest pytest-timeout pytest-xdist
+      - run: python -m pip install -e ".[sb3,supersuit]" hypothesis pytest pytest-timeout pytest-xdist
       - run: python -m pytest -q -n 2 --layouts=all tests/faults tests/contract
 
   everything:

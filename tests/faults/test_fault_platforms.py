@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import pathlib
 import socket
 import sys
 import time
@@ -100,24 +101,19 @@ def test_an_openmp_runtime_that_binds_the_caller_binds_no_worker(tmp_path):
     assert f"on {usable_cores()} cores" in choice
 
 
-@linux_only  # elsewhere, time spent queueing for a core looks like waiting
+@linux_only
 def test_a_coarse_cpu_clock_does_not_make_a_quick_game_seem_to_wait(vec, monkeypatch, caplog):
-    def work(game):
-        until = time.perf_counter() + 25e-6
-        while time.perf_counter() < until:
-            pass
+    """On one core. By the clock on the wall a step takes 50 µs, and Windows' has not ticked yet."""
+    now = [0.0]
 
-    exact, began = time.thread_time, []
-
-    def in_ticks():  # as Windows counts, at worst: a tick has just passed
-        began.append(exact())
-        return (began[-1] - began[0]) // 0.015625 * 0.015625
-
-    monkeypatch.setattr(time, "thread_time", in_ticks)
+    monkeypatch.setattr(Game, "reward", lambda *_: now.append(now[-1] + 50e-6) or 0)
+    monkeypatch.setattr(time, "perf_counter", lambda: now[-1])
+    monkeypatch.setattr(time, "thread_time", lambda: now[-1] // 0.015625 * 0.015625)
+    monkeypatch.setattr(pathlib.Path, "read_text", simulation.read_text)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0})
     caplog.set_level(logging.INFO, "marlvec")
-    vec(Game(agents=1, length=999, hook=work), 64, "auto")
-    assert began and "chose in-process stepping" in caplog.text
+    vec(Game(agents=1, length=999), 64, "auto")
+    assert "chose in-process stepping" in caplog.text and "takes 50 µs" in caplog.text
 
 
 @linux_only
