@@ -80,10 +80,8 @@ def _pack(registry: dict[str, Any]) -> dict[str, bytes]:
                     maker = getattr(sys.modules["__main__"], maker.partition(":")[2])
                 if callable(maker):
                     object.__setattr__(spec, field, _LazyMaker(_pickling.dumps(maker)))
-            if spec.kwargs:  # may name classes in __main__; the rest is plain, and pickle is quick
-                packed[name] = _pickling.dumps(spec)
-            else:
-                packed[name] = pickle.dumps(spec)
+            # Only kwargs may name classes in __main__. The rest is plain, and pickle is quick.
+            packed[name] = _pickling.dumps(spec) if spec.kwargs else pickle.dumps(spec)
     return packed
 
 

@@ -36,16 +36,6 @@ def encode_result(
         ) from error
 
 
-def decode_result(data: bytes | bytearray) -> Any:
-    try:
-        return _pickling.loads(data)
-    except Exception as error:
-        raise UnsendableError(
-            "a worker sent an info or a result that cannot be loaded here "
-            f"({type(error).__name__}: {error}). Replace that object with plain data."
-        ) from error
-
-
 def _find_culprit(
     copies: range, command: Command[Any], result: Any, cargo: Any, batch: Batch | None
 ) -> str:

@@ -18,7 +18,6 @@ from .._shard.commands import Attach, Build, Built, Command, Reset
 from .._shard.shard import Shard
 from .base import Link, Reply
 from .inheritance import Inheritance
-from .messages import decode_result
 
 
 class Delivery(NamedTuple):
@@ -66,8 +65,13 @@ class RemoteLink(Link):
     def decode(self, number: int, body: bytes | bytearray, more: Cargo | None = None) -> Reply:
         """Reads a result, and puts the rows that came with it into the batch."""
         try:
-            result, delivery = decode_result(body)
-        except UnsendableError as error:
+            result, delivery = _pickling.loads(body)
+        except Exception as cause:
+            error = UnsendableError(
+                "a worker sent an info or a result that cannot be loaded here "
+                f"({type(cause).__name__}: {cause}). Replace that object with plain data."
+            )
+            error.__cause__ = cause
             return number, None, error
         if delivery and self.batch is not None:
             self.batch.unpack(self.batch.outputs, delivery.copies, delivery.cargo | (more or {}))

@@ -67,7 +67,7 @@ class WorkerBackend(Backend):
         if ended := [link for link in by_channel.values() if link not in self.links]:
             return ended
         until = time.monotonic() + timeout
-        in_lane = [channel for channel in by_channel if channel.in_lane]
+        in_lane = [end for end in by_channel if isinstance(end, CallerEnd) and end.in_lane]
         while True:
             ready = [channel for channel in by_channel if channel.has_message]
             ready += [channel for channel in in_lane if channel.wait_in_lane(0)]
@@ -147,9 +147,8 @@ class WorkerLink(RemoteLink):
 
     def post(self, number: int, copies: range, command: Command[Any]) -> None:
         if not (type(command) is Step and self._bare_step and copies == self.copies):
-            self.channel.send(
-                number, COMMAND, self.encode(copies, command, self.load(copies, command))
-            )
+            cargo = self.load(copies, command)
+            self.channel.send(number, COMMAND, self.encode(copies, command, cargo))
         elif command.in_lockstep:
             self.channel.send_lockstep(number)
         else:

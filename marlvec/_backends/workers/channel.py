@@ -36,8 +36,6 @@ _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 class Channel:
     """Never blocks except in :meth:`wait`. Raises ``EOFError`` once the other side has gone."""
 
-    in_lane = 0  # the number of a step whose reply may go round the socket, unseen by wait_for_any
-
     def __init__(self, end: socket.socket) -> None:
         end.setblocking(False)
         # macOS gives a pair 8 KB (PIPSIZ in XNU's uipc_usrreq.c), and Windows makes it of TCP.
@@ -58,9 +56,6 @@ class Channel:
     def has_message(self) -> bool:
         size = len(self._inbox) - _HEADER.size
         return size >= 0 and bool(size >= _HEADER.unpack_from(self._inbox)[0])
-
-    def wait_in_lane(self, timeout: float) -> bool:
-        raise NotImplementedError
 
     def reply_in_lane(self, number: int, body: bytes) -> bool:
         """Sends a result round the socket, if its command came that way. Needs no lock."""
@@ -110,12 +105,11 @@ class Channel:
                 raise EOFError
 
     def _spin(self, seconds: float) -> bool:
-        if self._poller is not None:
-            poll, until = self._poller.poll, perf_counter() + seconds
-            while perf_counter() < until:
-                os.sched_yield()  # first, as the caller may need this core to read our reply
-                if poll(0):
-                    return True
+        until = perf_counter() + seconds
+        while perf_counter() < until:
+            os.sched_yield()  # first, as the caller may need this core to read our reply
+            if self.wait(0):
+                return True
         return False
 
     def wait(self, timeout: float | None) -> bool:

@@ -56,6 +56,7 @@ class CallerEnd(Channel):
         self._lane = lane
         self._own_spin = spin
         self._sent = self._answered = 0
+        self.in_lane = 0  # the number of a step whose reply may go round the socket
         self._held: Message | None = None
 
     @property

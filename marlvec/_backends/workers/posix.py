@@ -157,12 +157,10 @@ class Reaper:
             )
 
     def watch(self, pid: int) -> None:
-        self._pids.add(pid)
-        self._tell()
+        self._tell(self._pids | {pid})
 
     def forget(self, pid: int) -> None:
-        self._pids.discard(pid)
-        self._tell()
+        self._tell(self._pids - {pid})
 
     def close(self) -> None:
         if self._shell is not None:
@@ -176,10 +174,11 @@ class Reaper:
             shell.stdin.close()
             shell.returncode = 0  # or Popen warns that it is still running
 
-    def _tell(self) -> None:
+    def _tell(self, pids: set[int]) -> None:
+        self._pids = pids
         if self._shell is not None and self._shell.stdin is not None:
             with contextlib.suppress(OSError):
-                self._shell.stdin.write(" ".join(f"-{pid}" for pid in self._pids).encode() + b"\n")
+                self._shell.stdin.write(" ".join(f"-{pid}" for pid in pids).encode() + b"\n")
 
 
 def explain_exit(code: int) -> tuple[str, str]:
