@@ -9,7 +9,7 @@ from games import Echo, Game, Nim, Sides
 from gymnasium import spaces
 from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import DQN, PPO
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 import marlvec
 from marlvec.sb3 import AgentStatistics, SelfPlayCallback
@@ -112,14 +112,29 @@ def test_a_model_that_does_not_fit_is_refused_before_any_game(vec):
         vec(Echo(spaces.Box(0, 1, (3,))), 1, learners=["p0"], opponent=model)
 
 
-def test_a_model_of_images_plays_though_it_has_the_channels_first(vec):
-    game = Game()
-    game._observation_space = spaces.Box(0, 255, (5, 6, 3), np.uint8)
-    game.observe = lambda agent, action=0: np.zeros((5, 6, 3), np.uint8)
-    env = vec(game, 2, base_class=SB3, learners=["p0"], opponent="random")
-    model = PPO("MlpPolicy", env, **SMALL)
-    env.set_opponent(model)
-    assert model.learn(16).observation_space.shape == (3, 5, 6)
+class Pictures(Game):
+    def observation_space(self, agent):
+        return spaces.Box(0, 255, (7, 8, 3), np.uint8)
+
+    def observe(self, agent, action=0):
+        return np.arange(self.t, self.t + 168, dtype=np.uint8).reshape(7, 8, 3)
+
+
+@pytest.mark.parametrize("frames", [1, 2])
+def test_a_stored_snapshot_sees_what_the_model_did_through_its_wrappers(vec, frames):
+    pool = marlvec.OpponentPool({"random": "random"})
+    env = vec(Pictures(), 2, base_class=SB3, learners=["p0"], opponent=pool)
+    model = PPO("MlpPolicy", VecFrameStack(env, frames), **SMALL)
+    model.learn(16, SelfPlayCallback(pool, every=16))
+    snapshot = pickle.loads(pickle.dumps(pool)).members["step_16"]
+    seen = inputs_of(snapshot.features_extractor)
+    env.set_opponent(snapshot)
+    own = [model.env.reset(), *(model.env.step([0, 0])[0] for _ in range(5))]  # both see the same
+    assert np.allclose(np.stack(seen) * 255, own[:5], atol=1e-3)
+    assert own[0].shape == (2, 3 * frames, 7, 8)
+    if frames == 1:  # a bare policy puts the channels first itself
+        env.set_opponent(model.policy)
+        env.step([0, 0])
 
 
 def test_self_play_keeps_the_newest_frozen_snapshots_and_resumes(vec):

@@ -16,7 +16,7 @@ from .._data.spaces import Leaf, Space, leaves
 from .._errors import ArgumentError, add_note, warn
 from .snapshots import lacks_statistics
 from .turn import Player, Turn
-from .wrappers import as_seen, wrappers_of
+from .wrappers import as_seen, sight_of
 
 
 class ModelPlayer(Player):
@@ -38,10 +38,11 @@ class ModelPlayer(Player):
         self._fixed = {} if deterministic is None else {"deterministic": deterministic}
 
     def check(self, agent: Agent, observation_space: Space, action_space: Space) -> None:
-        wrappers = wrappers_of(self._model)
-        inside = wrappers[0].venv if wrappers else self._model
-        for kind, space in (("observation", observation_space), ("action", action_space)):
-            own = getattr(inside, f"{kind}_space", None)
+        pairs = {
+            "observation": (sight_of(self._model)[0], observation_space),
+            "action": (getattr(self._model, "action_space", None), action_space),
+        }
+        for kind, (own, space) in pairs.items():
             if isinstance(own, spaces.Space) and not _fits(own, space):
                 raise ArgumentError(
                     f"the model that is to play {agent!r} has the {kind} space {own}, but that "

@@ -1,7 +1,8 @@
 """Showing a model its observations as the wrappers of its env would.
 
 The wrappers themselves cannot be used: they step all their rows at once, and hold those rows'
-frames. So the work of SB3's own is done again here, for any seats.
+frames. So the work of SB3's own is done again here, for any seats. It is first written down as
+plain data, a *sight*, which a stored policy can carry into any later release.
 """
 
 from __future__ import annotations
@@ -12,8 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from .snapshots import normalized
+from .._data.spaces import Array
 from .turn import Turn
+
+SIGHT = "marlvec_sight"  # the attribute of a stored policy
+
+# What one wrapper does: its kind, and its settings for each key (None, outside a dict).
+_Change = tuple[str, dict[Any, Any]]
+Sight = tuple[Any, list[_Change]]  # the observation space that goes in, and what is done to it
 
 _CHANGING = ("VecNormalize", "VecFrameStack", "VecTransposeImage", "VecExtractDictObs")
 _WATCHING = ("VecMonitor", "VecCheckNan", "VecVideoRecorder")
@@ -35,28 +42,60 @@ def is_known(wrapper: Any) -> bool:
     return _is(wrapper, *_CHANGING, *_WATCHING)
 
 
+def sight_of(model: Any) -> Sight:
+    """Of a live model, as its wrappers are at this moment."""
+    if not (wrappers := wrappers_of(model)):
+        return getattr(model, SIGHT, (getattr(model, "observation_space", None), []))
+    changes = [_describe(wrapper) for wrapper in wrappers if _is(wrapper, *_CHANGING)]
+    return wrappers[0].venv.observation_space, changes
+
+
+def _describe(wrapper: Any) -> _Change:
+    if _is(wrapper, "VecNormalize"):
+        moments = _by_key(wrapper.obs_rms) if wrapper.norm_obs else {}
+        return "normalize", {
+            key: (own.mean, np.sqrt(own.var + wrapper.epsilon), wrapper.clip_obs)
+            for key, own in moments.items()
+        }
+    if _is(wrapper, "VecTransposeImage"):
+        keys = [] if wrapper.skip else vars(wrapper).get("image_space_keys", [None])
+        return "transpose", dict.fromkeys(keys, (0, 3, 1, 2))
+    if _is(wrapper, "VecFrameStack"):
+        stacks = _by_key(
+            getattr(wrapper.stacked_obs, "sub_stacked_observations", wrapper.stacked_obs)
+        )
+        return "stack", {
+            key: (own.stack_dimension, np.zeros_like(own.stacked_obs[0]))
+            for key, own in stacks.items()
+        }
+    return "extract", {wrapper.key: None}
+
+
+def _by_key(parts: Any) -> dict[Any, Any]:
+    return parts if isinstance(parts, dict) else {None: parts}
+
+
 def as_seen(model: Any, turn: Turn, owner: Hashable) -> Any:
     """``owner`` keeps this model's frames apart from others' in the games' notes."""
-    observations, wrappers = turn.observations, wrappers_of(model)
-    for depth, wrapper in enumerate(wrappers):
-        if _is(wrapper, "VecNormalize"):
-            observations = wrapper.normalize_obs(observations)
-        elif _is(wrapper, "VecTransposeImage"):
-            observations = wrapper.transpose_observations(observations)
-        elif _is(wrapper, "VecExtractDictObs"):
-            observations = observations[wrapper.key]
-        elif _is(wrapper, "VecFrameStack"):
-            observations = _stacked(wrapper.stacked_obs, observations, turn, (owner, depth))
-    return observations if wrappers else normalized(model, observations)
+    observations = turn.observations
+    for depth, (kind, settings) in enumerate(sight_of(model)[1]):
+        for key, setting in settings.items():
+            part = observations if key is None else observations[key]
+            if kind == "normalize":
+                mean, deviation, clip = setting
+                part = np.clip((part - mean) / deviation, -clip, clip).astype(np.float32)
+            elif kind == "transpose":
+                part = part.transpose(setting)
+            elif kind == "stack":
+                part = _stacked(part, turn, (owner, depth, key), *setting)
+            whole = key is None or kind == "extract"
+            observations = part if whole else {**observations, key: part}
+    return observations
 
 
-def _stacked(stack: Any, frames: Any, turn: Turn, key: Hashable) -> Any:
+def _stacked(frames: Array, turn: Turn, key: Hashable, axis: int, blank: Array) -> Array:
     """Each seat's last frames, oldest first, with zeros for those before its game began."""
-    if isinstance(frames, dict):
-        parts = stack.sub_stacked_observations.items()
-        return {name: _stacked(part, frames[name], turn, (key, name)) for name, part in parts}
-    seats, axis = turn.seats(), stack.stack_dimension
-    blank = np.zeros_like(stack.stacked_obs[0])
+    seats = turn.seats()
     before = np.stack([game.notes.get((key, agent), blank) for game, agent in seats])
     kept = np.split(before, [frames.shape[axis]], axis)[1]
     stacked = np.concatenate([kept, frames.astype(blank.dtype)], axis)

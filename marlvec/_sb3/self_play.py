@@ -17,7 +17,7 @@ _SNAPSHOT = re.compile(r"step_\d+")
 class SelfPlayCallback(BaseCallback):
     """Adds a frozen snapshot of the model to a pool, as ``"step_<timesteps>"``.
 
-    A snapshot is a copy of the policy, with the statistics of any ``VecNormalize`` as they were.
+    A snapshot is a copy of the policy, which sees through SB3's wrappers as they were then.
 
     Args:
         pool: The ``OpponentPool`` that the env has as its opponent.
