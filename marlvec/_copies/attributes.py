@@ -13,7 +13,7 @@ from typing import Any
 import gymnasium
 
 from .._data.plan import Agent
-from .._data.snapshot import snapshot
+from .._data.snapshot import snapshot, with_finalizers
 from .._data.spaces import Space
 
 MISSING: Any = object()
@@ -95,7 +95,11 @@ def get(env: Any, name: str) -> Any:
     value = require(env, name)
     if inspect.ismethod(value):  # sent from a worker, it would run on a throwaway copy
         raise AttributeError(f"{name!r} is a method of the game: run it with env_method({name!r})")
-    return snapshot(value, keep=layers(env))
+    return _hand_out(value, layers(env))
+
+
+def _hand_out(value: Any, chain: list[Any]) -> Any:
+    return snapshot(value, keep=chain + with_finalizers(value, chain))
 
 
 def put(env: Any, name: str, value: Any) -> None:
@@ -130,7 +134,7 @@ def call(env: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     method = require(_owner(chain, name), name)
     if callable(method) or args or kwargs:
         method = method(*snapshot(args), **snapshot(kwargs))
-    return snapshot(method, keep=chain)
+    return _hand_out(method, chain)
 
 
 def _owner(chain: list[Any], name: str) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import gc
+import types
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ _IMMUTABLE = frozenset(
     {int, float, bool, str, bytes, complex, type(None)}
     | {np.dtype(code).type for code in "?bBhHiIlLqQefdgFDSU"}
 )
+_CODE = (type, types.ModuleType, types.FunctionType, types.FrameType)  # which is never copied
 
 
 def snapshot(value: Any, keep: Sequence[Any] = ()) -> Any:
@@ -29,6 +31,21 @@ def snapshot(value: Any, keep: Sequence[Any] = ()) -> Any:
     if kind is np.ndarray and not value.dtype.hasobject:
         return value.copy()
     return _copy(value, {id(kept): kept for kept in keep})
+
+
+def with_finalizers(value: Any, stop_at: Sequence[Any]) -> list[Any]:
+    """The objects deep inside ``value`` that have a finalizer, for :func:`snapshot` to keep."""
+    found, pending, seen = [], [value], {id(stop): stop for stop in stop_at}
+    while pending:
+        kind = type(part := pending.pop())
+        if kind in _IMMUTABLE or id(part) in seen or issubclass(kind, _CODE):
+            continue
+        seen[id(part)] = part
+        if hasattr(kind, "__del__"):
+            found.append(part)
+        else:
+            pending += gc.get_referents(part)
+    return found
 
 
 def _copy(value: Any, made: dict[int, Any]) -> Any:

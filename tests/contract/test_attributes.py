@@ -156,3 +156,16 @@ def test_dotted_names_are_followed(make):
         env.get_attr("planet.dt")
     with pytest.warns(UserWarning, match=r"new attribute 'world\.td'"):
         env.set_attr("world.td", 3, indices=0)
+
+
+def test_reading_an_object_does_not_free_a_handle_deep_inside_it(vec):
+    freed = []
+
+    class Handle:
+        def __del__(self):
+            freed.append(self)
+
+    env = vec(Game(), 1)
+    env.vec_envs[0].par_env.sim = SimpleNamespace(links=deque([Handle()]), time=[0])
+    env.sim.time.append(1)
+    assert env.env_method("run", lambda game: game.sim)[0].time == [0] and not freed
