@@ -91,6 +91,13 @@ def has(env: Any, name: str) -> bool:
     return True
 
 
+def is_known(env: Any, name: str) -> bool:
+    """Like :func:`has`, but it runs no getter of that name: one may fail, or be missing."""
+    path, _, last = name.rpartition(".")
+    holders = [require(env, path)] if path else layers(env)
+    return any(owns(holder, last) for holder in holders) or has(env, name)
+
+
 def get(env: Any, name: str) -> Any:
     value = require(env, name)
     if inspect.ismethod(value):  # sent from a worker, it would run on a throwaway copy

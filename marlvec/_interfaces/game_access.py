@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from .._engine.access import Access
 from .._engine.phase import SHUT
-from .._errors import ArgumentError, ClosedError, MarlvecError, OrderError, UnsendableError, warn
-from .._shard.commands import Call, GetAttr, HasAttr, IsWrapped, Visit
+from .._errors import ArgumentError, ClosedError, OrderError, UnsendableError, warn
+from .._shard.commands import Call, GetAttr, HasAttr, IsKnown, IsWrapped, Visit
 from .exclusive import exclusive
 from .rows import Rows
 from .stored import Storable
@@ -136,8 +136,8 @@ class GameAccess(Storable):
         new = not (name.startswith("_") or name in vars(self) or hasattr(type(self), name))
         in_the_games = False
         if ours and new and "_ours" in vars(self):
-            with contextlib.suppress(MarlvecError):
-                in_the_games = self._probe(HasAttr(name))
+            with contextlib.suppress(Exception):  # only a warning hangs on the answer
+                in_the_games = self._probe(IsKnown(name))
         if in_the_games:
             warn(
                 f"this sets {name} on the vector env only, and the games keep theirs. To change "

@@ -244,6 +244,11 @@ class HasAttr(_ByName[bool]):
         return attributes.has(copy.env, self.name)
 
 
+class IsKnown(_ByName[bool]):
+    def apply(self, shard: Shard, copy: Copy) -> bool:
+        return attributes.is_known(copy.env, self.name)
+
+
 class GetAttr(_ByName[Any]):
     def apply(self, shard: Shard, copy: Copy) -> Any:
         return attributes.get(copy.env, self.name)
@@ -258,7 +263,7 @@ class SetAttr(_ByName[bool]):
     value: Any
 
     def apply(self, shard: Shard, copy: Copy) -> bool:
-        known = attributes.has(copy.env, self.name)
+        known = attributes.is_known(copy.env, self.name)
         attributes.put(copy.env, self.name, self.value)
         shard.refresh(copy)
         return known

@@ -169,3 +169,17 @@ def test_reading_an_object_does_not_free_a_handle_deep_inside_it(vec):
     env.vec_envs[0].par_env.sim = SimpleNamespace(links=deque([Handle()]), time=[0])
     env.sim.time.append(1)
     assert env.env_method("run", lambda game: game.sim)[0].time == [0] and not freed
+
+
+class Guarded(Game):
+    longer = property(None, lambda self, steps: setattr(self, "length", self.length + steps))
+    speed = property(lambda self: 1 / 0, lambda self, speed: setattr(self, "length", speed))
+
+
+def test_setting_a_property_does_not_run_its_getter(vec):
+    env = vec(Guarded(), 1)
+    env.set_attr("speed", 5)
+    env.set_attr("longer", 2)
+    with pytest.warns(UserWarning, match="vector env only"):
+        env.speed = 9
+    assert env.length == 7
