@@ -17,9 +17,9 @@ from .._recipe import Recipe
 from .._shard.commands import (
     CRASHED,
     Attach,
-    Command,
     Ping,
     RaiseCrash,
+    Replay,
     Report,
     Request,
     Reset,
@@ -52,7 +52,7 @@ class Recovery:
         self._backup = Backup(batch)
         self._blank: set[int] = set()  # built again, and not reset since
         self._rebuilds = 0
-        self._settings: dict[int, dict[Hashable, Command[Any]]] = {}
+        self._settings: dict[int, dict[Hashable, Replay]] = {}
 
     def finish(self, jobs: Sequence[Job[Any]]) -> None:
         """Waits for the jobs, replacing the workers that are lost meanwhile."""
@@ -76,16 +76,17 @@ class Recovery:
 
     def rebuild_crashed(self, copies: range) -> None:
         stops = self._batch.stops.array
-        for copy in [copy for copy in copies if stops[copy] == CRASHED]:
-            alone = range(copy, copy + 1)
+        crashed = [range(copy, copy + 1) for copy in copies if stops[copy] == CRASHED]
+        # All are posted first: if the restarts run out, no error is left for the next reset.
+        for job in [self._pool.post(alone, RaiseCrash()) for alone in crashed]:
             try:
-                self.finish([self._pool.post(alone, RaiseCrash())])
+                self.finish([job])
             except self._options.restart_on as error:
                 if self.failure is not None:
                     raise
-                self._pay_for_game(alone, error)
-                self._give_up(alone)
-            stops[copy] = 0
+                self._pay_for_game(job.copies, error)
+                self._give_up(job.copies)
+            stops[job.copies.start] = 0
             self.mend()
 
     def replace_stuck_workers(self) -> None:
@@ -128,7 +129,7 @@ class Recovery:
         for copy in copies:
             settings = self._settings.setdefault(copy, {})
             settings.pop(key, None)
-            settings[key] = visit
+            settings[key] = Replay(visit)
 
     def new_game(self, copy: int, asked: Request | None = None) -> Request:
         """What to reset a rebuilt copy with."""

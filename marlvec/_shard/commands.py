@@ -224,6 +224,19 @@ class SetResetOptions(Visit[None]):
 
 
 @dataclass
+class Replay(Visit[None]):
+    """A setting for a rebuilt copy. What it sets may not exist until the game has been reset."""
+
+    setting: Visit[Any]
+
+    def apply(self, shard: Shard, copy: Copy) -> None:
+        try:
+            self.setting.apply(shard, copy)
+        except Exception:
+            shard.late_settings.setdefault(copy.index, []).append(self.setting)
+
+
+@dataclass
 class IsWrapped(Visit[bool]):
     wrapper_class: tuple[str, str]  # by name, or a worker would import it: torch, for Monitor
 

@@ -28,6 +28,7 @@ class Shard:
         """``between_copies`` lets a caller that steps a shard itself keep an eye on its workers."""
         self.copies: dict[int, Copy] = {}
         self.reset_options: dict[int, Any] = {}  # for each copy's automatic resets
+        self.late_settings: dict[int, list[Visit[Any]]] = {}  # for after a copy's next reset
         self._span = span
         self._between_copies = between_copies
         self._builder = Builder()
@@ -43,6 +44,7 @@ class Shard:
         self._rules = rules
         built = []
         for index, env_fn, its_room in self._in_turn(zip(copies, env_fns, room)):
+            self.late_settings.pop(index, None)
             if index in self.copies:
                 _close(self.copies.pop(index))  # first, as it may hold a port
             try:
@@ -96,6 +98,8 @@ class Shard:
             try:
                 options = self.reset_options.get(copy.index) if automatic else options
                 self._start_afresh(copy, seed, options, report)
+                for setting in self.late_settings.pop(copy.index, ()):
+                    setting.apply(self, copy)
                 self.refresh(copy)
                 self._keep_first_masks(copy)
             except Exception as error:

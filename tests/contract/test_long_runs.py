@@ -1,5 +1,7 @@
 """Flaky games, errors that can be found again, and curricula."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from games import Game, Nim, at
@@ -134,3 +136,22 @@ def test_a_curriculum_that_misses_the_games_is_warned_of(make):
         env.set_attr("lenght", 9)
     env.note = "the games have no such attribute, so this is the user's own"
     assert env.get_attr("length") == [3] * 4 and env.get_attr("lenght") == [9] * 4
+
+
+class LateSimulator(Game):
+    def reset(self, seed=None, options=None):
+        self.sim = getattr(self, "sim", None) or SimpleNamespace(level=0)
+        return super().reset(seed, options)
+
+
+def test_a_setting_waits_for_a_rebuilt_games_reset_and_old_errors_do_not_return(make):
+    env = make(LateSimulator(hook=at(2, flake)), 4, restart_on=OSError, max_restarts=5)
+    env.reset()
+    env.set_attr("sim.level", 3)
+    env.step([0] * 8)
+    assert env.step([0] * 8)[3].all() and env.get_attr("sim.level") == [3] * 8
+    env.step([0] * 8)
+    with pytest.raises(ConnectionError):
+        env.step([0] * 8)
+    assert env.reset(seed=7)[0][::2, 0].tolist() == [7, 8, 9, 10]
+    assert env.get_attr("sim.level") == [3] * 8
