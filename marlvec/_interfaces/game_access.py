@@ -61,6 +61,11 @@ class GameAccess(Storable):
     @exclusive
     def set_reset_options(self, options: dict[str, Any] | None, indices: Indices = None) -> None:
         """Sets the options for every later automatic reset of these rows' copies."""
+        if isinstance(options, list | tuple):
+            raise ArgumentError(
+                "set_reset_options takes one dict, and would pass this whole list to every game. "
+                "Call it once for each dict, with indices=[row, ...]."
+            )
         self._access.set_reset_options(options, self._rows.copies_at(indices))
 
     def env_method(

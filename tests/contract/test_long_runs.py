@@ -155,3 +155,8 @@ def test_a_setting_waits_for_a_rebuilt_games_reset_and_old_errors_do_not_return(
         env.step([0] * 8)
     assert env.reset(seed=7)[0][::2, 0].tolist() == [7, 8, 9, 10]
     assert env.get_attr("sim.level") == [3] * 8
+
+
+def test_reset_options_are_not_a_list_as_sb3s_may_be(vec):
+    with pytest.raises(marlvec.ArgumentError, match="indices"):
+        vec(Game(), 2).set_reset_options([{"level": 1}, {"level": 2}])
