@@ -98,3 +98,42 @@ def test_each_row_has_a_terminal_state_of_its_own(vec):
     env.state()
     first, second = (info["terminal_state"] for info in env.step([0, 0])[4])
     assert first.tolist() == second.tolist() == [0, 1] and not np.shares_memory(first, second)
+
+
+def test_an_overridden_half_runs_once_and_a_step_that_was_put_off_keeps_its_turn():
+    class Whole(marlvec.MarkovVectorEnv):
+        def step(self, actions):
+            self.step_async(actions)
+            return self.step_wait()
+
+    class Scaled(Whole):
+        def step_wait(self):
+            observations, rewards, *rest = super().step_wait()
+            return observations, 10 * rewards, *rest
+
+    scaled, whole = Scaled(Game()), Whole(Game())
+    for env in (scaled, whole):
+        env.reset()
+        env.step_async([0, 1])
+    assert scaled.step_wait()[1].tolist() == scaled.step([0, 1])[1].tolist() == [10, 20]
+    with pytest.raises(marlvec.OrderError, match="under way"):
+        whole.step_async([2, 2])
+    whole.reset()
+    with pytest.raises(marlvec.OrderError, match="no step to wait for"):
+        whole.step_wait()
+
+
+def test_a_subclass_plays_the_first_game_of_a_seeded_game(vec):
+    class Subclass(marlvec.MarkovVectorEnv):
+        pass
+
+    env = vec(Subclass(Game()), 2)
+    np.testing.assert_array_equal(env.reset()[0][:2], vec(Game(), 1).reset()[0])
+    assert not env.has_attr("action_masks") and not vec(Subclass(Game()), 1).has_attr(
+        "action_masks"
+    )
+
+
+def test_a_copys_game_cannot_be_swapped_in_silence(vec):
+    with pytest.raises(AttributeError, match="Wrap the game before"):
+        vec(Game(), 2).vec_envs[0].par_env = Game(length=9)

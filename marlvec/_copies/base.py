@@ -128,6 +128,11 @@ class Copy(abc.ABC):
         else:
             self.seen = observations, infos
 
+    def has_masks(self) -> bool:
+        return self.finder.has_method or (
+            bool(self.seen[0]) and any(mask is not None for mask in self.masks())
+        )
+
     def masks(self) -> list[Array | None]:
         """Each row's mask; None where the game gives none or the row is not to act."""
         observations, infos = self.seen

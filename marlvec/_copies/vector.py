@@ -45,11 +45,19 @@ class VectorCopy(Copy):
         self._observations = self._scratch("observation", self.spaces[0][0])
         self._actions = self._scratch("action", self.spaces[0][1])
         self._write_actions = self._actions.writer(0, self.size)
+
+    def has_masks(self) -> bool:
+        self._drop_idle_method()
+        return super().has_masks()
+
+    def _drop_idle_method(self) -> None:
+        """Ours always have ``action_masks``. Asked before their first reset, they use up a game."""
         if self._inner is not None and not self._inner.has_attr("action_masks"):
             self.finder.drop_method()
 
     def reset(self, seed: int | None, options: Any) -> Infos:
         observations, infos = self.unpack(self.env.reset(seed=seed, options=options), 2, "reset")
+        self._drop_idle_method()
         self.status = PLAYING
         return self._show(observations, infos)
 

@@ -20,6 +20,11 @@ class Beneath:
         return getattr(self._rest, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name == "par_env":
+            raise AttributeError(
+                "a running copy's game cannot be replaced. Wrap the game before you pass it to "
+                "concat_vec_envs, or pass a list with one for each copy."
+            )
         setattr(self._rest, name, value)
 
 

@@ -15,9 +15,10 @@ from .._data.snapshot import Info, snapshot
 from .._data.spaces import Array, Space, alike, own_copy, zero
 from .._engine.engine import Engine, Requests
 from .._engine.layout import IN_PROCESS
+from .._engine.phase import Phase
 from .._engine.start import start_engine
 from .._env_fn import Uncopied
-from .._errors import AbsentAgentError, ArgumentError, UnlikeSpacesError
+from .._errors import AbsentAgentError, ArgumentError, OrderError, UnlikeSpacesError
 from .._needs import AutoresetMode, Needs
 from .._recipe import as_given, make_recipe
 from . import insides, misfits
@@ -85,7 +86,9 @@ class SuperSuitShape(GymnasiumBase, metaclass=misfits.NamesItsCure):
         self, seed: Seed = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, list[Info]]:
         """Starts new games. Copy i gets ``seed + i``."""
-        return self._reset(self._requests(seed, options))
+        requests = self._requests(seed, options)
+        self._put_off = []
+        return self._reset(requests)
 
     @exclusive
     def step(self, actions: Any) -> Step:  # type: ignore[override]
@@ -95,7 +98,9 @@ class SuperSuitShape(GymnasiumBase, metaclass=misfits.NamesItsCure):
 
     @exclusive
     def step_async(self, actions: Any) -> None:
-        """Starts a step. Where ``step`` is overridden, :meth:`step_wait` runs that."""
+        """Starts a step. Where only ``step`` is overridden, :meth:`step_wait` runs that."""
+        if self._put_off:
+            raise OrderError(Phase.STEPPING.value)
         if self._has_another_step():
             self._put_off = [snapshot(actions)]
         else:
@@ -110,6 +115,9 @@ class SuperSuitShape(GymnasiumBase, metaclass=misfits.NamesItsCure):
         step = self.step
         if getattr(step, "__func__", None) is SuperSuitShape.step:
             return False
+        kind, ours = type(self), SuperSuitShape
+        if (kind.step_async, kind.step_wait) != (ours.step_async, ours.step_wait):
+            return False  # what those add would be added again
         code = getattr(step, "__code__", None)
         return not any(frame.f_code is code for frame, _ in traceback.walk_stack(None))
 

@@ -195,9 +195,7 @@ class Track(Visit[None]):
 
 class HasMasks(Visit[bool]):
     def apply(self, shard: Shard, copy: Copy) -> bool:
-        return copy.finder.has_method or (
-            bool(copy.seen[0]) and any(mask is not None for mask in copy.masks())
-        )
+        return copy.has_masks()
 
 
 class ReadRebuilt(Visit[Settings]):
