@@ -31,6 +31,9 @@ class Stream:
     """A generator, and its state when it was found."""
 
     def __init__(self, generator: Any, scope: bytes) -> None:
+        self._owner = generator
+        if isinstance(generator, np.random.RandomState):
+            generator = generator._bit_generator
         self._generator = generator
         if isinstance(generator, random.Random):
             state = pickle.dumps(generator.getstate())
@@ -48,6 +51,8 @@ class Stream:
         )
         if hasattr(generator, "random_raw"):  # NumPy's. The sequence goes in too, for spawn().
             generator.__setstate__(type(generator)(sequence).__getstate__())
+            if self._owner is not generator:  # a RandomState may hold its next normal number
+                self._owner.set_state({**self._owner.get_state(legacy=False), "has_gauss": 0})
         else:
             seed = int(sequence.generate_state(1, np.uint64)[0])
             (generator.seed if isinstance(generator, random.Random) else generator.manual_seed)(
@@ -89,11 +94,11 @@ class Finder:
             if issubclass(kind, kinds):
                 if issubclass(kind, np.random.Generator):
                     pending.append(value.bit_generator)
-                elif issubclass(kind, np.random.RandomState):
-                    pending.append(value._bit_generator)
                 elif not issubclass(kind, random.SystemRandom):
-                    self._found[id(value)] = value
-                    yield value
+                    core = getattr(value, "_bit_generator", value)
+                    if id(core) not in self._found:
+                        seen[id(core)] = self._found[id(core)] = core
+                        yield value
             elif kind is types.FunctionType:  # not its globals
                 pending += (value.__closure__, value.__defaults__, value.__kwdefaults__)
             elif kind is np.ndarray:

@@ -123,3 +123,11 @@ def test_torchs_generators_and_spawned_ones_are_separated_too(vec):
         return torch.rand(1, generator=game.own).item(), game.rng.spawn(1)[0].random()
 
     assert all_differ(np.array(vec(factory, 3).env_method("run", draws)))
+
+
+def test_copies_do_not_share_the_normal_number_that_a_random_state_holds_back(vec):
+    game = Game()
+    game.noise = np.random.RandomState(0)
+    game.noise.randn()
+    draws = vec(game, 3).env_method("noise.randn")[::2]
+    assert draws[0] == game.noise.randn() and len(set(draws)) == 3
