@@ -63,6 +63,7 @@ class Pool:
         self._backend: Backend | None = None
         self._numbers = itertools.count(1)
         self._jobs: list[deque[Job[Any]]] = [deque() for _ in self.spans]  # not yet answered
+        self._overtaken: dict[int, Job[Any]] = {}
         self._timekeeper = Timekeeper(recipe.options)
         self._tick = self._timekeeper.tick
         self._owner = os.getpid()
@@ -183,12 +184,15 @@ class Pool:
         if reply is None:
             return False
         number, jobs = reply[0], self._jobs[shard]
+        if self._overtaken and (late := self._overtaken.pop(number, None)):
+            _, late.result, late.error = reply  # a signal handler made a call in the midst of it
         while jobs and jobs[0].number <= number:
             job = jobs[0]
             if job.number == number:
                 _, job.result, job.error = reply
             elif not job.done:
                 job.error = OrderError("an interrupt swallowed a worker's reply. Call reset().")
+                self._overtaken = {job.number: job}
             job.done = True
             jobs.popleft()
         return True

@@ -1,5 +1,6 @@
 """Flaky games, errors that can be found again, and curricula."""
 
+import signal
 from types import SimpleNamespace
 
 import numpy as np
@@ -160,3 +161,13 @@ def test_a_setting_waits_for_a_rebuilt_games_reset_and_old_errors_do_not_return(
 def test_reset_options_are_not_a_list_as_sb3s_may_be(vec):
     with pytest.raises(marlvec.ArgumentError, match="indices"):
         vec(Game(), 2).set_reset_options([{"level": 1}, {"level": 2}])
+
+
+def test_a_signal_handler_may_read_the_games_in_the_midst_of_a_step(vec):
+    env, read = vec(Game(hook=at(1, lambda: signal.raise_signal(signal.SIGTERM), seed=0)), 2), []
+    before = signal.signal(signal.SIGTERM, lambda *_: read.extend(env.get_attr("length")))
+    try:
+        env.reset(seed=0)
+        assert env.step([0, 1, 2, 0])[1].tolist() == [1, 2, 3, 1] and read == [3] * 4
+    finally:
+        signal.signal(signal.SIGTERM, before)
