@@ -120,6 +120,8 @@ class ParallelCopy(MultiAgentCopy):
             self.keys.check("step", listed, observations=observations, infos=infos or {})
             flags = {"terminations": terminations, "truncations": truncations}
             self.keys.check("step", self._acting, rewards=rewards, **flags)
+            if hasattr(rewards, "__missing__") and not self._acting.issubset(rewards):
+                self._plain = False  # the quick path would read zeros for keys that are wrong
         self._vetted = True
         flagged = bool(self.causes)
         over = self._note_causes(listed, observations, terminations, truncations)

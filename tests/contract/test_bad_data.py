@@ -1,5 +1,7 @@
 """Wrong actions and wrong observations are refused by name, never passed on."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from games import Echo, Game
@@ -117,3 +119,16 @@ def test_send_drops_the_action_of_an_agent_that_the_copy_lacks(make):
         env.send({"p0": [2], "p1": [0, 0]}, [0])
     env.send({"p0": [2], "p1": [0]}, [0])
     assert env.recv(1)[1]["p0"].tolist() == [3]
+
+
+def test_sparse_rewards_that_are_keyed_wrongly_do_not_become_zeros(vec):
+    class Sparse(Game):
+        def step(self, actions):
+            observations, _, *rest = super().step(actions)
+            return observations, Counter({0: 1, 1: 2} if self.t == 2 else {}), *rest
+
+    env = vec(Sparse(), 1)
+    env.reset()
+    env.step([0, 0])
+    with pytest.raises(marlvec.GameDataError, match=r"keys \[0, 1\]"):
+        env.step([0, 0])
