@@ -29,6 +29,7 @@ class Rows:
         self.copies: Array = np.repeat(np.arange(self.num_copies), np.diff(batch.starts))
         self.reset_infos: list[Info] = [{} for _ in range(self.count)]
         self.endings = [0] * self.count  # games that ended in a step, which a flag alone need not
+        self.last_step: dict[str, Any] = {}  # for callbacks whose model shows them none
         self.resets = 0  # of any copy, but for those that end a step
 
     def of(self, copies: Sequence[int]) -> Array:
@@ -36,16 +37,7 @@ class Rows:
         return np.array([row for copy in copies for row in self._batch.rows(copy)])
 
     def at(self, indices: Any) -> list[int]:
-        """Reads ``indices``, which is None for all rows, one row, or several."""
-        rows = range(self.count)
-        if indices is None:
-            return list(rows)
-        try:
-            return [rows[i] for i in (indices if np.iterable(indices) else [indices])]
-        except (IndexError, TypeError):
-            raise RowIndexError(
-                f"indices must be rows, from 0 to {self.count - 1}, but found {indices!r}."
-            ) from None
+        return read_indices(indices, self.count, "rows")
 
     def copies_at(self, indices: Any) -> list[int]:
         copies: list[int] = self.copies[self.at(indices)].tolist()
@@ -126,6 +118,19 @@ class Rows:
         if final_observation is not None:
             info["final_obs" if self._final_keys else "terminal_observation"] = final_observation
         return info
+
+
+def read_indices(indices: Any, count: int, kind: str) -> list[int]:
+    """Reads ``indices``, which is None for all, one index, or several."""
+    known = range(count)
+    if indices is None:
+        return list(known)
+    try:
+        return [known[i] for i in (indices if np.iterable(indices) else [indices])]
+    except (IndexError, TypeError):
+        raise RowIndexError(
+            f"indices must be {kind}, from 0 to {count - 1}, but found {indices!r}."
+        ) from None
 
 
 def _same(one: Any, other: Any) -> bool:

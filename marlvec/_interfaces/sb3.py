@@ -89,6 +89,7 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
         dones = terminations | truncations
         for row in dones.nonzero()[0].tolist():
             infos[row]["TimeLimit.truncated"] = bool(truncations[row] and not terminations[row])
+        self._rows.last_step = {"rewards": rewards, "dones": dones, "infos": infos}
         return observations, rewards, dones, infos
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
 from .._data.field import ALL
 from .._data.outcome import alone_ahead, by_team
-from .._errors import ArgumentTypeError
+from .._errors import ArgumentError, ArgumentTypeError
 from .._interfaces.sb3 import SB3VecEnv
 from .._options import read_count
 from .team_envs import TeamEnv
@@ -52,6 +52,11 @@ class AgentStatistics(BaseCallback):
                 f"AgentStatistics needs a marlvec env, but the model has a {type(env).__name__}. "
                 'Use marlvec.concat_vec_envs(..., base_class="stable_baselines3").'
             )
+        if self.locals.get("async_eval") is not None:
+            raise ArgumentError(
+                "AgentStatistics sees only the model's own env, which async_eval never steps. "
+                "Leave out one of the two."
+            )
         self._env = env
         # A team's env has only some of the games' rows. Who wins depends on the others too.
         self._games: SB3VecEnv = env._games if isinstance(env, TeamEnv) else env
@@ -60,14 +65,25 @@ class AgentStatistics(BaseCallback):
         starts = np.searchsorted(env.row_copies, np.arange(env.num_copies + 1)).tolist()
         self._copies = list(itertools.pairwise(starts))
         self._normalizer = unwrap_vec_normalize(self.training_env)
-        if self._begun != (begun := (env, self._games._rows.resets)):  # or else the games go on
+        self._step = self._games._rows.last_step
+        self._forget_cut_games()
+
+    def _forget_cut_games(self) -> None:
+        if self._begun != (begun := (self._env, self._games._rows.resets)):  # or else they go on
             self._begun = begun
-            self._returns, self._lengths = np.zeros((2, env.num_envs))
+            self._returns, self._lengths = np.zeros((2, self._env.num_envs))
             self._all_returns = np.zeros(self._games.num_envs)
 
     def _on_step(self) -> bool:
-        normalizer, dones = self._normalizer, self.locals["dones"]
-        self._returns += normalizer.get_original_reward() if normalizer else self.locals["rewards"]
+        if "dones" in self.locals:
+            self._step = self.locals
+        elif self._step is self._games._rows.last_step:
+            return True  # ARS calls back for each row that it scores
+        else:  # it shows no step, and resets the env for each candidate
+            self._step = self._games._rows.last_step
+            self._forget_cut_games()
+        normalizer, dones = self._normalizer, self._step["dones"]
+        self._returns += normalizer.get_original_reward() if normalizer else self._step["rewards"]
         self._lengths += 1
         if self._rows is not ALL:
             self._all_returns += self._games._engine.batch.rewards.array
@@ -83,7 +99,7 @@ class AgentStatistics(BaseCallback):
         engine, returns = self._games._engine, self._returns[rows]
         agents = [self._env.row_agents[row] for row in rows]
         if engine.options.shuffle_seats:
-            agents = [self.locals["infos"][row].get("seat", a) for row, a in zip(rows, agents)]
+            agents = [self._step["infos"][row].get("seat", a) for row, a in zip(rows, agents)]
         for agent, value in zip(agents, returns) if len(rows) <= _MOST_AGENTS else ():
             self._recent[f"agents/{agent}/ep_rew_mean"].append(value)
         if (outcome := engine.opponents.outcomes.get(copy)) is not None:

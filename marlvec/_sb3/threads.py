@@ -28,7 +28,8 @@ class RolloutThreads(BaseCallback):
         # second entry keeps both out of saved models.
         model: Any = self.model
         if "_excluded_save_params" not in vars(model):
-            model.collect_rollouts = functools.partial(_restoring, model.collect_rollouts)
+            for name in filter(functools.partial(hasattr, model), _ROLLOUTS):
+                setattr(model, name, functools.partial(_restoring, getattr(model, name)))
             model._excluded_save_params = functools.partial(_unsaved, model._excluded_save_params)
 
     def _on_rollout_start(self) -> None:
@@ -42,11 +43,12 @@ class RolloutThreads(BaseCallback):
         torch.set_num_threads(self._saved)
 
     def _on_training_end(self) -> None:
-        for name in _GUARDS if "_excluded_save_params" in vars(self.model) else ():
+        for name in vars(self.model).keys() & _GUARDS:
             delattr(self.model, name)
 
 
-_GUARDS = ("collect_rollouts", "_excluded_save_params")
+_ROLLOUTS = ("collect_rollouts", "evaluate_candidates")  # SB3's method, and that of ARS
+_GUARDS = (*_ROLLOUTS, "_excluded_save_params")
 
 
 def _restoring(collect_rollouts: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -91,3 +91,9 @@ def test_gymnasiums_wrappers_work_on_it(make):
         observations, *_, infos = env.step(np.array([0, 1, 2, 0]))
     assert infos["episode"]["r"].tolist() == [3, 6, 9, 3] and infos["episode"]["l"][0] == 3
     assert np.isfinite(observations).all()
+
+
+def test_reset_seeds_the_vector_envs_own_generator(vec):
+    env = vec(Game(), 2, base_class="gymnasium_v1")
+    env.reset(seed=3)
+    assert env.np_random.random() == np.random.default_rng(3).random()
