@@ -7,7 +7,7 @@ TORCH ?= torch==2.13.0
 # Without bytecode files, every worker would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install train test lint test-ray test-windows test-versions test-games soak bench
+.PHONY: install train test lint test-ray test-windows test-versions test-games test-trainers soak bench
 
 install: .venv/dev
 
@@ -43,6 +43,9 @@ test-versions:
 
 test-games:
 	PYTHON=$(PYTHON) TORCH=$(TORCH) scripts/test-games.sh
+
+test-trainers:
+	PYTHON=$(PYTHON) TORCH=$(TORCH) scripts/test-trainers.sh
 
 soak: install
 	$(BIN)/python benchmarks/soak.py

@@ -37,6 +37,7 @@ from ._interfaces.aec import AECVecEnv
 from ._interfaces.gymnasium_v1 import GymnasiumVecEnv
 from ._interfaces.pettingzoo import PettingZooVecEnv
 from ._interfaces.supersuit import ConcatVecEnv, MarkovVectorEnv, ProcConcatVec
+from ._interfaces.table import choose_interface as _choose_interface
 from ._opponents.pool import OpponentPool
 from ._supersuit_names import (
     MakeCPUAsyncConstructor,
@@ -97,6 +98,8 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from . import sb3 as sb3
+    from ._interfaces.agilerl import AgileRLVecEnv as AgileRLVecEnv
+    from ._interfaces.torchrl import TorchRLEnv as TorchRLEnv
     from ._tools.check import check
 else:
 
@@ -105,6 +108,8 @@ else:
             return _importlib.import_module(f"{__name__}.sb3")
         if name == "check":  # every worker imports this module, and few need it
             return _importlib.import_module(f"{__name__}._tools.check").check
+        if name in ("AgileRLVecEnv", "TorchRLEnv"):  # not in __all__, as each needs its library
+            return _choose_interface("agilerl" if name == "AgileRLVecEnv" else "torchrl")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -14,10 +14,12 @@ if TYPE_CHECKING:
     from gymnasium.vector import AutoresetMode
     from typing_extensions import Unpack
 
+    from ._interfaces.agilerl import AgileRLVecEnv
     from ._interfaces.gymnasium_v1 import GymnasiumVecEnv
     from ._interfaces.pettingzoo import PettingZooVecEnv
     from ._interfaces.sb3 import SB3VecEnv
     from ._interfaces.supersuit import ConcatVecEnv, ProcConcatVec
+    from ._interfaces.torchrl import TorchRLEnv
 
 Errors = type[Exception] | tuple[type[Exception], ...]
 
@@ -71,6 +73,16 @@ def concat_vec_envs(
 @overload
 def concat_vec_envs(
     vec_env: Any, num_vec_envs: int, num_cpus: Cpus = 0,
+    base_class: Literal["agilerl"] = ..., **options: Unpack[Keywords],
+) -> AgileRLVecEnv: ...
+@overload
+def concat_vec_envs(
+    vec_env: Any, num_vec_envs: int, num_cpus: Cpus = 0,
+    base_class: Literal["torchrl"] = ..., **options: Unpack[Keywords],
+) -> TorchRLEnv: ...
+@overload
+def concat_vec_envs(
+    vec_env: Any, num_vec_envs: int, num_cpus: Cpus = 0,
     base_class: str = ..., **options: Unpack[Keywords],
 ) -> Any: ...
 # fmt: on
@@ -112,7 +124,7 @@ def concat_vec_envs(
         num_vec_envs: The number of copies.
         num_cpus: 0 or 1 steps in this process; N starts up to N workers; ``"auto"`` measures.
         base_class: ``"gymnasium"`` (SuperSuit's shape), ``"stable_baselines3"``,
-            ``"gymnasium_v1"`` or ``"pettingzoo"``.
+            ``"gymnasium_v1"``, ``"pettingzoo"``, ``"agilerl"`` or ``"torchrl"``.
         black_death: Lets agents leave and join. An absent agent's row holds zeros.
         learners: The agents or teams that get rows. ``opponent`` plays the others.
         opponent: ``"random"``, a function, an SB3 model, an ``OpponentPool``, or a dict of these.

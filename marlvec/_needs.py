@@ -20,6 +20,7 @@ class Needs:
     reset_modes: tuple[str, ...] = ("SameStep",)  # those that it can show, its default first
     black_death: bool = False  # its default
     by_agent: bool = False  # it keeps agents apart, so their spaces may differ
+    holds_flags: bool = True  # it reads any flag as the game's end, so a death must show none
     resets_in_part: bool = False  # it may reset some copies, and show the others' rows again
     keeps_observations: bool = False  # its trainer holds each batch past the next step
     every_row_acts: bool = False  # its trainer learns from every row at every step

@@ -46,6 +46,7 @@ class Recipe:
             shuffle_seats=options.shuffle_seats,
             every_seat=self.needs.every_seat,
             deals_learners=self.needs.deals_learners,
+            holds_flags=self.needs.holds_flags,
         )
         return Build(self.env_fns[span], rules, self.room[span])
 

@@ -3,6 +3,7 @@
 import os
 import pickle
 import random
+import sys
 import threading
 
 import gymnasium
@@ -99,3 +100,10 @@ def test_workers_seed_their_global_generators_and_the_callers_are_left_alone(vec
     np.testing.assert_array_equal(one, other)
     assert (one[0, :2] != one[1, :2]).all()
     assert before == (random.getstate(), pickle.dumps(np.random.get_state()), dict(os.environ))
+
+
+@pytest.mark.parametrize("library", ["agilerl", "torchrl"])
+def test_a_missing_trainer_is_named(library, monkeypatch):
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(marlvec.MissingPackageError, match=f"Run: pip install {library}$"):
+        marlvec.concat_vec_envs(Game(), 2, base_class=library)

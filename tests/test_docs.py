@@ -17,8 +17,10 @@ def code(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE))
 
 
-# The code of clusters.md starts Ray, so tests/cluster runs it.
-RUNNABLE = sorted(page for page in PAGES if code(page) and page.name != "clusters.md")
+# The code of clusters.md starts Ray, and that of trainers.md needs other libraries. So
+# tests/cluster and tests/trainers run those.
+ELSEWHERE = ("clusters.md", "trainers.md")
+RUNNABLE = sorted(page for page in PAGES if code(page) and page.name not in ELSEWHERE)
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)

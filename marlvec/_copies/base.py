@@ -44,6 +44,7 @@ class Rules:
     shuffle_seats: bool = False
     every_seat: bool = False
     deals_learners: bool = False
+    holds_flags: bool = True
 
 
 class Copy(abc.ABC):

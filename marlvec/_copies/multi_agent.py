@@ -58,6 +58,7 @@ class MultiAgentCopy(Copy):
         self.keys = Keys(index, everyone)
         self.reward_shape = reward_shape(env, agents, index)
         self.black_death = rules.black_death
+        self.holds_flags = rules.black_death and rules.holds_flags  # until the game ends
         self.causes: dict[Agent, tuple[bool, bool]] = {}  # terminated, truncated: held to the end
         self.unobserved: list[int] = []  # rows
         self.random_opponents: frozenset[Agent] = frozenset()

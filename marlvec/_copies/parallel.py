@@ -129,7 +129,7 @@ class ParallelCopy(MultiAgentCopy):
         self.status = OVER if over else PLAYING
         self.window.reward([rewards.get(agent, 0) for agent in self.agents])
         self.tally(rewards)
-        if over or ((flagged or self.causes) and not self.black_death):
+        if over or ((flagged or self.causes) and not self.holds_flags):
             self.show_causes(over)
         return self._show(observations, infos or {})
 

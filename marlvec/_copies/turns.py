@@ -76,8 +76,8 @@ class TurnCopy(MultiAgentCopy):
         over = not (yield from self._play_opponents())
         self.window.reward(self._earned)
         self._earned = [0.0] * self.size
-        if over:
-            self.show_causes()
+        if over or not self.holds_flags:
+            self.show_causes(over)
         return self._show(over)
 
     def _play_opponents(self) -> Generator[None, None, bool]:

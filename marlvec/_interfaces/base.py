@@ -241,4 +241,6 @@ class BaseVecEnv(GameAccess):
         if "_ours" not in vars(self):
             return f"<{type(self).__name__}, not started>"
         state = "closed" if self.closed else f"{len(self.worker_pids)} workers"
-        return f"<{type(self).__name__}: {self.num_copies} copies, {self.num_envs} rows, {state}>"
+        return (
+            f"<{type(self).__name__}: {self.num_copies} copies, {self._rows.count} rows, {state}>"
+        )

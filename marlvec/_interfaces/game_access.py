@@ -48,13 +48,13 @@ class GameAccess(Storable):
     def get_attr(self, attr_name: str, indices: Indices = None) -> Any:
         """The attribute of each row's copy."""
         if self._names_masks(attr_name) and self.has_attr(attr_name):  # older sb3-contrib's test
-            return [self.action_masks] * len(self._rows.copies_at(indices))
+            return [self.action_masks] * len(self._copies_at(indices))
         return self._for_rows(GetAttr(attr_name), indices)
 
     @exclusive
     def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
         """Sets the attribute in these rows' copies, on the wrapper or game where it lives."""
-        self._access.put(attr_name, [(self._rows.copies_at(indices), value)])
+        self._access.put(attr_name, [(self._copies_at(indices), value)])
         if attr_name == "render_mode":
             self.render_mode = self.get_attr(attr_name, 0)[0]
 
@@ -66,7 +66,7 @@ class GameAccess(Storable):
                 "set_reset_options takes one dict, and would pass this whole list to every game. "
                 "Call it once for each dict, with indices=[row, ...]."
             )
-        self._access.set_reset_options(options, self._rows.copies_at(indices))
+        self._access.set_reset_options(options, self._copies_at(indices))
 
     def env_method(
         self, method_name: str, *method_args: Any, indices: Indices = None, **method_kwargs: Any
@@ -82,6 +82,9 @@ class GameAccess(Storable):
         """For each row, whether its game is inside a wrapper of this class."""
         name = wrapper_class.__module__, wrapper_class.__name__
         return self._for_rows(IsWrapped(name), indices)
+
+    def _copies_at(self, indices: Indices) -> list[int]:
+        return self._rows.copies_at(indices)
 
     def _names_masks(self, name: str) -> bool:
         """sb3-contrib asks for masks by name. They are answered from the batch."""
@@ -102,7 +105,7 @@ class GameAccess(Storable):
 
     @exclusive
     def _for_rows(self, visit: Visit[T], indices: Indices) -> list[T]:
-        copies = self._rows.copies_at(indices)
+        copies = self._copies_at(indices)
         results = self._engine.ask(visit, copies)
         return [results[copy] for copy in copies]
 

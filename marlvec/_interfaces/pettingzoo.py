@@ -55,7 +55,7 @@ class PettingZooVecEnv(BaseVecEnv):
                 if agent not in self._places:
                     self._places[agent] = _Places(group, *np.full((2, self.num_copies), -1))
                 self._places[agent].seats[index], self._places[agent].rows[index] = seat, row
-        self._complete = len(self._places) * self.num_copies == self.num_envs
+        self._complete = len(self._places) * self.num_copies == self._rows.count
         seen = {group: own_copy(group.observations.space) for group in batch.row_groups}
         self.possible_agents = list(self._places)
         self.observation_spaces = {a: seen[p.group] for a, p in self._places.items()}
@@ -82,8 +82,8 @@ class PettingZooVecEnv(BaseVecEnv):
     def by_agent(self, values: Any) -> ByAgent:
         """Regroups one value for each row, such as ``alive`` or ``action_masks()``, by agent."""
         self._running()
-        if len(values) != self.num_envs:
-            raise ArgumentError(f"expected {self.num_envs} values, one a row, not {len(values)}.")
+        if len(values) != (count := self._rows.count):
+            raise ArgumentError(f"expected {count} values, one a row, not {len(values)}.")
         if isinstance(values, np.ndarray):
             return self._split(values, ALL)
         grouped = {}

@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 import importlib
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
+from .._engine.engine import Engine
 from .._errors import ArgumentError, MissingPackageError
+from .._needs import Needs
 from .._options import check_choice
-from .base import BaseVecEnv
+
+
+class Interface(Protocol):
+    """A class of vector envs."""
+
+    @property
+    def _needs(self) -> Needs: ...
+
+    def _around(self, engine: Engine) -> object: ...
 
 
 class _Entry(NamedTuple):
@@ -22,10 +32,12 @@ INTERFACES = {
     "stable_baselines3": _Entry(".sb3", "SB3VecEnv", "stable-baselines3"),
     "gymnasium_v1": _Entry(".gymnasium_v1", "GymnasiumVecEnv"),
     "pettingzoo": _Entry(".pettingzoo", "PettingZooVecEnv"),
+    "agilerl": _Entry(".agilerl", "AgileRLVecEnv", "agilerl"),
+    "torchrl": _Entry(".torchrl", "TorchRLEnv", "torchrl"),
 }
 
 
-def choose_interface(base_class: str) -> type[BaseVecEnv]:
+def choose_interface(base_class: str) -> Interface:
     if base_class == "stable_baselines":
         raise ArgumentError(
             'base_class="stable_baselines" needs TensorFlow 1, which no supported Python runs. '
@@ -40,5 +52,5 @@ def choose_interface(base_class: str) -> type[BaseVecEnv]:
             f'base_class="{base_class}" needs the package {error.name}. Run: '
             f"pip install {entry.package}"
         ) from error
-    kind: type[BaseVecEnv] = getattr(module, entry.name)
+    kind: Interface = getattr(module, entry.name)
     return kind

@@ -20,12 +20,14 @@ from .._machine import usable_cores
 
 _PAUSE_SOFT = 1  # omp_pause_soft: the runtime frees its threads, and keeps its settings
 _WORTH_A_THREAD = 250e-6  # seconds of stepping that pay for starting one thread again
+_CALLBACK = "model.learn(..., callback=marlvec.sb3.RolloutThreads())"
 
 
 class TorchThreads:
     """Sends torch's idle threads home for the length of a step. No setting of torch's changes."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, cure: str = _CALLBACK) -> None:
+        self._cure = cure
         here = engine.pool.layout.workers and engine.recipe.backend.on_this_machine
         self._shards = len(engine.pool.spans) if here else 0
         self._caller_steps = engine.pool.layout.caller_steps
@@ -64,9 +66,10 @@ class TorchThreads:
             return
         log.warning(
             "torch's %d threads and marlvec's workers compete for %d cores. Training is "
-            "usually faster with model.learn(..., callback=marlvec.sb3.RolloutThreads()).",
+            "usually faster with %s.",
             threads,
             self._cores,
+            self._cure,
         )
 
 

@@ -1,0 +1,184 @@
+"""AgileRL's ``PettingZooVecEnv``, in place of its ``AsyncPettingZooVecEnv``."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from agilerl.vector.pz_vec_env import PettingZooVecEnv as AgileRLBase
+from gymnasium.vector.utils import batch_space
+
+from .._copies.masks import KEY
+from .._data.field import ALL, Index
+from .._data.plan import Agent
+from .._data.snapshot import Info
+from .._data.spaces import Array, Space, assemble, leaves
+from .._errors import ArgumentError
+from .._needs import Needs
+from .._shard.commands import Report
+from .by_copy import ByCopy
+from .exclusive import exclusive
+from .game_access import Indices
+from .gymnasium_v1 import batch_infos
+from .pettingzoo import ByAgent, Step
+
+_FORCED = "env_defined_actions"  # in an info: the game's own choice for the agent, or None
+
+
+class AgileRLVecEnv(ByCopy, AgileRLBase):  # type: ignore[misc]
+    """What ``concat_vec_envs(..., base_class="agilerl")`` returns."""
+
+    __module__ = "marlvec"  # stored pickles name the public path
+
+    _needs = Needs(
+        "agilerl",
+        black_death=True,
+        by_agent=True,
+        holds_flags=False,
+        resets_in_part=True,
+        keeps_observations=True,
+        one_objective=True,
+        runs_torch=True,
+    )
+    _final_keys = True
+    _reward_dtype = np.dtype(np.float64)
+
+    def __init__(self) -> None:
+        raise TypeError('use marlvec.concat_vec_envs(..., base_class="agilerl")')
+
+    def _describe(self) -> None:
+        super()._describe()
+        self.num_agents = len(self.possible_agents)
+        self._batched_spaces: dict[tuple[str, Agent], Space] = {}
+        self._leaves = {agent: leaves(space) for agent, space in self.observation_spaces.items()}
+
+    @property
+    def agents(self) -> list[Agent]:
+        """Every agent, as AgileRL builds its networks from this before any reset."""
+        return list(self.possible_agents)
+
+    def single_observation_space(self, agent: Agent) -> Space:
+        return self.observation_spaces[agent]
+
+    def single_action_space(self, agent: Agent) -> Space:
+        return self.action_spaces[agent]
+
+    def observation_space(self, agent: Agent) -> Space:
+        """The agent's space, batched over copies."""
+        return self._batched("observation", agent, self.observation_spaces[agent])
+
+    def action_space(self, agent: Agent) -> Space:
+        """The agent's space, batched over copies."""
+        return self._batched("action", agent, self.action_spaces[agent])
+
+    def _batched(self, kind: str, agent: Agent, space: Space) -> Space:
+        """Made on first use, since the bounds of images are large, and kept, for its seed."""
+        if (kind, agent) not in self._batched_spaces:
+            self._batched_spaces[kind, agent] = batch_space(space, self.num_copies)
+        return self._batched_spaces[kind, agent]
+
+    @exclusive
+    def step(self, actions: Mapping[Any, Any]) -> Step:
+        """Takes a batch of actions for each agent."""
+        self.step_async(actions)
+        return self.step_wait()
+
+    @exclusive
+    def step_async(self, actions: Any) -> None:
+        """Takes what :meth:`step` does or, as in AgileRL, a list with a dict for each copy."""
+        self._torch_threads.begin_step(self._send, actions)
+
+    @exclusive
+    def step_wait(self) -> Step:
+        results = self._receive()
+        self._torch_threads.step_ended()
+        return results
+
+    def get_attr(self, name: str, indices: Indices = None) -> tuple[Any, ...]:
+        return tuple(super().get_attr(name, indices))
+
+    @exclusive
+    def set_attr(self, name: str, values: Any, indices: Indices = None) -> None:
+        """As in AgileRL, a list or tuple holds a value for each copy."""
+        if indices is not None or not isinstance(values, list | tuple):
+            return super().set_attr(name, values, indices)
+        self._check_count(values, "values")
+        self._access.put(name, [([copy], value) for copy, value in enumerate(values)])
+
+    def _check_count(self, values: Sequence[Any], name: str) -> None:
+        if len(values) != self.num_copies:
+            raise ArgumentError(
+                f"a list of {name} needs an entry for each of the {self.num_copies} copies, but "
+                f"it has {len(values)}."
+            )
+
+    def _put(self, actions: Any, rows: Index) -> None:
+        if rows is ALL and isinstance(actions, list) and all(type(a) is dict for a in actions):
+            self._check_count(actions, "actions")
+            for copy, own in enumerate(actions):
+                self._put({agent: [action] for agent, action in own.items()}, self._rows.of([copy]))
+            return
+        if isinstance(actions, Mapping):
+            spaces = self.action_spaces
+            actions = {agent: _reshaped(own, spaces.get(agent)) for agent, own in actions.items()}
+        super()._put(actions, rows)
+
+    def _results(self, report: Report, rows: Index = ALL) -> Step:
+        observations, rewards, terminations, truncations, infos = super()._results(report, rows)
+        copies = self._copies_in(rows)
+        self._hide_false_endings(terminations, truncations, infos)
+        masks = self.by_agent(self._access.masks()) if self._masked else {}
+        forces = any(_FORCED in info for own in infos.values() for info in own) if report else False
+        for agent, own in infos.items():
+            observations[agent] = self._shape(agent, observations[agent], batched=True)
+            infos[agent] = self._batch_infos(agent, own, forces) if forces or any(own) else {}
+            if agent in masks and masks[agent].size:
+                infos[agent][KEY] = masks[agent][copies].astype(np.int8)
+                infos[agent][f"_{KEY}"] = np.ones(len(own), bool)
+        return observations, rewards, terminations, truncations, infos
+
+    def _hide_false_endings(
+        self, terminations: ByAgent, truncations: ByAgent, infos: ByAgent
+    ) -> None:
+        """AgileRL scores a game when all are flagged, but opponents may outlive every learner."""
+        if any(flags.any() for flags in (*terminations.values(), *truncations.values())):
+            flagged = np.all([terminations[a] | truncations[a] for a in terminations], axis=0)
+            for index in np.flatnonzero(flagged).tolist():
+                if not any("final_info" in own[index] for own in infos.values()):
+                    for flags in (*terminations.values(), *truncations.values()):
+                        flags[index] = False
+
+    def _shape(self, agent: Agent, observation: Any, *, batched: bool) -> Any:
+        """Leaves the mask out. In AgileRL's batches a single number has an axis of its own."""
+        parts = (
+            leaf.pick(observation)[:, None]
+            if batched and leaf.fixed and not leaf.shape
+            else leaf.pick(observation)
+            for leaf in self._leaves[agent]
+        )
+        return assemble(self.observation_spaces[agent], parts)
+
+    def _batch_infos(self, agent: Agent, infos: list[Info], forces: bool) -> Info:
+        shape = self.action_spaces[agent].shape or ()
+        for index, info in enumerate(infos):
+            if forces:  # first, as AgileRL gives up looking for it at the first dict
+                action = info.pop(_FORCED, None)
+                action = np.full(shape, np.nan) if action is None else np.reshape(action, shape)
+                info = infos[index] = {_FORCED: action.astype(float), **info}
+            if "final_obs" in info:
+                info["final_obs"] = self._shape(agent, info["final_obs"], batched=False)
+        return batch_infos(infos)
+
+
+def _reshaped(actions: Any, space: Space | None) -> Any:
+    """AgileRL adds and drops axes of length 1. Any other misfit is left for the batch to name."""
+    if space is None or space.shape is None or not hasattr(actions, "__len__"):
+        return actions
+    try:
+        array: Array = np.asarray(actions)
+    except (ValueError, TypeError, RuntimeError):
+        return actions
+    if [n for n in array.shape[1:] if n != 1] != [n for n in space.shape if n != 1]:
+        return actions
+    return array.reshape(len(array), *space.shape)
