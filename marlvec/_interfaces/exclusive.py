@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from .._errors import OrderError
+from .._errors import ClosedError, OrderError
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -22,6 +22,10 @@ def exclusive(method: _Method) -> _Method:
             )
         try:
             return method(self, *args, **kwargs)
+        except Exception as error:  # close() takes no lock, so that it can end a call that hangs
+            if vars(self).get("closed") and not isinstance(error, ClosedError):
+                raise ClosedError("the vector env was closed, so this call cannot end.") from error
+            raise
         finally:
             lock.release()
 

@@ -1,6 +1,9 @@
 """Flaky games, errors that can be found again, and curricula."""
 
+import os
 import signal
+import sys
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -169,5 +172,22 @@ def test_a_signal_handler_may_read_the_games_in_the_midst_of_a_step(vec):
     try:
         env.reset(seed=0)
         assert env.step([0, 1, 2, 0])[1].tolist() == [1, 2, 3, 1] and read == [3] * 4
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+def test_a_step_in_which_a_signal_handler_closes_the_env_says_so(vec):
+    def warn_the_caller():
+        os.kill(caller, signal.SIGTERM)
+        time.sleep(0.2)
+
+    caller = os.getpid()
+    env = vec(Game(hook=at(1, warn_the_caller, seed=0)), 2, 2, start_method="fork")
+    before = signal.signal(signal.SIGTERM, lambda *_: env.close())
+    try:
+        env.reset(seed=0)
+        with pytest.raises(marlvec.ClosedError):
+            env.step([0] * 4)
     finally:
         signal.signal(signal.SIGTERM, before)
