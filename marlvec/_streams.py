@@ -49,8 +49,8 @@ class Stream:
         sequence = np.random.SeedSequence(
             int.from_bytes(self.fingerprint, "little"), spawn_key=salt
         )
-        if hasattr(generator, "random_raw"):  # NumPy's. The sequence goes in too, for spawn().
-            generator.__setstate__(type(generator)(sequence).__getstate__())
+        if hasattr(generator, "random_raw"):  # NumPy's
+            generator.__init__(sequence)  # spawn() needs the sequence, which no state holds in 1.26
             if self._owner is not generator:  # a RandomState may hold its next normal number
                 self._owner.set_state({**self._owner.get_state(legacy=False), "has_gauss": 0})
         else:

@@ -59,7 +59,7 @@ def test_supersuits_aec_wrappers_give_what_its_parallel_ones_do(make, vec):
 def test_what_marlvec_puts_into_a_game_stays_out_of_its_pickle():
     for game in (stacked(parallel_to_aec(Game())), Unmasked(Masked("observation"))):
         marlvec.MarkovVectorEnv(game).reset(seed=0)
-        assert b"marlvec" not in cloudpickle.dumps(game)
+        assert b"marlvec._" not in cloudpickle.dumps(game)  # a path may hold the bare name
 
 
 class Masker(gymnasium.Wrapper):
