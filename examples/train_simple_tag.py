@@ -1,43 +1,37 @@
-"""Three predators learn to catch the prey in simple_tag.
+"""In simple_tag, three PPO predators and a DQN prey learn against each other, in the same games."""
 
-The prey's observations have another shape, so it cannot share their policy. With `learners`, only
-the predators get rows, and `opponent` plays the prey.
-"""
+import argparse
+import itertools
 
 from mpe2 import simple_tag_v4
-from scoring import play, random_policy, read_arguments, report
-from stable_baselines3 import PPO
+from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import VecNormalize
 
 import marlvec
 
-args = read_arguments(__doc__, steps=120_000, games=100)
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--steps", type=int, default=160_000, help="training steps of the games")
+parser.add_argument("--num-cpus", type=int, default=2, help="workers; 0 steps in this process")
+parser.add_argument("--games", type=int, default=300, help="evaluation games for each pairing")
+parser.add_argument("--seed", type=int, default=0, help="seed of the training run")
+args = parser.parse_args()
 game = simple_tag_v4.parallel_env()
-teams = {"learners": ["adversary_0", "adversary_1", "adversary_2"], "opponent": "random"}
+both = {"gamma": 0.9, "learning_rate": 1e-3, "seed": args.seed, "device": "cpu"}
 
-with marlvec.concat_vec_envs(game, 32, args.num_cpus, "stable_baselines3", **teams) as env:
-    model = PPO(
-        "MlpPolicy",
-        VecNormalize(env, norm_obs=False, gamma=0.9),
-        n_steps=25,
-        batch_size=400,
-        n_epochs=6,
-        gamma=0.9,
-        gae_lambda=0.8,
-        learning_rate=lambda remaining: 2e-3 * max(remaining, 0),
-        seed=args.seed,
-        device="cpu",
-        verbose=1,
-    )
-    callbacks = [marlvec.sb3.RolloutThreads(), marlvec.sb3.AgentStatistics()]
-    model.learn(args.steps, callback=callbacks, log_interval=max(1, args.steps // 24_000))
+# The teams follow from the agents' names, and have different observation spaces.
+with marlvec.sb3.team_envs(game, 32, args.num_cpus) as envs:
+    predators = VecNormalize(envs["adversary"], gamma=0.9)
+    prey = VecNormalize(envs["agent"], gamma=0.9)
+    models = {
+        "adversary": PPO("MlpPolicy", predators, n_steps=50, batch_size=480, n_epochs=6, **both),
+        "agent": DQN(
+            "MlpPolicy", prey, batch_size=128, train_freq=1, target_update_interval=2000, **both
+        ),
+    }
+    marlvec.sb3.learn_together(models, args.steps)
 
-
-def trained_policy(observations):
-    return model.predict(observations, deterministic=True)[0]
-
-
-# Each touch of the prey is worth 10 to every predator.
-with marlvec.concat_vec_envs(game, 20, args.num_cpus, **teams) as env:
-    report("random", "mean return", play(env, random_policy(env), args.games))
-    report("trained", "mean return", play(env, trained_policy, args.games))
+# A catch is worth 10 to each predator and -10 to the prey, which also pays for leaving the field.
+for kinds in itertools.product(["random", "trained"], repeat=2):
+    sides = {team: models[team] if kind == "trained" else kind for team, kind in zip(envs, kinds)}
+    result = marlvec.evaluate(game, sides, args.games, seed=1_000_000, num_cpus=args.num_cpus)
+    print("\nThe {} predators against the {} prey:\n{}".format(*kinds, result))

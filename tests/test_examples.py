@@ -10,12 +10,6 @@ from pathlib import Path
 import pytest
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-SCORE = re.compile(r"^(\w+) policy: \D+ (-?[\d.]+) \(standard error ([\d.]+), (\d+) games\)$", re.M)
-
-# script: steps, games, the random policy's plausible scores, and signs that it trained
-RUNS = {
-    "train_simple_tag.py": (4800, 40, (0.1, 20), ["adversary_2/ep_rew_mean", "best_rew_mean"]),
-}
 
 
 def run(script, *arguments, cwd):
@@ -83,17 +77,10 @@ def test_battle_trains_one_team_and_is_scored(tmp_path):
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("script", RUNS)
-def test_example_trains_and_scores_both_policies(script, tmp_path):
-    steps, games, (low, high), signs = RUNS[script]
-    done = run(script, "--steps", steps, "--games", games, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    assert "Warning" not in done.stderr
-    assert [sign for sign in signs if sign not in done.stdout] == []
-    random, trained = SCORE.findall(done.stdout)
-    assert (random[0], trained[0]) == ("random", "trained")
-    assert int(random[3]) == int(trained[3]) == games
-    assert low < float(random[1]) < high
-    assert float(random[2]) > 0
-    assert random[1:3] != trained[1:3]
+def test_simple_tag_trains_both_sides_and_scores_each_pairing(tmp_path):
+    done = run("train_simple_tag.py", "--steps", 1600, "--games", 8, cwd=tmp_path)
+    pairings = tables(done)
+    assert [list(table) for table in pairings] == [["adversary", "agent"]] * 4
+    assert len({table["agent"] for table in pairings}) == 4
+    assert all(0 <= table["adversary"][0] <= -table["agent"][0] for table in pairings)
     assert not list(tmp_path.iterdir())

@@ -149,6 +149,25 @@ def test_ppo_predators_and_dqn_prey_repeat_in_any_layout_and_play_alone(teams, v
     assert loaded.learn(8).num_timesteps == 8
 
 
+def test_each_model_learns_what_pays_its_own_team(teams):
+    class Opposed(Game):
+        def observe(self, agent, action=0):
+            return np.ones(4)
+
+        def step(self, actions):
+            observations, _, *rest = super().step(actions)
+            return observations, {"p0": actions["p0"] - 1, "p1": 1 - actions["p1"]}, *rest
+
+    envs = teams(Opposed(length=1), 8)
+    models = {
+        "p0": ppo(envs["p0"], learning_rate=0.05),
+        "p1": dqn(envs["p1"], learning_rate=0.05, train_freq=1, gamma=0, exploration_fraction=1),
+    }
+    learn_together(models, 480)
+    returns = marlvec.evaluate(Opposed(length=4), models, games=2).returns
+    assert returns["p0"].tolist() == returns["p1"].tolist() == [4, 4]
+
+
 @pytest.mark.parametrize("source", ["observation", "info", "method"])
 def test_masks_and_deaths(teams, source):
     envs = teams(Masked(source, deaths=True), 2, black_death=True)
