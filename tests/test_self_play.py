@@ -72,7 +72,8 @@ def test_a_model_plays_through_its_own_statistics(vec, tmp_path, in_a_dict):
     model = MaskablePPO("MultiInputPolicy", normalizer, **SMALL) if in_a_dict else None
     model = model or PPO("MlpPolicy", normalizer, **SMALL)
     pool = marlvec.OpponentPool({"random": "random"})
-    model.learn(32, SelfPlayCallback(pool, every=32))
+    with pytest.warns(UserWarning, match="not the opponent of any env"):
+        model.learn(32, SelfPlayCallback(pool, every=32))
     model.save(tmp_path / "model.zip")
     normalizer.save(tmp_path / "statistics.pkl")
 

@@ -27,7 +27,8 @@ class Teams:
     @classmethod
     def find(cls, agents: Sequence[Agent], given: Given, *, takes_turns: bool) -> Teams:
         """The agents that ``given`` leaves out are in the teams that their names suggest."""
-        default = cls({agent: agent if takes_turns else _kind(agent, agents) for agent in agents})
+        known = set(agents)
+        default = cls({agent: agent if takes_turns else _kind(agent, known) for agent in agents})
         chosen: dict[Agent, Team] = {}
         for team, names in (given or {}).items():
             members = default.among(names)
@@ -73,6 +74,6 @@ class Teams:
         return f"the game's agents are [{', '.join(agents)}]{teams}"
 
 
-def _kind(agent: Agent, agents: Sequence[Agent]) -> Team:
+def _kind(agent: Agent, agents: set[Agent]) -> Team:
     match = _NUMBERED.fullmatch(agent) if isinstance(agent, str) else None
     return match[1] if match and match[1] not in agents else agent

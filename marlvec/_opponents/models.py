@@ -31,11 +31,16 @@ class ModelPlayer(Player):
                 "or, if only rewards were normalised, pass model.policy."
             )
         self._model = model
-        self._takes_masks = "action_masks" in inspect.signature(model.predict).parameters
+        takes = inspect.signature(model.predict).parameters
+        self._takes_masks = "action_masks" in takes
         self._lstm = getattr(getattr(model, "policy", model), "lstm_actor", None)
         if hasattr(model, "exploration_rate"):
             deterministic = True  # a DQN would explore, drawing from the caller's NumPy generator
-        self._fixed = {} if deterministic is None else {"deterministic": deterministic}
+        has_choice = "deterministic" in takes or any(
+            p.kind is p.VAR_KEYWORD for p in takes.values()
+        )
+        chosen = has_choice and deterministic is not None
+        self._fixed = {"deterministic": deterministic} if chosen else {}
 
     def check(self, agent: Agent, observation_space: Space, action_space: Space) -> None:
         pairs = {
@@ -61,14 +66,14 @@ class ModelPlayer(Player):
             keywords["state"] = self._recall(turn)
         try:
             with _seeded(model, turn.rng), _same_mode(model):
-                actions, state = model.predict(observations, **keywords)[:2]
+                result = model.predict(observations, **keywords)
         except Exception as error:
             add_note(error, f"Raised while the opponent chose moves for {turn.agents[0]!r}.")
             raise
         if self._lstm is not None:
             for row, (game, agent) in enumerate(turn.seats()):
-                game.notes[self, agent] = [part[:, row].copy() for part in state]
-        return actions
+                game.notes[self, agent] = [part[:, row].copy() for part in result[1]]
+        return result[0]
 
     def _recall(self, turn: Turn) -> tuple[Any, ...]:
         """Each agent's hidden and cell state, which are zeros as its game begins."""

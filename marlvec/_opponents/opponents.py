@@ -150,7 +150,8 @@ class Opponents:
             )
         given = opponent if isinstance(opponent, Mapping) else dict.fromkeys(agents, opponent)
         keys = teams.by_agent(given, "opponent")
-        if idle := [key for key in given if not set(teams.among([key])) & set(agents)]:
+        wanted = {*agents, *map(teams.of.get, agents)}
+        if idle := [key for key in given if key not in wanted]:
             raise ArgumentError(
                 f"opponent has entries for {idle}, but the agents that are not learners are "
                 f"{teams.shorten(agents)}. Give an entry for each of those, and no others."

@@ -15,7 +15,7 @@ from .. import _pickling
 from .._data.plan import Agent
 from .._data.spaces import Space
 from .._env_fn import FORMAT, check_format
-from .._errors import ArgumentError, ArgumentTypeError, add_note
+from .._errors import ArgumentError, ArgumentTypeError, UnsendableError, add_note
 from .simple import simple_player
 from .snapshots import storable
 from .turn import Game, Player, Turn, rows_by
@@ -60,6 +60,7 @@ class OpponentPool:
         self._members: dict[Hashable, Any] = {}
         self._weights: dict[Any, float] = {}
         self._players: weakref.WeakSet[PoolPlayer] = weakref.WeakSet()  # those that are in use
+        self._storing = False
         self.results: dict[Any, Results] = {}
         for name, opponent in members.items():
             self.add(name, opponent)
@@ -126,9 +127,20 @@ class OpponentPool:
         return f"<OpponentPool of {list(self._members)}>"
 
     def __getstate__(self) -> dict[str, Any]:
+        """The members are pickled apart, so that plain ``pickle`` can store a lambda."""
+        if self._storing:
+            raise UnsendableError(
+                "cannot pickle a pool one of whose members refers to the pool, or to its env. "
+                "Give that member only what it needs to play."
+            )
+        self._storing = True
+        try:
+            members = _pickling.dumps_to_send(storable(self._members), "pool's members")
+        finally:
+            self._storing = False
         return {
             "format": FORMAT,
-            "members": _pickling.dumps_to_send(storable(self._members), "pool's members"),
+            "members": members,
             "weights": self._weights,
             "results": {name: dict(results) for name, results in self.results.items()},
         }

@@ -6,7 +6,7 @@ import re
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from .._errors import ArgumentTypeError
+from .._errors import ArgumentTypeError, warn
 from .._opponents.pool import OpponentPool
 from .._opponents.snapshots import snapshot_of
 from .._options import read_count
@@ -38,6 +38,11 @@ class SelfPlayCallback(BaseCallback):
         self._periods = 0
 
     def _on_training_start(self) -> None:
+        if not self._pool._players:
+            warn(
+                "SelfPlayCallback's pool is not the opponent of any env, so the model will never "
+                "meet its snapshots. Pass opponent=pool, or call env.set_opponent(pool)."
+            )
         self._periods = self.model.num_timesteps // self._every
 
     def _on_step(self) -> bool:

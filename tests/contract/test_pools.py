@@ -141,6 +141,37 @@ def test_a_pool_is_stored_with_its_results_alone_or_in_its_env(vec):
         assert play(again, 6, seed=0) == met and again.row_teams == ["us"] * 4
 
 
+@pytest.mark.parametrize("mode", ["SameStep", "NextStep", "Disabled"])
+def test_every_way_of_resetting_counts_each_game_once(vec, mode):
+    pool = three()
+    options = {"opponent": pool, "shuffle_seats": True, "autoreset_mode": mode}
+    env = vec(Sides(1, length=2), 2, base_class="pettingzoo", learners=["red"], **options)
+    env.reset(seed=0)
+    met = Counter()
+    for _ in range(12):
+        _, _, _, truncations, infos = env.step({"red_0": [1, 1]})
+        met.update(info["opponent"] for info in infos["red_0"] if "opponent" in info)
+        if mode == "Disabled" and truncations["red_0"].any():
+            env.reset(options={"reset_mask": truncations["red_0"]})
+    assert met.total() == (8 if mode == "NextStep" else 12)
+    assert met == Counter({name: sum(results.values()) for name, results in pool.results.items()})
+
+
+def test_evaluate_draws_from_a_pool_and_leaves_its_results(vec):
+    pool = three([1, 0, 1])
+    result = marlvec.evaluate(Sides(length=2), {"red": always(1), "blue": pool}, games=20)
+    assert set(result.returns["blue"]) == {2, 6} and not any(pool.results["weak"].values())
+
+
+@pytest.mark.timeout(30)
+def test_a_member_that_holds_its_pool_is_refused_by_pickle():
+    pool = OpponentPool({"a": lambda agent, observations: [len(pool.members)]})
+    with pytest.raises(marlvec.UnsendableError, match="captured variable pool"):
+        pickle.dumps(pool)
+    pool.add("a", "random")
+    assert pickle.loads(pickle.dumps(pool)).members["a"] == "random"
+
+
 def test_a_pool_from_an_earlier_release_opens():
     pool = pickle.loads((Path(__file__).parents[1] / "stored/format2_pool.pickle").read_bytes())
     assert dict(pool.members) == {"a": "random", "b": "random"} and pool.weights == {"a": 1, "b": 3}
