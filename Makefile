@@ -7,7 +7,7 @@ TORCH ?= torch==2.13.0
 # Without bytecode files, every worker would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install train test lint test-ray test-windows test-versions test-games test-trainers soak bench
+.PHONY: install train test lint test-ray test-windows test-versions test-games test-trainers soak bench notebooks
 
 install: .venv/dev
 
@@ -53,3 +53,7 @@ soak: install
 
 bench:
 	benchmarks/run.sh
+
+# NOTEBOOKS=quick_start refreshes only that one.
+notebooks: install
+	$(BIN)/python scripts/refresh_notebooks.py $(NOTEBOOKS)

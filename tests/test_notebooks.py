@@ -1,6 +1,7 @@
 """The notebooks, run in a real kernel with small budgets, and used as people use them."""
 
 import base64
+import contextlib
 import io
 import json
 import os
@@ -18,7 +19,8 @@ pytest.importorskip("ipykernel")
 Image = pytest.importorskip("PIL.Image")
 
 ROOT = Path(__file__).parents[1]
-NAMES = ["coming_from_supersuit", "quick_start", "your_own_game"]
+NAMES = ["coming_from_supersuit", "quick_start", "two_teams", "your_own_game"]
+PROGRESS = re.compile(r"marlvec.evaluate: .*\n?")  # shown only on a slow machine
 PATIENCE = 240  # seconds for one cell
 
 pytestmark = pytest.mark.timeout(480)
@@ -42,6 +44,10 @@ class Output:
     def picture(self):
         return Image.open(io.BytesIO(base64.b64decode(self.data["image/png"])))
 
+    def film(self):
+        encoded = re.search('image/gif;base64,(.*?)"', self.data["text/html"])[1]
+        return Image.open(io.BytesIO(base64.b64decode(encoded)))
+
 
 class Kernel:
     def __init__(self, manager, client):
@@ -58,7 +64,7 @@ class Kernel:
             if message["parent_header"].get("msg_id") != cell:
                 continue  # a notebook would show it under another cell
             content = message["content"]
-            output.text += content.get("text", "")
+            output.text += PROGRESS.sub("", content.get("text", ""))
             output.data.update(content.get("data", {}))
             if message["msg_type"] == "error":
                 output.error = content
@@ -90,15 +96,15 @@ def is_running(pid):
         return False
 
 
-@pytest.fixture
-def kernel(tmp_path):
+@contextlib.contextmanager
+def new_kernel(folder):
     import zmq
     from jupyter_core.utils import ensure_event_loop
 
     variables = {
         **os.environ,
         "MARLVEC_NOTEBOOK_BUDGET": "0.01",
-        "IPYTHONDIR": str(tmp_path / "ipython"),
+        "IPYTHONDIR": str(folder / "ipython"),
         "OMP_NUM_THREADS": "1",
         "PIP_NO_INDEX": "1",
     }
@@ -108,7 +114,7 @@ def kernel(tmp_path):
         manager = jupyter_client.KernelManager(ip="127.0.0.1", context=context)
         # This interpreter, whatever other kernels are installed.
         manager.kernel_spec.argv[:] = [sys.executable, "-m", "ipykernel", "-f", "{connection_file}"]
-        manager.start_kernel(cwd=str(tmp_path), env=variables)
+        manager.start_kernel(cwd=str(folder), env=variables)
         client = manager.client(context=context)
         try:
             client.start_channels()
@@ -121,6 +127,19 @@ def kernel(tmp_path):
             ensure_event_loop().close()
 
 
+@pytest.fixture(scope="module")
+def shared_kernel(tmp_path_factory):
+    """Starting a kernel and importing torch take longer than a notebook does."""
+    with new_kernel(tmp_path_factory.mktemp("notebooks")) as kernel:
+        yield kernel
+
+
+@pytest.fixture
+def kernel(shared_kernel):
+    shared_kernel.run("%reset -f")
+    return shared_kernel
+
+
 def run_notebook(kernel, name):
     outputs = {key: kernel.run(source) for key, source in sources(name).items()}
     assert outputs["install"].text == ""  # all is there, so it does nothing
@@ -130,10 +149,21 @@ def run_notebook(kernel, name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_notebooks_are_stored_without_outputs(name):
+def test_notebooks_are_stored_executed_and_small(name):
+    """`make notebooks` refreshes them."""
     assert sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb")) == NAMES
-    for cell in code_cells(name).values():
-        assert (cell["outputs"], cell["execution_count"]) == ([], None)
+    cells = code_cells(name).values()
+    assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
+    outputs = [output for cell in cells for output in cell["outputs"]]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+    for output in outputs:
+        assert output["output_type"] != "error" and output.get("name") != "stderr"
+        text = "".join(output.get("text") or output["data"]["text/plain"])
+        assert not re.search(r"(?<![\w.])/\w+/|[A-Z]:\\", text), "a path of somebody's machine"
+    if "animation" in code_cells(name):
+        (last,) = code_cells(name)["animation"]["outputs"]
+        assert re.search("<table>.*image/gif", "".join(last["data"]["text/html"]))
+    assert (ROOT / "notebooks" / f"{name}.ipynb").stat().st_size < 500_000
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -158,17 +188,36 @@ def test_quick_start(kernel):
     outputs = run_notebook(kernel, "quick_start")
     assert outputs["check"].text.count("No findings.") == 1
     assert outputs["check"].data == {"text/plain": "<CheckReport: ok=True, 0 findings>"}
-    assert "100%" in outputs["train"].text
-    assert kernel.value("list(curve)") == [2400, 4800]
+    assert re.findall(r"games after (\d+) steps", outputs["train"].text) == ["2400", "4800"]
     assert outputs["curve"].picture().width > 300
-    encoded = re.search('base64,(.*)"', outputs["animation"].data["text/html"])[1]
-    assert Image.open(io.BytesIO(base64.b64decode(encoded))).n_frames == 25
+    assert list(outputs)[-1] == "animation" and outputs["animation"].film().n_frames > 10
+    assert "6 games of 25.0" in outputs["animation"].data["text/html"]
 
-    cells = sources("quick_start")
-    kernel.run("BUDGET = 100")
-    kernel.run(cells["train"], interrupt_at="return ")
+    kernel.run(
+        sources("quick_start")["train"].replace("= max(2, round(120", "= max(19, round(120"),
+        interrupt_at="games after",
+    )
     assert not kernel.children()
-    assert kernel.value("len(model.predict(np.zeros((3, 18)))[0])") == 3
+    assert kernel.value("len(model.predict([[0] * 18] * 3)[0])") == 3
+
+
+def test_two_teams_and_resuming(kernel):
+    outputs, cells = run_notebook(kernel, "two_teams"), sources("two_teams")
+    assert re.match("starting after 0 steps\nround 1,.*\n$", outputs["train"].text)
+    assert re.match("starting after 800 steps\nround 2,.*\n$", outputs["resume"].text)
+    assert outputs["curves"].picture().width > 300
+    assert outputs["animation"].film().n_frames > 10
+    state = """[
+        (model.policy.parameters_to_vector().tolist(), model.get_env().obs_rms.mean.tolist())
+        for model in models.values()
+    ]"""
+    trained, seed = kernel.value(state), kernel.value("models['agent'].seed")
+
+    kernel.run("%reset -f")  # as after a disconnect, only the folder is left
+    again = [kernel.run(cells[key]) for key in ("install", "teams", "folder", "define", "train")]
+    assert again[-1].text == "starting after 1,600 steps\n"
+    assert kernel.value(state) == trained
+    assert kernel.value("models['agent'].seed") == seed + 32
 
 
 def test_coming_from_supersuit(kernel):
@@ -183,6 +232,7 @@ def test_your_own_game_then_running_cells_again(kernel):
     assert "(Foragers, 8, num_cpus=2, black_death=True)" in outputs["check"].text
     assert "2. " not in outputs["check"].text
     assert outputs["play"].picture().width > 300
+    assert re.search(r"forager_0 .* (9\d|100) .*\nforager ", outputs["score"].data["text/plain"])
     printed = dict(re.findall(r"seed (\d+) in process (\d+)", outputs["inside"].text))
     assert sorted(printed) == ["10", "11"]
     assert len({*printed.values(), str(kernel.process.pid)}) == 3
@@ -196,11 +246,19 @@ def test_your_own_game_then_running_cells_again(kernel):
     assert kernel.value("env.ENERGY") == 33
     assert_ended(first)
     assert len(kernel.children()) == len(first) >= 2
+    kernel.run("env.close()")
 
-    # A kernel that is killed, as a restart may do, takes its workers along.
-    second = kernel.children()
-    kernel.process.kill()
-    assert_ended(second)
+
+def test_a_kernel_that_is_killed_takes_its_workers_along(tmp_path):
+    """A restart may do that."""
+    with new_kernel(tmp_path) as kernel:
+        kernel.run(sources("your_own_game")["game"])
+        kernel.run("import marlvec")
+        kernel.run(sources("your_own_game")["start"])
+        workers = kernel.children()
+        assert len(workers) >= 2
+        kernel.process.kill()
+        assert_ended(workers)
 
 
 SLOW = """
