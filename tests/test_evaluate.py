@@ -225,3 +225,23 @@ def test_a_vector_env_and_a_missing_package_are_named(vec, monkeypatch):
     monkeypatch.setitem(sys.modules, "imageio", None)
     with pytest.raises(marlvec.MissingPackageError, match="pip install"):
         marlvec.evaluate(Unplayed(render_mode="rgb_array"), "random", video="a.gif")
+
+
+def test_a_pool_keeps_one_member_for_a_game_and_its_results_are_left_alone():
+    pool = marlvec.OpponentPool({"idle": always(0), "busy": always(2)})
+    result = marlvec.evaluate(Paid(), {"p0": always(1), "p1": pool}, 40)
+    assert set(result.returns["p1"]) == {0, 6}
+    assert not any(any(results.values()) for results in pool.results.values())
+    later = marlvec.evaluate(Paid(), {"p0": always(1), "p1": pool}, 10, seed=30)
+    assert later.returns["p1"].tolist() == result.returns["p1"][30:].tolist()
+
+
+def test_a_function_is_told_of_each_new_game():
+    firsts = []
+
+    def remember(agent, observations, new_game):
+        firsts.extend(zip(new_game.tolist(), observations[:, 1] == 0))
+        return np.zeros(len(observations), int)
+
+    marlvec.evaluate(Uneven(), remember, 35)
+    assert set(firsts) == {(True, True), (False, False)}

@@ -139,3 +139,10 @@ def test_the_callback_scores_one_team_of_several_that_learn():
         scoring = marlvec.sb3.GameEvalCallback(Game, opponent=models["p0"], games=3, eval_freq=4)
         marlvec.sb3.learn_together(models, 16, {"p1": scoring})
     assert scoring.evaluations_timesteps == [8, 16] and 3 <= scoring.best_mean_reward <= 9
+
+
+def test_with_shuffled_seats_the_callback_scores_both(vec):
+    env = vec(Nim(5), 1, learners=["first"], opponent="random", shuffle_seats=True, **SB3)
+    scoring = marlvec.sb3.GameEvalCallback(Nim(1), games=4, eval_freq=4, verbose=0)
+    contrib.MaskablePPO("MultiInputPolicy", env, **SMALL).learn(4, scoring)
+    assert sorted(scoring.evaluations_results[0]) == [-0.75, -0.75, 1, 1]

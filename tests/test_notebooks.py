@@ -99,7 +99,6 @@ def is_running(pid):
 @contextlib.contextmanager
 def new_kernel(folder):
     import zmq
-    from jupyter_core.utils import ensure_event_loop
 
     variables = {
         **os.environ,
@@ -124,13 +123,17 @@ def new_kernel(folder):
             client.stop_channels()
             manager.shutdown_kernel(now=True)
             context.destroy(0)
-            ensure_event_loop().close()
 
 
 @pytest.fixture(scope="module")
 def shared_kernel(tmp_path_factory):
     """Starting a kernel and importing torch take longer than a notebook does."""
-    with new_kernel(tmp_path_factory.mktemp("notebooks")) as kernel:
+    from jupyter_core.utils import ensure_event_loop
+
+    with (
+        contextlib.closing(ensure_event_loop()),
+        new_kernel(tmp_path_factory.mktemp("k")) as kernel,
+    ):
         yield kernel
 
 
@@ -249,6 +252,7 @@ def test_your_own_game_then_running_cells_again(kernel):
     kernel.run("env.close()")
 
 
+@pytest.mark.usefixtures("shared_kernel")  # which owns the event loop of all clients
 def test_a_kernel_that_is_killed_takes_its_workers_along(tmp_path):
     """A restart may do that."""
     with new_kernel(tmp_path) as kernel:

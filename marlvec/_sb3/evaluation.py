@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback, EventCallback
 
+from .._copies.seats import Dealer
 from .._data.plan import Agent
-from .._data.spaces import Array, alike
+from .._data.spaces import Array
 from .._errors import ArgumentError, ArgumentTypeError
 from .._evaluation.arena import Arena, open_arena
 from .._evaluation.evaluate import check_deterministic, read_seeds
@@ -23,6 +24,7 @@ from .team_envs import TeamEnv
 
 Folder = str | os.PathLike[str] | None
 
+_MOST_PLACES = 16
 _MODEL = object()  # the side that the model plays, whose name no team can have
 
 
@@ -154,18 +156,17 @@ class GameEvalCallback(EventCallback):
         teams.check(trained, "the training env")
         if opponent is None:
             opponent = self._training.opponents.given
-        if isinstance(opponent, Mapping):
-            keys = teams.by_agent(opponent, "opponent")
-            others = {agent: opponent[key] for agent, key in keys.items()}
-            # An entry for the agents that it trains is heeded only if it trains them all.
-            own = [a for a in trained if a not in others or len(trained) < len(teams.of)]
-            return [self._lineup(arena, own, others)]
-        places = [trained]
-        if opponent is not None and len(trained) == len(teams.of):
+        given = opponent if isinstance(opponent, Mapping) else dict.fromkeys(teams.of, opponent)
+        others = {agent: given[key] for agent, key in teams.by_agent(given, "opponent").items()}
+        if self._training.options.shuffle_seats:
+            places = _dealt_places(arena, trained)
+        elif opponent is None or len(trained) < len(teams.of):
+            places = [trained]
+        elif isinstance(opponent, Mapping):
+            places = [[agent for agent in trained if agent not in others]]
+        else:
             places = list(teams.members.values())
-        elif self._training.recipe.given.get("shuffle_seats"):
-            places = _like_places(arena, trained)
-        return [self._lineup(arena, own, dict.fromkeys(teams.of, opponent)) for own in places]
+        return [self._lineup(arena, own, others) for own in places]
 
     def _lineup(self, arena: Arena, own: list[Agent], others: Mapping[Agent, Any]) -> Lineup:
         teams = arena.teams
@@ -186,9 +187,11 @@ class GameEvalCallback(EventCallback):
         return Lineup(sides, {**others, **dict.fromkeys(own, self.model)})
 
 
-def _like_places(arena: Arena, trained: list[Agent]) -> list[list[Agent]]:
-    """The agents that have the model's spaces, so many at a time as it plays at once."""
+def _dealt_places(arena: Arena, trained: list[Agent]) -> list[list[Agent]]:
+    """The sets of seats that ``shuffle_seats`` deals the model; of many, always the same few."""
     spaces = {a: pair for spec in arena.specs for a, pair in zip(spec.agents, spec.spaces)}
-    like = [a for a, pair in spaces.items() if all(map(alike, pair, spaces[trained[0]]))]
-    size = len(trained)
-    return [(like * 2)[start : start + size] for start in range(0, len(like), size)]
+    dealer = Dealer(arena.teams, [spaces[agent] for agent in arena.teams.of])
+    rng = np.random.default_rng(0)
+    deals = (dealer.deal(rng) for _ in range(8 * _MOST_PLACES))
+    places = dict.fromkeys(frozenset(deal[agent] for agent in trained) for deal in deals)
+    return [[a for a in arena.teams.of if a in place] for place in places][:_MOST_PLACES]

@@ -42,10 +42,11 @@ def figures(result):
 
 
 def test_the_layout_does_not_matter(layout):
-    for game, policies in [(Uneven(), {"p0": by_batch, "p1": "random"}), (Nim(7), "random")]:
+    pool = marlvec.OpponentPool({"random": "random", "by batch": by_batch})
+    for game, policies in [(Uneven(), {"p0": by_batch, "p1": pool}), (Nim(7), "random")]:
         result = marlvec.evaluate(game, policies, 37, seed=1, **layout)
         assert figures(result) == figures(marlvec.evaluate(game, policies, 37, seed=1))
-        assert min(result.wins.values()) > 5
+        assert min(result.wins.values()) > 3
 
 
 def test_a_game_that_a_restart_cuts_short_is_played_again(layout, tmp_path):
