@@ -53,3 +53,14 @@ def test_self_play_and_evaluation(vec, tmp_path):
     assert list(pool.members) == ["random", "step_12", "step_24"]
     assert scorer.evaluations_timesteps == [12, 24] and 3 <= scorer.last_mean_reward <= 9
     assert ARS.load(tmp_path / "best_model").num_timesteps in (12, 24)
+
+
+def test_statistics_of_a_team():
+    envs = marlvec.sb3.team_envs(Paying(), 2)
+    models = {team: ARS("LinearPolicy", env, n_delta=1) for team, env in envs.items()}
+    statistics = AgentStatistics()
+    marlvec.sb3.learn_together(models, 12, {"p1": statistics})
+    envs["p0"].close()
+    statistics.on_rollout_end()
+    logged = models["p1"].logger.name_to_value
+    assert (logged["game/count"], logged["agents/p1/ep_rew_mean"]) == (4, 6)

@@ -65,7 +65,7 @@ class AgentStatistics(BaseCallback):
         starts = np.searchsorted(env.row_copies, np.arange(env.num_copies + 1)).tolist()
         self._copies = list(itertools.pairwise(starts))
         self._normalizer = unwrap_vec_normalize(self.training_env)
-        self._step = self._games._rows.last_step
+        self._seen = self._games._rows.last_step
         self._forget_cut_games()
 
     def _forget_cut_games(self) -> None:
@@ -77,10 +77,11 @@ class AgentStatistics(BaseCallback):
     def _on_step(self) -> bool:
         if "dones" in self.locals:
             self._step = self.locals
-        elif self._step is self._games._rows.last_step:
+        elif self._seen is self._games._rows.last_step:
             return True  # ARS calls back for each row that it scores
         else:  # it shows no step, and resets the env for each candidate
-            self._step = self._games._rows.last_step
+            self._seen = self._games._rows.last_step
+            self._step = {key: np.asarray(part)[self._rows] for key, part in self._seen.items()}
             self._forget_cut_games()
         normalizer, dones = self._normalizer, self._step["dones"]
         self._returns += normalizer.get_original_reward() if normalizer else self._step["rewards"]
