@@ -56,3 +56,22 @@ class Outlived(Comings):
     def __init__(self):
         super().__init__(joins=False)
         self.possible_agents = ["p0", "p1"]
+
+
+class Unlike(Game):
+    def action_space(self, agent):
+        return spaces.Discrete(2 + self.possible_agents.index(agent))
+
+
+class TwoObjectives(Game):
+    def reward_space(self, agent):
+        return spaces.Box(0, 9, (2,))
+
+    def reward(self, action):
+        return np.array([action, 7.0])
+
+
+def floats(game):
+    """AgileRL's rewards have the type of the game's."""
+    game.reward = lambda action: action + 1.0
+    return game

@@ -14,7 +14,7 @@ from agilerl.training.train_multi_agent_on_policy import train_multi_agent_on_po
 from agilerl.vector import AsyncPettingZooVecEnv
 from games import Comings, Echo, Game, Masked, Nim, at
 from gymnasium import spaces
-from odd_games import Choice, Informed, Outlived, spread, tag
+from odd_games import Choice, Informed, Outlived, floats, spread, tag
 
 import marlvec
 
@@ -30,12 +30,6 @@ def assert_same(ours, theirs):
             assert_same(*pair)
     else:
         np.testing.assert_array_equal(ours, theirs, strict=True)
-
-
-def floats(game):
-    """AgileRL's rewards have the type of the game's."""
-    game.reward = lambda action: action + 1.0
-    return game
 
 
 LIKE_THEIRS = {

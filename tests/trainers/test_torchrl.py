@@ -10,7 +10,7 @@ import pytest
 import torch
 from games import Comings, Echo, Game, Masked, Nim, Single, at
 from gymnasium import spaces
-from odd_games import Choice, Informed, Outlived, named, spread, tag
+from odd_games import Choice, Informed, Outlived, TwoObjectives, Unlike, named, spread, tag
 from tensordict.nn import TensorDictModule
 from torchrl.collectors import Collector, MultiSyncCollector
 from torchrl.envs import (
@@ -106,19 +106,6 @@ def test_every_fixed_space_goes_both_ways(vec, space):
     data = env.rollout(4)
     assert (data["next", "p", "observation"] == data["p", "action"]).all()
     assert_within_specs(env, data)
-
-
-class Unlike(Game):
-    def action_space(self, agent):
-        return spaces.Discrete(2 + self.possible_agents.index(agent))
-
-
-class TwoObjectives(Game):
-    def reward_space(self, agent):
-        return spaces.Box(0, 9, (2,))
-
-    def reward(self, action):
-        return np.array([action, 7.0])
 
 
 @pytest.mark.parametrize(
