@@ -101,7 +101,7 @@ def test_the_entries_of_a_list_take_the_games_in_turn():
 
 
 def test_deaths_arrivals_and_masks():
-    result = marlvec.evaluate(Comings(), "random", 2)
+    result = marlvec.evaluate(Comings(), "random", 2, black_death=None)
     assert {a: r[1] for a, r in result.agent_returns.items()} == {"p0": 2, "p1": 5, "p2": 3}
     for source in ("observation", "info", "method"):  # an illegal move raises
         result = marlvec.evaluate(
@@ -220,8 +220,9 @@ def test_bad_input_is_refused_before_any_game(arguments, message, tmp_path, monk
 
 
 def test_a_vector_env_and_a_missing_package_are_named(vec, monkeypatch):
-    with pytest.raises(marlvec.ArgumentTypeError, match="Pass the game itself"):
-        marlvec.evaluate(vec(Game, 2), "random")
+    for game in (vec(Game, 2), lambda: marlvec.concat_vec_envs(Game, 2)):
+        with pytest.raises(marlvec.MarlvecError, match="Pass the game itself"):
+            marlvec.evaluate(game, "random", 2)
     monkeypatch.setitem(sys.modules, "imageio", None)
     with pytest.raises(marlvec.MissingPackageError, match="pip install"):
         marlvec.evaluate(Unplayed(render_mode="rgb_array"), "random", video="a.gif")
@@ -245,3 +246,13 @@ def test_a_function_is_told_of_each_new_game():
 
     marlvec.evaluate(Uneven(), remember, 35)
     assert set(firsts) == {(True, True), (False, False)}
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_a_return_that_is_no_number_is_not_averaged_away(value):
+    class Broken(Game):
+        def reward(self, action):
+            return value if self.seed == 2 else 0
+
+    with pytest.raises(marlvec.GameDataError, match=f"'p0' is {value} in the game with the seed 2"):
+        marlvec.evaluate(Broken(), "random", 4)

@@ -42,9 +42,10 @@ def check_options(specs: Sequence[CopySpec], recipe: Recipe) -> None:
     options = recipe.options
     for copy, spec in enumerate(specs):
         if spec.resets_itself and not options.same_step_reset:
+            mode = 'autoreset_mode="SameStep", or ' * ("SameStep" in recipe.needs.reset_modes)
             raise ArgumentError(
                 f"copy {copy} is a vector env, which resets its games in the same step. Pass "
-                'autoreset_mode="SameStep", or the game itself.'
+                f"{mode}the game itself."
             )
         if spec.resets_itself and recipe.given.get("black_death"):
             raise ArgumentError(

@@ -26,6 +26,7 @@ from .._errors import (
     ArgumentError,
     ArgumentTypeError,
     BatchTooLargeError,
+    GameDataError,
     UnpicklableEnvError,
     add_note,
 )
@@ -75,7 +76,8 @@ def open_arena(
         raise ArgumentError("the list of games is empty. Pass a game, or a list of some.")
     with _generators.kept():
         try:
-            recipe = make_recipe(sources, len(sources), num_cpus, _NEEDS, options)
+            given = {k: v for k, v in options.items() if not (k == "black_death" and v is None)}
+            recipe = make_recipe(sources, len(sources), num_cpus, _NEEDS, given)
             engine = start_engine(recipe, sources)
         except (UnpicklableEnvError, BatchTooLargeError) as error:
             add_note(error, f"An evaluation makes up to {_COPIES} copies. For one, pass [game].")
@@ -148,6 +150,7 @@ class Arena:
                     del wave[copy]
                     lengths[first + copy] = steps[copy]
                     for agent, row in zip(self.specs[copy].agents, batch.rows(copy)):
+                        _check_finite(earned[row], agent, seeds[first + copy])
                         returns[agent][first + copy] = earned[row]
         return tally(returns, lengths, lineup.sides, camera.path if camera else None)
 
@@ -197,3 +200,12 @@ class Arena:
     def _film(self, camera: Camera | None) -> None:
         if camera is not None:
             camera.add(self._engine.ask(Call("render", (), {}), [0])[0])
+
+
+def _check_finite(total: float, agent: Agent, seed: int) -> None:
+    if not np.isfinite(total):
+        raise GameDataError(
+            f"the return of agent {agent!r} is {total} in the game with the seed {seed}, so the "
+            "sides cannot be ranked. Have the game give finite rewards.",
+            kind="reward",
+        )
