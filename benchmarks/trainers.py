@@ -109,7 +109,7 @@ def main():
         "and in a process each for `AsyncPettingZooVecEnv` and `ParallelEnv`. No policy runs, and "
         f"torch has one thread. Figures are medians of {ROUNDS} interleaved turns of {SECONDS} s.",
     ]
-    text = page.compose(parts, ["torch", "agilerl", "torchrl"])
+    text = page.compose([*parts, page.conditions(["torch", "agilerl", "torchrl"])])
     page.write(PAGE, "trainers", text)
     print(text)
 
