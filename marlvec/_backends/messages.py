@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import pickle
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 from .. import _pickling
@@ -56,22 +57,17 @@ def _find_culprit(
 def encode_error(error: BaseException) -> bytes:
     """Sends the error whole and in parts, as many errors do not survive pickling."""
     fields = {key: _or_repr(value) for key, value in vars(error).items()}
-    return pickle.dumps(
-        (
-            _try_dumps(error),
-            [_try_dumps(kind) for kind in type(error).__mro__ if issubclass(kind, BaseException)],
-            _try_dumps((tuple(map(_or_repr, error.args)), fields)),
-            type(error).__name__,
-            _text(error),
-            "".join(traceback.format_exception(error)),
-        )
-    )
+    parts = tuple(map(_or_repr, error.args)), fields
+    kinds = [kind for kind in type(error).__mro__ if issubclass(kind, BaseException)]
+    pickles = [_attempt(_pickling.dumps, each) for each in (error, parts, *kinds)]
+    trace = "".join(traceback.format_exception(error))
+    return pickle.dumps((pickles, type(error).__name__, _text(error), trace))
 
 
 def decode_error(data: bytes | bytearray) -> BaseException:
-    whole, kinds, parts, name, text, trace = pickle.loads(data)
-    args, fields = _try_loads(parts) or ((text,), {})
-    error: BaseException | None = _try_loads(whole)
+    (whole, parts, *kinds), name, text, trace = pickle.loads(data)
+    args, fields = _attempt(_pickling.loads, parts) or ((text,), {})
+    error: BaseException | None = _attempt(_pickling.loads, whole)
     if not isinstance(error, BaseException) or type(error).__name__ != name or _text(error) != text:
         error = _rebuild(kinds, args)
     vars(error).update(fields)
@@ -93,26 +89,16 @@ def _rebuild(kinds: list[bytes], args: tuple[Any, ...]) -> BaseException:
     return Exception(*args)
 
 
-def _text(error: BaseException) -> str:
-    try:
-        return str(error)
-    except Exception:
-        return repr(type(error))
+def _text(error: BaseException) -> Any:
+    return _attempt(str, error, repr(type(error)))
 
 
 def _or_repr(value: Any) -> Any:
     return value if _pickling.is_picklable(value) else repr(value)
 
 
-def _try_dumps(value: Any) -> bytes:
+def _attempt(convert: Callable[[Any], Any], value: Any, otherwise: Any = None) -> Any:
     try:
-        return _pickling.dumps(value)
+        return convert(value)
     except Exception:
-        return b""
-
-
-def _try_loads(data: bytes) -> Any:
-    try:
-        return _pickling.loads(data)
-    except Exception:
-        return None
+        return otherwise

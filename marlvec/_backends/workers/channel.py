@@ -66,7 +66,15 @@ class Channel:
 
     def send(self, number: int, kind: int, body: bytes = b"") -> None:
         """What does not fit into the socket now goes out during later waits."""
-        self._outbox.append((memoryview(_HEADER.pack(len(body), number, kind) + body), []))
+        frame = _HEADER.pack(len(body), number, kind)
+        if not (body or self._outbox):  # most messages: so short that they go whole or not at all
+            try:  # noqa: SIM105, as suppress() would add three calls to every step
+                frame = frame[self.socket.send(frame, _NO_SIGPIPE) :]
+            except OSError:
+                pass  # _flush knows what to do
+            if not frame:
+                return
+        self._outbox.append((memoryview(frame + body), []))
         self._flush()
 
     def drain(self) -> None:

@@ -185,10 +185,7 @@ def explain_exit(code: int) -> tuple[str, str]:
     """How a process ended, and which of :mod:`.postmortem`'s causes that points to."""
     if code >= 0:
         return f"exited with code {code}", "exit"
-    try:
-        name = signal.Signals(-code).name
-    except ValueError:
-        name = "an unknown signal"
+    name = next((known.name for known in signal.Signals if known == -code), "an unknown signal")
     causes = {"SIGKILL": "killed", "SIGABRT": "abort"}
     causes |= dict.fromkeys(("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"), "crash")
     return f"was ended by {name} (signal {-code})", causes.get(name, "other")

@@ -6,6 +6,7 @@ no others. Older C libraries can time a wait only by the wall clock, which may b
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -21,10 +22,8 @@ _CLOCK = getattr(time, "CLOCK_MONOTONIC", 0)
 _quick: Any = None  # calls that keep the interpreter lock
 _blocking: Any = None
 if sys.platform == "linux" and ctypes.sizeof(ctypes.c_long) == 8:
-    try:
+    with contextlib.suppress(OSError):  # a statically linked Python
         _quick, _blocking = ctypes.PyDLL(None), ctypes.CDLL(None)
-    except OSError:  # a statically linked Python
-        _quick = _blocking = None
 
 AVAILABLE = hasattr(_blocking, "sem_clockwait")
 
