@@ -10,7 +10,7 @@ from torch import nn
 import marlvec
 
 parser = argparse.ArgumentParser(description=__doc__)
-for name, default in {"steps": 300_000, "games": 500, "num-cpus": 2, "seed": 0}.items():
+for name, default in {"steps": 200_000, "games": 500, "num-cpus": 2, "seed": 0}.items():
     parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
 args = parser.parse_args()
 
@@ -26,7 +26,7 @@ class Windows(BaseFeaturesExtractor):
         return self.layers(observations["observation"].permute(0, 3, 1, 2))
 
 
-game = pettingzoo.make("aec", "classic/connect_four-v3")
+game = pettingzoo.make("aec", "classic/connect_four-v3").unwrapped  # the masks keep moves legal
 pool = marlvec.OpponentPool({"random": "random"}, weights=[2])
 seats = {"learners": ["player_0"], "opponent": pool, "shuffle_seats": True}
 network = {"features_extractor_class": Windows, "net_arch": [64]}
