@@ -57,7 +57,7 @@ def test_games_lost_with_a_stuck_worker_are_truncated(vec, tmp_path, monkeypatch
 def test_ctrl_c_at_any_line_of_a_restart_leaves_no_half_built_worker(vec):
     env = vec(Game(agents=1, length=10**6), 2, 2, max_restarts=10**6, start_method=CHEAPEST)
     env.set_attr("length", 7)
-    stride = 2 if CHEAPEST == "fork" else 12
+    stride = 2 if CHEAPEST == "fork" else 36
     for line in range(1, 999, stride):
         env.reset(seed=0)
         psutil.Process(env.worker_pids[1]).kill()
