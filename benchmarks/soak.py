@@ -122,7 +122,7 @@ def survive_one_kill(env, calm):
 
 
 def kills(scale):
-    counts, in_resets = shares(round(1000 * scale), 0.03), 0
+    counts, in_resets = shares(round(1000 * scale), 0.2), 0
     for method, count in counts.items():
         with (
             marlvec.concat_vec_envs(Walk, 6, 3, max_restarts=count, start_method=method) as env,
