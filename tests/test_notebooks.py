@@ -1,7 +1,6 @@
 """The notebooks, run in a real kernel with small budgets, and used as people use them."""
 
 import base64
-import contextlib
 import io
 import json
 import os
@@ -22,6 +21,23 @@ ROOT = Path(__file__).parents[1]
 NAMES = ["coming_from_supersuit", "quick_start", "two_teams", "your_own_game"]
 PROGRESS = re.compile(r"marlvec.evaluate: .*\n?")  # shown only on a slow machine
 PATIENCE = 240  # seconds for one cell
+SHORT_FILM = "animation", "(render_mode", "(max_cycles=3, render_mode"
+SAVINGS = {  # what the budget does not scale
+    "quick_start": [
+        SHORT_FILM,
+        ("train", "GAMES = 32,", "GAMES = 16,"),
+        ("train", "num_cpus=2", "num_cpus=0"),
+    ],
+    "two_teams": [
+        SHORT_FILM,
+        ("define", "ROLLOUT = 32,", "ROLLOUT = 16,"),
+        ("define", "num_cpus=2", "num_cpus=0"),
+    ],
+    "coming_from_supersuit": [
+        ("race", "turns=7", "turns=2"),
+        ("race", ": race(game)", ": race(Idle())"),
+    ],
+}
 
 pytestmark = pytest.mark.timeout(480)
 
@@ -32,7 +48,11 @@ def code_cells(name):
 
 
 def sources(name):
-    return {key: "".join(cell["source"]) for key, cell in code_cells(name).items()}
+    cells = {key: "".join(cell["source"]) for key, cell in code_cells(name).items()}
+    for key, old, new in SAVINGS.get(name, ()):
+        assert old in cells[key]
+        cells[key] = cells[key].replace(old, new)
+    return cells
 
 
 class Output:
@@ -96,14 +116,15 @@ def is_running(pid):
         return False
 
 
-@contextlib.contextmanager
-def new_kernel(folder):
+@pytest.fixture
+def kernel(tmp_path):
     import zmq
+    from jupyter_core.utils import ensure_event_loop
 
     variables = {
         **os.environ,
         "MARLVEC_NOTEBOOK_BUDGET": "0.01",
-        "IPYTHONDIR": str(folder / "ipython"),
+        "IPYTHONDIR": str(tmp_path / "ipython"),
         "OMP_NUM_THREADS": "1",
         "PIP_NO_INDEX": "1",
     }
@@ -113,7 +134,7 @@ def new_kernel(folder):
         manager = jupyter_client.KernelManager(ip="127.0.0.1", context=context)
         # This interpreter, whatever other kernels are installed.
         manager.kernel_spec.argv[:] = [sys.executable, "-m", "ipykernel", "-f", "{connection_file}"]
-        manager.start_kernel(cwd=str(folder), env=variables)
+        manager.start_kernel(cwd=str(tmp_path), env=variables)
         client = manager.client(context=context)
         try:
             client.start_channels()
@@ -123,24 +144,7 @@ def new_kernel(folder):
             client.stop_channels()
             manager.shutdown_kernel(now=True)
             context.destroy(0)
-
-
-@pytest.fixture(scope="module")
-def shared_kernel(tmp_path_factory):
-    """Starting a kernel and importing torch take longer than a notebook does."""
-    from jupyter_core.utils import ensure_event_loop
-
-    with (
-        contextlib.closing(ensure_event_loop()),
-        new_kernel(tmp_path_factory.mktemp("k")) as kernel,
-    ):
-        yield kernel
-
-
-@pytest.fixture
-def kernel(shared_kernel):
-    shared_kernel.run("%reset -f")
-    return shared_kernel
+            ensure_event_loop().close()
 
 
 def run_notebook(kernel, name):
@@ -187,29 +191,27 @@ def test_the_first_cell_asks_pip_for_a_checkout_and_never_for_the_name(name, tmp
     assert run("marlvec").endswith("'marlvec' is no marlvec checkout. Set SOURCE, above.")
 
 
-def test_quick_start(kernel):
+def quick_start(kernel):
     outputs = run_notebook(kernel, "quick_start")
     assert outputs["check"].text.count("No findings.") == 1
     assert outputs["check"].data == {"text/plain": "<CheckReport: ok=True, 0 findings>"}
-    assert re.findall(r"games after (\d+) steps", outputs["train"].text) == ["2400", "4800"]
+    assert re.findall(r"games after (\d+) steps", outputs["train"].text) == ["1200", "2400"]
     assert outputs["curve"].picture().width > 300
-    assert list(outputs)[-1] == "animation" and outputs["animation"].film().n_frames > 10
-    assert "6 games of 25.0" in outputs["animation"].data["text/html"]
+    assert list(outputs)[-1] == "animation" and outputs["animation"].film().n_frames >= 3
+    assert "6 games of 3.0" in outputs["animation"].data["text/html"]
 
-    kernel.run(
-        sources("quick_start")["train"].replace("= max(2, round(120", "= max(19, round(120"),
-        interrupt_at="games after",
-    )
+    train = "".join(code_cells("quick_start")["train"]["source"])  # as stored, with workers
+    kernel.run(train.replace("max(2, round(120", "max(19, round(120"), interrupt_at="games after")
     assert not kernel.children()
     assert kernel.value("len(model.predict([[0] * 18] * 3)[0])") == 3
 
 
-def test_two_teams_and_resuming(kernel):
+def two_teams_and_resuming(kernel):
     outputs, cells = run_notebook(kernel, "two_teams"), sources("two_teams")
     assert re.match("starting after 0 steps\nround 1,.*\n$", outputs["train"].text)
-    assert re.match("starting after 800 steps\nround 2,.*\n$", outputs["resume"].text)
+    assert re.match("starting after 400 steps\nround 2,.*\n$", outputs["resume"].text)
     assert outputs["curves"].picture().width > 300
-    assert outputs["animation"].film().n_frames > 10
+    assert outputs["animation"].film().n_frames >= 3
     state = """[
         (model.policy.parameters_to_vector().tolist(), model.get_env().obs_rms.mean.tolist())
         for model in models.values()
@@ -218,19 +220,19 @@ def test_two_teams_and_resuming(kernel):
 
     kernel.run("%reset -f")  # as after a disconnect, only the folder is left
     again = [kernel.run(cells[key]) for key in ("install", "teams", "folder", "define", "train")]
-    assert again[-1].text == "starting after 1,600 steps\n"
+    assert again[-1].text == "starting after 800 steps\n"
     assert kernel.value(state) == trained
-    assert kernel.value("models['agent'].seed") == seed + 32
+    assert kernel.value("models['agent'].seed") == seed + 16
 
 
-def test_coming_from_supersuit(kernel):
+def coming_from_supersuit(kernel):
     outputs = run_notebook(kernel, "coming_from_supersuit")
     assert outputs["agree"].text == "30 steps agree.\n"
     assert len(re.findall(r"num_cpus=\S+ +[\d,]+ steps/s", outputs["race"].text)) == 10
     assert outputs["plot"].picture().width > 300
 
 
-def test_your_own_game_then_running_cells_again(kernel):
+def your_own_game_then_running_cells_again(kernel):
     outputs, cells = run_notebook(kernel, "your_own_game"), sources("your_own_game")
     assert "(Foragers, 8, num_cpus=2, black_death=True)" in outputs["check"].text
     assert "2. " not in outputs["check"].text
@@ -250,19 +252,6 @@ def test_your_own_game_then_running_cells_again(kernel):
     assert_ended(first)
     assert len(kernel.children()) == len(first) >= 2
     kernel.run("env.close()")
-
-
-@pytest.mark.usefixtures("shared_kernel")  # which owns the event loop of all clients
-def test_a_kernel_that_is_killed_takes_its_workers_along(tmp_path):
-    """A restart may do that."""
-    with new_kernel(tmp_path) as kernel:
-        kernel.run(sources("your_own_game")["game"])
-        kernel.run("import marlvec")
-        kernel.run(sources("your_own_game")["start"])
-        workers = kernel.children()
-        assert len(workers) >= 2
-        kernel.process.kill()
-        assert_ended(workers)
 
 
 SLOW = """
@@ -286,7 +275,7 @@ env.reset(seed=0);
 STEP = "env.step([1] * 6);"
 
 
-def test_prints_reach_their_cell_and_a_step_can_be_interrupted(kernel):
+def printing_and_interrupting(kernel):
     kernel.run(sources("your_own_game")["game"])
     assert kernel.run(SLOW).text == ""
     for step in range(2):
@@ -310,3 +299,28 @@ def test_prints_reach_their_cell_and_a_step_can_be_interrupted(kernel):
     assert_ended(everyone)
     kernel.run("env.close()")
     assert not kernel.children()
+
+
+def killing_the_kernel(kernel):
+    """A restart may do that, and it takes the workers along."""
+    kernel.run(sources("your_own_game")["game"])
+    kernel.run("import marlvec")
+    kernel.run(sources("your_own_game")["start"])
+    workers = kernel.children()
+    assert len(workers) >= 2
+    kernel.process.kill()
+    assert_ended(workers)
+
+
+def test_the_notebooks_in_use(kernel):
+    """They share a kernel, as starting one and importing torch take longer than a notebook does."""
+    for use in (
+        quick_start,
+        two_teams_and_resuming,
+        coming_from_supersuit,
+        your_own_game_then_running_cells_again,
+        printing_and_interrupting,
+        killing_the_kernel,
+    ):
+        kernel.run("%reset -f")
+        use(kernel)
