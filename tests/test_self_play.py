@@ -113,6 +113,14 @@ def test_a_model_that_does_not_fit_is_refused_before_any_game(vec):
         vec(Echo(spaces.Box(0, 1, (3,))), 1, learners=["p0"], opponent=model)
 
 
+def test_a_model_fits_a_cube_of_observations_that_is_no_image(vec):
+    cube = spaces.Box(0, 1, (3, 3, 3))
+    env = vec(Echo(cube), 2, base_class=SB3, learners=["p0"], opponent="random")
+    env.set_opponent(PPO("MlpPolicy", env, **SMALL))
+    env.reset()
+    assert env.step(np.zeros((2, 3, 3, 3), np.float32))[0].shape == (2, 3, 3, 3)
+
+
 class Pictures(Game):
     def observation_space(self, agent):
         return spaces.Box(0, 255, (7, 8, 3), np.uint8)

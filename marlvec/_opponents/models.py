@@ -90,8 +90,9 @@ def _fits(own: Space, space: Space) -> bool:
 
 
 def _leaf_fits(own: Leaf, leaf: Leaf) -> bool:
-    if len(leaf.shape) == 3 and own.shape == (leaf.shape[2], *leaf.shape[:2]):
-        return bool(own.dtype == np.uint8)  # an image, whose channels SB3 puts first
+    is_image = len(leaf.shape) == 3 and own.dtype == np.uint8
+    if is_image and own.shape == (leaf.shape[2], *leaf.shape[:2]):
+        return True  # SB3 puts the channels first
     return own.shape == leaf.shape and all(
         np.array_equal(getattr(own.space, size, ()), getattr(leaf.space, size, ()))
         for size in ("n", "nvec")
