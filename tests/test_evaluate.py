@@ -237,6 +237,17 @@ def test_a_pool_keeps_one_member_for_a_game_and_its_results_are_left_alone():
     assert later.returns["p1"].tolist() == result.returns["p1"][30:].tolist()
 
 
+def test_a_pools_draw_is_not_the_games_first_draw():
+    class Toss(Paid):
+        def reset(self, seed=None, options=None):
+            self.length = 1 + (np.random.default_rng(seed).random() < 0.5)
+            return super().reset(seed, options)
+
+    pool = marlvec.OpponentPool({"low": always(0), "high": always(1)})
+    result = marlvec.evaluate(Toss(), {"p0": "random", "p1": pool}, 32)
+    assert len(set(zip(result.lengths, result.returns["p1"] > 0))) == 4
+
+
 def test_a_function_is_told_of_each_new_game():
     firsts = []
 

@@ -159,7 +159,7 @@ class Arena:
     ) -> tuple[list[int], Array, Array]:
         """Returns the copies that finished their games, each row's return and each copy's steps."""
         engine, batch = self._engine, self._engine.batch
-        games = {copy: Game(seed) for copy, seed in seeds.items()}
+        games = {copy: Game(seed, salt=1) for copy, seed in seeds.items()}
         rng = np.random.default_rng([min(seeds.values()), 0])
         _generators.seed(int(rng.integers(2**32)))  # for the functions that draw from those
         starting = engine.copies if engine.phase is Phase.NEW else seeds  # the first takes all

@@ -202,7 +202,7 @@ class PoolPlayer(Player):
         pool = self._pool
         if pool not in game.notes:
             others = sum(isinstance(key, OpponentPool) for key in game.notes)
-            name = pool._draw(np.random.default_rng([game.seed, 0, others]))
+            name = pool._draw(np.random.default_rng([game.seed, game.salt, others]))
             results = pool.results.setdefault(name, Results())
             game.notes[pool] = Drawn(name, self._player(name), results)
         drawn: Drawn = game.notes[pool]

@@ -19,6 +19,7 @@ class Game:
 
     seed: int  # for the players' draws
     notes: dict[Hashable, Any] = field(default_factory=dict)
+    salt: int = 0  # NumPy takes [seed, 0] for seed, so not 0 if the game was reset with this seed
 
 
 @dataclass(frozen=True)
