@@ -1,6 +1,7 @@
 """`evaluate` against known answers and a plain loop, its video, and what it refuses."""
 
 import base64
+import functools
 import pickle
 import random
 import re
@@ -246,6 +247,14 @@ def test_a_pools_draw_is_not_the_games_first_draw():
     pool = marlvec.OpponentPool({"low": always(0), "high": always(1)})
     result = marlvec.evaluate(Toss(), {"p0": "random", "p1": pool}, 32)
     assert len(set(zip(result.lengths, result.returns["p1"] > 0))) == 4
+
+
+def test_a_keyword_that_a_partial_binds_keeps_its_value():
+    def play(agent, observations, copies, masks):
+        return np.full(len(masks), copies)
+
+    result = marlvec.evaluate(Paid(), functools.partial(play, copies=2), 2)
+    assert result.returns["p0"].tolist() == [6, 6]
 
 
 def test_a_function_is_told_of_each_new_game():

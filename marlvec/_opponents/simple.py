@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -74,7 +75,8 @@ class FunctionPlayer(Player):
 
 
 def _keywords_of(function: Callable[..., Any]) -> list[str]:
-    """The keywords that it names, other than as its first two arguments."""
+    """The keywords that it names, other than as its first two arguments or as a partial's."""
+    bound = function.keywords if isinstance(function, functools.partial) else {}
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:  # written in C
@@ -83,6 +85,7 @@ def _keywords_of(function: Callable[..., Any]) -> list[str]:
         each.name
         for place, each in enumerate(parameters)
         if each.name in _KEYWORDS
+        and each.name not in bound
         and (
             each.kind is each.KEYWORD_ONLY
             or (each.kind is each.POSITIONAL_OR_KEYWORD and place > 1)
