@@ -9,7 +9,7 @@ from games import Echo, Game, Nim, Sides
 from gymnasium import spaces
 from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import DQN, PPO
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import VecEnvWrapper, VecFrameStack, VecNormalize
 
 import marlvec
 from marlvec.sb3 import AgentStatistics, SelfPlayCallback
@@ -119,6 +119,23 @@ def test_a_model_fits_a_cube_of_observations_that_is_no_image(vec):
     env.set_opponent(PPO("MlpPolicy", env, **SMALL))
     env.reset()
     assert env.step(np.zeros((2, 3, 3, 3), np.float32))[0].shape == (2, 3, 3, 3)
+
+
+def test_a_wrapper_that_a_model_must_play_without_is_named(vec):
+    class Doubled(VecEnvWrapper):
+        def reset(self):
+            return 2 * self.venv.reset()
+
+        def step_wait(self):
+            observations, *rest = self.venv.step_wait()
+            return 2 * observations, *rest
+
+    pool = marlvec.OpponentPool({"random": "random"})
+    model = PPO("MlpPolicy", Doubled(vec(Sides(), 2, opponent=pool, **RED)), **SMALL)
+    with pytest.warns(UserWarning, match="without Doubled"):
+        marlvec.evaluate(Sides(), model, 1)
+    with pytest.warns(UserWarning, match="without Doubled"):
+        model.learn(1, SelfPlayCallback(pool, every=1))
 
 
 class Pictures(Game):

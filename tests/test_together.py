@@ -291,7 +291,7 @@ def test_a_model_moves_in_the_others_copies_through_its_wrappers(teams, order):
             return self.venv.step_wait()
 
     models["second"].set_env(Mine(envs["second"]))
-    with pytest.warns(UserWarning, match="team 'second' also moves.*without Mine"):
+    with pytest.warns(UserWarning, match="this model plays without Mine"):
         learn_together(models, 8)
 
 

@@ -16,7 +16,7 @@ from .._data.spaces import Leaf, Space, leaves
 from .._errors import ArgumentError, add_note, warn
 from .snapshots import lacks_statistics
 from .turn import Player, Turn
-from .wrappers import as_seen, sight_of
+from .wrappers import as_seen, sight_of, warn_of_unknown_wrappers
 
 
 class ModelPlayer(Player):
@@ -43,6 +43,7 @@ class ModelPlayer(Player):
         self._fixed = {"deterministic": deterministic} if chosen else {}
 
     def check(self, agent: Agent, observation_space: Space, action_space: Space) -> None:
+        warn_of_unknown_wrappers(self._model)
         pairs = {
             "observation": (sight_of(self._model)[0], observation_space),
             "action": (getattr(self._model, "action_space", None), action_space),

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import _pickling
-from .wrappers import SIGHT, sight_of
+from .wrappers import SIGHT, sight_of, warn_of_unknown_wrappers
 
 
 def storable(opponent: Any) -> Any:
@@ -23,6 +23,7 @@ def storable(opponent: Any) -> Any:
 
 def snapshot_of(model: Any) -> Any:
     """A policy that plays as the model does now, whatever that learns later."""
+    warn_of_unknown_wrappers(model)
     policy = storable(model)
     policy.optimizer = None  # twice the size of the weights
     # Not deepcopy, which refuses the tensors that a policy keeps from its last update.

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._data.spaces import Array
+from .._errors import warn
 from .turn import Turn
 
 SIGHT = "marlvec_sight"  # the attribute of a stored policy
@@ -31,15 +32,25 @@ def wrappers_of(model: Any) -> list[Any]:
     found: list[Any] = []
     env: Any = getattr(model, "env", None)
     while _is(env, "VecEnvWrapper"):
-        if not is_known(env) and env.observation_space.shape != env.venv.observation_space.shape:
+        if not _is_known(env) and env.observation_space.shape != env.venv.observation_space.shape:
             break
         found.insert(0, env)
         env = env.venv
     return found
 
 
-def is_known(wrapper: Any) -> bool:
+def _is_known(wrapper: Any) -> bool:
     return _is(wrapper, *_CHANGING, *_WATCHING)
+
+
+def warn_of_unknown_wrappers(model: Any) -> None:
+    """One around something that is no ``VecEnv``, such as SuperSuit's, only adapts that to SB3."""
+    wrappers = [own for own in wrappers_of(model) if _is(own.venv, "VecEnv")]
+    if unknown := [type(own).__name__ for own in wrappers if not _is_known(own)]:
+        warn(
+            f"as an opponent, or in an evaluation, this model plays without {', '.join(unknown)}. "
+            "If that changes observations or actions, make it a wrapper of the game."
+        )
 
 
 def sight_of(model: Any) -> Sight:

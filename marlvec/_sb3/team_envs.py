@@ -21,11 +21,9 @@ from .._errors import (
     RowIndexError,
     UnlikeSpacesError,
     UnsendableError,
-    warn,
 )
 from .._interfaces.game_access import Indices
 from .._interfaces.sb3 import SB3VecEnv, Step
-from .._opponents.wrappers import is_known, wrappers_of
 from .._recipe import Cpus, for_each_copy, make_recipe
 from .._shard.commands import Report
 from .baton import Runner
@@ -59,14 +57,7 @@ class SharedGames(SB3VecEnv):
         engine = self._engine
 
         def stand_in(agent: Agent) -> Any:
-            model = models[team := engine.teams.of[agent]]
-            if unknown := [type(w).__name__ for w in wrappers_of(model) if not is_known(w)]:
-                warn(
-                    f"in a turn-based game, team {team!r} also moves in the other agents' copies, "
-                    f"and does so without {', '.join(unknown)}. If that changes observations or "
-                    "actions, make it a wrapper of the game."
-                )
-            return model
+            return models[engine.teams.of[agent]]
 
         if any(spec.takes_turns for spec in engine.specs):
             self.set_opponent(with_stand_ins(engine.specs, engine.teams, engine.recipe, stand_in))
