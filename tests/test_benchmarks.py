@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from waiting import running, wait_until
 
 ROOT = Path(__file__).parents[1]
 
@@ -102,7 +103,7 @@ def test_idle_contenders_are_stopped_and_then_ended():
         while any(process.status() != psutil.STATUS_STOPPED for process in tree):
             assert time.monotonic() < deadline
             time.sleep(0.01)
-    assert not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in tree)
+    wait_until(lambda: not any(map(running, tree)))
 
 
 def test_a_section_is_rewritten_alone(tmp_path):

@@ -276,3 +276,10 @@ def test_a_return_that_is_no_number_is_not_averaged_away(value):
 
     with pytest.raises(marlvec.GameDataError, match=f"'p0' is {value} in the game with the seed 2"):
         marlvec.evaluate(Broken(), "random", 4)
+
+
+def test_an_algorithm_in_place_of_a_model_is_refused():
+    from stable_baselines3 import PPO
+
+    with pytest.raises(marlvec.ArgumentTypeError, match=r"PPO is a class.*PPO.load"):
+        marlvec.evaluate(Game(), PPO)

@@ -346,7 +346,9 @@ def test_an_error_in_the_game_stops_all(pair):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="os.kill would end the process")
 @pytest.mark.parametrize("presses", [1, 2])
-def test_ctrl_c_waits_for_the_busy_model_and_a_second_does_not(pair, presses):
+def test_ctrl_c_waits_for_the_busy_model_and_a_second_does_not(pair, presses, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     returned, finished = threading.Event(), threading.Event()
 
     def press(watch):

@@ -35,7 +35,8 @@ def evaluate(
             With one policy for all, each team is a side.
         games: How many to play.
         seed: Game k has the seed ``seed + k``.
-        num_cpus: As for ``concat_vec_envs``. The result does not depend on it.
+        num_cpus: As for ``concat_vec_envs``. The result does not depend on it, unless the game
+            depends on its process, as through a global random generator.
         deterministic: ``False`` lets models sample their moves.
         video: A ``.gif`` or ``.mp4`` file for the first game. Needs ``render_mode="rgb_array"``.
         **options: Those of ``concat_vec_envs``, such as ``teams``, ``timeout`` or ``backend``.

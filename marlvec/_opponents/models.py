@@ -69,7 +69,7 @@ class ModelPlayer(Player):
             with _seeded(model, turn.rng), _same_mode(model):
                 result = model.predict(observations, **keywords)
         except Exception as error:
-            add_note(error, f"Raised while the opponent chose moves for {turn.agents[0]!r}.")
+            add_note(error, f"Raised while its policy chose moves for {turn.agents[0]!r}.")
             raise
         if self._lstm is not None:
             for row, (game, agent) in enumerate(turn.seats()):

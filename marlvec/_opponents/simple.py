@@ -20,6 +20,11 @@ _KEYWORDS = ("masks", "copies", "new_game")
 def simple_player(opponent: Any, deterministic: bool | None) -> Player:
     if is_random(opponent):
         return RandomPlayer()
+    if isinstance(opponent, type) and hasattr(opponent, "learn"):
+        raise ArgumentTypeError(
+            f"{opponent.__name__} is a class, which cannot play. Pass a model, such as "
+            f'{opponent.__name__}.load("model.zip").'
+        )
     if hasattr(opponent, "predict"):
         return ModelPlayer(opponent, deterministic)
     if callable(opponent):
@@ -67,7 +72,7 @@ class FunctionPlayer(Player):
                 wanted = {name: keywords[name] for name in self._wanted}
                 answers.put(self._function(agent, part.observations, **wanted), rows)
             except Exception as error:
-                add_note(error, f"Raised while the opponent chose moves for {agent!r}.")
+                add_note(error, f"Raised while its policy chose moves for {agent!r}.")
                 raise
             for game in games:
                 game.notes[key] = True
