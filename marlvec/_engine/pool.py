@@ -73,7 +73,9 @@ class Pool:
         if caller_steps:
             self.links.append(LocalLink(self.spans[0], self._glance if workers else None))
         if workers:
-            spare = len(self.spans) <= usable_cores()
+            # A worker that spins beside torch's threads tends to land on the caller's core.
+            jostles = caller_steps and recipe.needs.runs_torch
+            spare = len(self.spans) <= usable_cores() and not jostles
             self._backend = recipe.backend.load()(recipe.options, workers, spare)
             self._backend.open()
             for span in self.spans[caller_steps:]:

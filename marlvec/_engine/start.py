@@ -58,11 +58,8 @@ def _choose(recipe: Recipe) -> Layout:
     isolate = bool(recipe.options.for_workers())
     cost = _measure(recipe, isolate) if copies > 1 else None
     layout = best_layout(cost, copies, cores, isolate)
-    # A shard in the caller could come to play another game than the workers', or would share its
-    # core with the threads that an opponent's forward pass leaves spinning.
-    crowded = recipe.needs.runs_torch and recipe.options.opponent is not None
-    if all(layout) and (crowded or any(map(may_drift, set(recipe.env_fns)))):
-        layout = Layout(layout.workers + 1, False)
+    if all(layout) and any(map(may_drift, set(recipe.env_fns))):
+        layout = Layout(layout.workers + 1, False)  # or one batch could come to hold two games
     workers = f"{layout.workers} worker{'s' * (layout.workers != 1)}"
     log.info(
         'num_cpus="auto" chose %s for %d copies on %d cores%s.',
