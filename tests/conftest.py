@@ -143,3 +143,13 @@ def nothing_left(request):
         gc.collect()
         time.sleep(0.02)
     assert not left
+
+
+@pytest.fixture
+def one_torch_thread():
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)

@@ -29,12 +29,7 @@ SB3 = "stable_baselines3"
 SMALL = {"n_steps": 8, "batch_size": 16, "n_epochs": 1, "device": "cpu"}
 
 
-@pytest.fixture(autouse=True)
-def one_torch_thread():
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("one_torch_thread")
 
 
 def test_it_is_a_vec_env_with_one_shot_seeds_and_options(make):
