@@ -8,9 +8,16 @@
 import importlib as _importlib
 import typing as _typing
 
-from ._concat import concat_vec_envs
-from ._copies.tuple_env import tuple_env_to_parallel
-from ._env_fn import EnvFn
+from ._api.concat import concat_vec_envs
+from ._api.supersuit_names import (
+    MakeCPUAsyncConstructor,
+    gym_vec_env_v0,
+    patch_supersuit,
+    pettingzoo_env_to_vec_env_v1,
+    stable_baselines3_vec_env_v0,
+    vectorize_aec_env_v0,
+)
+from ._base.version import __version__
 from ._errors import (
     AbsentAgentError,
     ArgumentError,
@@ -31,23 +38,16 @@ from ._errors import (
     WorkerDiedError,
     WorkerTimeoutError,
 )
-from ._evaluation.evaluate import evaluate
-from ._evaluation.result import Evaluation
-from ._interfaces.aec import AECVecEnv
+from ._games.adapters.tuple_env import tuple_env_to_parallel
 from ._interfaces.gymnasium_v1 import GymnasiumVecEnv
 from ._interfaces.pettingzoo import PettingZooVecEnv
-from ._interfaces.supersuit import ConcatVecEnv, MarkovVectorEnv, ProcConcatVec
+from ._interfaces.supersuit.aec import AECVecEnv
+from ._interfaces.supersuit.concat import ConcatVecEnv, MarkovVectorEnv, ProcConcatVec
 from ._interfaces.table import choose_interface as _choose_interface
 from ._opponents.pool import OpponentPool
-from ._supersuit_names import (
-    MakeCPUAsyncConstructor,
-    gym_vec_env_v0,
-    patch_supersuit,
-    pettingzoo_env_to_vec_env_v1,
-    stable_baselines3_vec_env_v0,
-    vectorize_aec_env_v0,
-)
-from ._version import __version__
+from ._pickling.env_fn import EnvFn
+from ._training.evaluation.evaluate import evaluate
+from ._training.evaluation.result import Evaluation
 
 concat_vec_envs_v0 = concat_vec_envs_v1 = concat_vec_envs
 pettingzoo_env_to_vec_env_v0 = pettingzoo_env_to_vec_env_v1
@@ -99,7 +99,7 @@ __all__ = [
 if _typing.TYPE_CHECKING:
     from . import sb3 as sb3
     from ._interfaces.agilerl import AgileRLVecEnv as AgileRLVecEnv
-    from ._interfaces.torchrl import TorchRLEnv as TorchRLEnv
+    from ._interfaces.torchrl.env import TorchRLEnv as TorchRLEnv
     from ._tools.check import check
 else:
 

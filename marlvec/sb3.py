@@ -1,12 +1,12 @@
 """What needs Stable-Baselines3: the vector env's class, callbacks, and training by team."""
 
 from ._interfaces.sb3 import SB3VecEnv
-from ._sb3.evaluation import GameEvalCallback
-from ._sb3.self_play import SelfPlayCallback
-from ._sb3.statistics import AgentStatistics
-from ._sb3.team_envs import team_envs
-from ._sb3.threads import RolloutThreads
-from ._sb3.together import learn_together
+from ._training.sb3.evaluation import GameEvalCallback
+from ._training.sb3.self_play import SelfPlayCallback
+from ._training.sb3.statistics import AgentStatistics
+from ._training.sb3.team_envs import team_envs
+from ._training.sb3.threads import RolloutThreads
+from ._training.sb3.together import learn_together
 
 __all__ = [
     "AgentStatistics",

@@ -27,7 +27,7 @@ export RAY_worker_niceness=0 # at its default of 15, actors starve on a busy mac
 # Ray leaves its own log files and child processes for the garbage collector to warn about.
 pytest=(scripts/offline.sh .venv/bin/python -m pytest -q -W ignore::ResourceWarning)
 status=0
-PYTHONPATH=tests:tests/cluster${PYTHONPATH:+:$PYTHONPATH} "${pytest[@]}" -p one_ray --layouts="ray/$every" \
+PYTHONPATH=tests:tests/support:tests/cluster${PYTHONPATH:+:$PYTHONPATH} "${pytest[@]}" -p one_ray --layouts="ray/$every" \
     tests/contract || status=1
 "${pytest[@]}" --layouts=ray tests/cluster || status=1
 exit "$status"

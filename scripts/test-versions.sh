@@ -21,7 +21,7 @@ run() {
     fi
     echo "== $name: $("$prefix/bin/python" -V)"
     PYTHONPATH=$PWD "$prefix/bin/python" -m pytest -q -n 2 \
-        "${@:4}" tests/contract tests/faults tests/test_{arguments,auto,package,sb3}.py || status=1
+        "${@:4}" tests/contract tests/faults tests/*/test_{arguments,auto,package,sb3}.py || status=1
 }
 
 run oldest "python=3.10 numpy=1.26" "numpy==1.26.* gymnasium==1.0.0 pettingzoo==1.24.3 \

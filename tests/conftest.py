@@ -13,9 +13,9 @@ from hypothesis import HealthCheck, settings
 from macos import simulation
 
 import marlvec
-from marlvec._backends.workers import semaphore
-from marlvec._engine import start
-from marlvec._engine.layout import Cost
+from marlvec._runtime.backends.workers import semaphore
+from marlvec._runtime.engine import start
+from marlvec._runtime.engine.layout import Cost
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 

@@ -9,19 +9,19 @@ import numpy as np
 from agilerl.vector.pz_vec_env import PettingZooVecEnv as AgileRLBase
 from gymnasium.vector.utils import batch_space
 
-from .._copies.masks import KEY
-from .._data.field import ALL, Index
-from .._data.plan import Agent
-from .._data.snapshot import Info
-from .._data.spaces import Array, Space, assemble, leaves
+from .._base.names import Agent
+from .._base.needs import Needs
+from .._batch.field import ALL, Index
+from .._batch.snapshot import Info
+from .._batch.spaces import Array, Space, assemble, leaves
 from .._errors import ArgumentError
-from .._needs import Needs
-from .._shard.commands import Report
+from .._games.adapters.masks import KEY
+from .._games.commands import Report
 from .by_copy import ByCopy
 from .exclusive import exclusive
 from .game_access import Indices
 from .gymnasium_v1 import batch_infos
-from .pettingzoo import ByAgent, Step
+from .pettingzoo import ByAgent, StepResult
 
 _FORCED = "env_defined_actions"  # in an info: the game's own choice for the agent, or None
 
@@ -79,7 +79,7 @@ class AgileRLVecEnv(ByCopy, AgileRLBase):  # type: ignore[misc]
         return self._batched_spaces[kind, agent]
 
     @exclusive
-    def step(self, actions: Mapping[Any, Any]) -> Step:
+    def step(self, actions: Mapping[Any, Any]) -> StepResult:
         """Takes a batch of actions for each agent."""
         self.step_async(actions)
         return self.step_wait()
@@ -90,7 +90,7 @@ class AgileRLVecEnv(ByCopy, AgileRLBase):  # type: ignore[misc]
         self._torch_threads.begin_step(self._send, actions)
 
     @exclusive
-    def step_wait(self) -> Step:
+    def step_wait(self) -> StepResult:
         results = self._receive()
         self._torch_threads.step_ended()
         return results
@@ -124,7 +124,7 @@ class AgileRLVecEnv(ByCopy, AgileRLBase):  # type: ignore[misc]
             actions = {agent: _reshaped(own, spaces.get(agent)) for agent, own in actions.items()}
         super()._put(actions, rows)
 
-    def _results(self, report: Report, rows: Index = ALL) -> Step:
+    def _results(self, report: Report, rows: Index = ALL) -> StepResult:
         observations, rewards, terminations, truncations, infos = super()._results(report, rows)
         copies = self._copies_in(rows)
         self._hide_false_endings(terminations, truncations, infos)

@@ -8,19 +8,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._data.field import ALL, Index
-from .._data.plan import Agent
-from .._data.snapshot import Info
-from .._data.spaces import Array, own_copy
-from .._data.teams import Team
-from .._engine.access import Access
-from .._engine.engine import Engine, Requests
-from .._engine.phase import Phase
-from .._engine.seeds import read_seed
+from .._base.names import Agent, Team
+from .._base.needs import AutoresetMode
+from .._base.options import read_count
+from .._batch.field import ALL, Index
+from .._batch.snapshot import Info
+from .._batch.spaces import Array, own_copy
 from .._errors import ArgumentError, OrderError
-from .._needs import AutoresetMode
-from .._options import read_count
-from .._shard.commands import Report, Request
+from .._games.commands import Report, Request
+from .._runtime.engine.access import Access
+from .._runtime.engine.engine import Engine, Requests
+from .._runtime.engine.phase import Phase
+from .._runtime.engine.seeds import read_seed
 from .exclusive import exclusive
 from .game_access import GameAccess
 from .rows import Rows
@@ -83,7 +82,7 @@ class BaseVecEnv(GameAccess):
     @property
     def worker_pids(self) -> list[int]:
         """The process id of each worker. Empty in-process, and after ``close()``."""
-        return [link.pid for link in self._engine.pool.links if link.pid is not None]
+        return [link.pid for link in self._engine.dispatcher.links if link.pid is not None]
 
     @property
     def restarts(self) -> int:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from gymnasium import spaces
 
-from .._copies.masks import KEY
-from .._data.spaces import Space, mask_width
+from .._batch.spaces import Space, mask_width
+from .._games.adapters.masks import KEY
 from .game_access import Indices
 from .pettingzoo import PettingZooVecEnv
 from .rows import read_indices

@@ -6,10 +6,10 @@ import contextlib
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from .._engine.access import Access
-from .._engine.phase import SHUT
 from .._errors import ArgumentError, ClosedError, OrderError, UnsendableError, warn
-from .._shard.commands import Call, GetAttr, HasAttr, IsKnown, IsWrapped, Visit
+from .._games.commands import Call, CopyCommand, GetAttr, HasAttr, IsKnown, IsWrapped
+from .._runtime.engine.access import Access
+from .._runtime.engine.phase import SHUT
 from .exclusive import exclusive
 from .rows import Rows
 from .stored import Storable
@@ -104,7 +104,7 @@ class GameAccess(Storable):
         return self._for_rows(Call(name, args, kwargs), indices)
 
     @exclusive
-    def _for_rows(self, visit: Visit[T], indices: Indices) -> list[T]:
+    def _for_rows(self, visit: CopyCommand[T], indices: Indices) -> list[T]:
         copies = self._copies_at(indices)
         results = self._engine.ask(visit, copies)
         return [results[copy] for copy in copies]
@@ -114,7 +114,7 @@ class GameAccess(Storable):
         return list(self._engine.ask(Call("render", (), {}), copies).values())
 
     @exclusive
-    def _probe(self, visit: Visit[T]) -> T:
+    def _probe(self, visit: CopyCommand[T]) -> T:
         """Asks the first copy, unless that would mean a long wait."""
         if not self._access.first_copy_answers():
             raise OrderError("the first copy is still busy with an earlier call. get_attr() waits.")

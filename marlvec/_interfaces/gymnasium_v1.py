@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
-from .._data.field import ALL, Index
-from .._data.snapshot import Info
-from .._data.spaces import Array, own_copy
-from .._needs import Needs
-from .._shard.commands import Report
+from .._base.needs import Needs
+from .._batch.field import ALL, Index
+from .._batch.snapshot import Info
+from .._batch.spaces import Array, own_copy
+from .._games.commands import Report
 from .base import Seed
 from .exclusive import exclusive
 from .game_access import Indices
-from .supersuit import GymnasiumBase
+from .supersuit.concat import GymnasiumBase
 
-Step = tuple[Any, Array, Array, Array, dict[str, Any]]
+StepResult = tuple[Any, Array, Array, Array, dict[str, Any]]
 
 
 class GymnasiumVecEnv(GymnasiumBase):
@@ -45,12 +45,12 @@ class GymnasiumVecEnv(GymnasiumBase):
         return self._reset(self._requests(seed, options))
 
     @exclusive
-    def step(self, actions: Any) -> Step:
+    def step(self, actions: Any) -> StepResult:
         self._send(actions)
         return self._receive()
 
     @exclusive
-    def step_wait(self) -> Step:
+    def step_wait(self) -> StepResult:
         return self._receive()
 
     @property
@@ -74,7 +74,7 @@ class GymnasiumVecEnv(GymnasiumBase):
         else:
             super().set_attr(name, values, indices)
 
-    def _results(self, report: Report, rows: Index = ALL) -> Step:
+    def _results(self, report: Report, rows: Index = ALL) -> StepResult:
         *arrays, infos = super()._results(report, rows)
         return arrays[0], arrays[1], arrays[2], arrays[3], batch_infos(infos) if report else {}
 

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._copies.masks import absent_observation
-from .._data.batch import GroupArrays
-from .._data.field import ALL, Field, Index
-from .._data.plan import Agent
-from .._data.spaces import Array, Space, own_copy
+from .._base.names import Agent
+from .._base.needs import Needs
+from .._batch.batch import GroupArrays
+from .._batch.field import ALL, Field, Index
+from .._batch.spaces import Array, Space, own_copy
 from .._errors import ArgumentError, ArgumentTypeError
-from .._needs import Needs
-from .._shard.commands import Report
+from .._games.adapters.masks import absent_observation
+from .._games.commands import Report
 from .base import BaseVecEnv, Seed
 from .exclusive import exclusive
 
 ByAgent = dict[Any, Any]
-Step = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
+StepResult = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
 
 
 class _Places(NamedTuple):
@@ -99,13 +99,13 @@ class PettingZooVecEnv(BaseVecEnv):
         return self._reset(self._requests(seed, options))
 
     @exclusive
-    def step(self, actions: Mapping[Any, Any]) -> Step:
+    def step(self, actions: Mapping[Any, Any]) -> StepResult:
         """Takes a batch of actions for each agent. One that acts in no copy may be left out."""
         self._send(actions)
         return self._receive()
 
     @exclusive
-    def step_wait(self) -> Step:
+    def step_wait(self) -> StepResult:
         return self._receive()
 
     def render(self) -> tuple[Any, ...]:
@@ -140,7 +140,7 @@ class PettingZooVecEnv(BaseVecEnv):
                 padded.put(actions[agent])
                 group.actions.put(padded.take(np.flatnonzero(present)), seats[present])
 
-    def _results(self, report: Report, rows: Index = ALL) -> Step:
+    def _results(self, report: Report, rows: Index = ALL) -> StepResult:
         copies = self._copies_in(rows)
         observations: ByAgent = {}
         infos: ByAgent = {}

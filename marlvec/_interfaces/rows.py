@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .._data.batch import Batch
-from .._data.field import ALL, Index
-from .._data.snapshot import Info, snapshot, snapshot_infos
-from .._data.spaces import Array
+from .._batch.batch import Batch
+from .._batch.field import ALL, Index
+from .._batch.snapshot import Info, snapshot, snapshot_infos
+from .._batch.spaces import Array
 from .._errors import ArgumentError, RowIndexError
-from .._shard.commands import Report, Turnover
+from .._games.commands import NewEpisode, Report
 
 _MASK = "action_mask"
 
@@ -89,7 +89,7 @@ class Rows:
             rows = [rows[row] for row in index.tolist()]
         return rows if filled == len(rows) else [{} if info is None else info for info in rows]
 
-    def _turn_over(self, rows: range, infos: list[Info] | None, turnover: Turnover) -> list[Info]:
+    def _turn_over(self, rows: range, infos: list[Info] | None, turnover: NewEpisode) -> list[Info]:
         infos = infos or [{} for _ in rows]
         fresh = turnover.reset_infos or [{} for _ in rows]
         if turnover.final_observations is None:

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, tile_images
 
-from .._data.snapshot import Info
-from .._data.spaces import Array, own_copy
-from .._engine.seeds import random_seed
+from .._base.needs import Needs
+from .._batch.snapshot import Info
+from .._batch.spaces import Array, own_copy
 from .._errors import warn
-from .._needs import Needs
-from .._shard.commands import Request
-from . import insides
+from .._games.commands import Request
+from .._runtime.engine.seeds import random_seed
 from .base import BaseVecEnv
 from .exclusive import exclusive
+from .supersuit import insides
 from .torch_threads import TorchThreads
 
-Step = tuple[Any, Array, Array, list[Info]]
+StepResult = tuple[Any, Array, Array, list[Info]]
 
 
 class SB3VecEnv(BaseVecEnv, VecEnv):
@@ -83,7 +83,7 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
         self._torch_threads.begin_step(self._send, actions)
 
     @exclusive
-    def step_wait(self) -> Step:
+    def step_wait(self) -> StepResult:
         observations, rewards, terminations, truncations, infos = self._receive()
         self._torch_threads.step_ended()
         dones = terminations | truncations

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from .. import _pickling
-from .._engine.engine import Engine
-from .._engine.start import start_engine
-from .._env_fn import FORMAT, check_format
+from .._base.needs import Needs
 from .._errors import ArgumentError, ClosedError
-from .._needs import Needs
-from .._recipe import make_recipe
+from .._pickling.env_fn import FORMAT, check_format
+from .._runtime.engine.engine import Engine
+from .._runtime.engine.start import start_engine
+from .._runtime.recipe import make_recipe
 
 
 class Started:

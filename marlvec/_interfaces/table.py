@@ -5,10 +5,10 @@ from __future__ import annotations
 import importlib
 from typing import NamedTuple, Protocol
 
-from .._engine.engine import Engine
+from .._base.needs import Needs
+from .._base.options import check_choice
 from .._errors import ArgumentError, MissingPackageError
-from .._needs import Needs
-from .._options import check_choice
+from .._runtime.engine.engine import Engine
 
 
 class Interface(Protocol):
@@ -27,13 +27,13 @@ class _Entry(NamedTuple):
 
 
 INTERFACES = {
-    "gymnasium": _Entry(".supersuit", "SuperSuitShape"),
-    "gym": _Entry(".supersuit", "SuperSuitShape"),
+    "gymnasium": _Entry(".supersuit.concat", "SuperSuitShape"),
+    "gym": _Entry(".supersuit.concat", "SuperSuitShape"),
     "stable_baselines3": _Entry(".sb3", "SB3VecEnv", "stable-baselines3"),
     "gymnasium_v1": _Entry(".gymnasium_v1", "GymnasiumVecEnv"),
     "pettingzoo": _Entry(".pettingzoo", "PettingZooVecEnv"),
     "agilerl": _Entry(".agilerl", "AgileRLVecEnv", "agilerl"),
-    "torchrl": _Entry(".torchrl", "TorchRLEnv", "torchrl"),
+    "torchrl": _Entry(".torchrl.env", "TorchRLEnv", "torchrl"),
 }
 
 

@@ -14,9 +14,9 @@ from typing import Any
 
 import torch
 
-from .._engine.engine import Engine
+from .._base.machine import usable_cores
 from .._errors import log
-from .._machine import usable_cores
+from .._runtime.engine.engine import Engine
 
 _PAUSE_SOFT = 1  # omp_pause_soft: the runtime frees its threads, and keeps its settings
 _WORTH_A_THREAD = 250e-6  # seconds of stepping that pay for starting one thread again
@@ -28,9 +28,9 @@ class TorchThreads:
 
     def __init__(self, engine: Engine, cure: str = _CALLBACK) -> None:
         self._cure = cure
-        here = engine.pool.layout.workers and engine.recipe.backend.on_this_machine
-        self._shards = len(engine.pool.spans) if here else 0
-        self._caller_steps = engine.pool.layout.caller_steps
+        here = engine.dispatcher.layout.workers and engine.recipe.backend.on_this_machine
+        self._shards = len(engine.dispatcher.spans) if here else 0
+        self._caller_steps = engine.dispatcher.layout.caller_steps
         self._cores = usable_cores()
         self._looked = False
         self._pause: Callable[[int], int] | None = None

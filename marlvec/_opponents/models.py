@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from .._data.plan import Agent
-from .._data.spaces import Leaf, Space, leaves
+from .._base.names import Agent
+from .._batch.spaces import Leaf, Space, leaves
 from .._errors import ArgumentError, add_note, warn
 from .snapshots import lacks_statistics
 from .turn import Player, Turn

@@ -11,17 +11,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.batch import Batch, GroupArrays
-from .._data.outcome import OUTCOME, Outcome
-from .._data.plan import Agent, CopySpec
-from .._data.spaces import Array
-from .._data.teams import Teams
+from .._base.names import Agent
+from .._batch.batch import Batch, GroupArrays
+from .._batch.outcome import OUTCOME, Outcome
+from .._batch.plan import CopySpec
+from .._batch.spaces import Array
+from .._batch.teams import Teams
 from .._errors import ArgumentError
-from .._shard.commands import Report
+from .._games.commands import Report
 from .players import make_player
 from .pool import PoolPlayer
 from .simple import is_random
-from .turn import Game, Player, Turn, names, rows_by
+from .turn import Episode, Player, Turn, names, rows_by
 
 _PLAYED_BY_HALVES = "played by halves"  # a game's note: its opponent was changed on the way
 
@@ -54,8 +55,8 @@ class Opponents:
         self._turn_players: dict[Agent, Player] = {}
         self._before_step: list[_Seats] = []
         self._mid_step: list[_Seats] = []
-        self._games: dict[int, Game] = {}
-        self._stepping: dict[int, Game] = {}  # the game in which each copy's step began
+        self._games: dict[int, Episode] = {}
+        self._stepping: dict[int, Episode] = {}  # the game in which each copy's step began
         self._rng = np.random.default_rng()
 
     def assign(self, opponent: Any) -> list[Agent]:
@@ -178,9 +179,9 @@ class Opponents:
             seated.append(_Seats(player, group, np.array(seats), names(agents), np.array(copies)))
         return seated
 
-    def _game(self, copy: int) -> Game:
+    def _game(self, copy: int) -> Episode:
         """A copy may begin a game in mid-step, so only its seed in the batch says that it has."""
-        seed = int(self._batch.game_seeds.array[copy])
+        seed = int(self._batch.episode_seeds.array[copy])
         if copy not in self._games or self._games[copy].seed != seed:
-            self._games[copy] = Game(seed)
+            self._games[copy] = Episode(seed)
         return self._games[copy]

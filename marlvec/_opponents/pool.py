@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _pickling
-from .._data.plan import Agent
-from .._data.spaces import Space
-from .._env_fn import FORMAT, check_format
+from .._base.names import Agent
+from .._batch.spaces import Space
 from .._errors import ArgumentError, ArgumentTypeError, UnsendableError, add_note
+from .._pickling.env_fn import FORMAT, check_format
 from .simple import simple_player
 from .snapshots import storable
-from .turn import Game, Player, Turn, rows_by
+from .turn import Episode, Player, Turn, rows_by
 
 Weights = Mapping[Any, float] | Sequence[float] | None
 
@@ -197,7 +197,7 @@ class PoolPlayer(Player):
             add_note(error, f"That model is the pool's member {name!r}.")
             raise
 
-    def drawn(self, game: Game) -> Drawn:
+    def drawn(self, game: Episode) -> Drawn:
         """The game's member, which is drawn when it is first asked for."""
         pool = self._pool
         if pool not in game.notes:

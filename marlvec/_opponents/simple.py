@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.spaces import own_copy, sample_legal
+from .._batch.spaces import own_copy, sample_legal
 from .._errors import ArgumentTypeError, add_note
 from .models import ModelPlayer
 from .turn import Player, Turn, rows_by

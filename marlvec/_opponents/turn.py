@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .._data.field import Field
-from .._data.plan import Agent
-from .._data.spaces import Array, Space, assemble, leaves
+from .._base.names import Agent
+from .._batch.field import Field
+from .._batch.spaces import Array, Space, assemble, leaves
 
 
 @dataclass(eq=False)
-class Game:
+class Episode:
     """One game, from its reset to its end. What players remember is kept here, and ends with it."""
 
     seed: int  # for the players' draws
@@ -32,13 +32,13 @@ class Turn:
     masks: Array  # all True where the game has none
     agents: Array  # of objects: see :func:`names`
     copies: Array
-    games: Mapping[int, Game]  # by copy
+    games: Mapping[int, Episode]  # by copy
     rng: np.random.Generator  # for the draws that cannot be made game by game
 
     def __len__(self) -> int:
         return len(self.copies)
 
-    def seats(self) -> list[tuple[Game, Agent]]:
+    def seats(self) -> list[tuple[Episode, Agent]]:
         return [(self.games[c], a) for c, a in zip(self.copies.tolist(), self.agents.tolist())]
 
     def part(self, rows: Array) -> Turn:

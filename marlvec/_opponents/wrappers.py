@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.spaces import Array
+from .._batch.spaces import Array
 from .._errors import warn
 from .turn import Turn
 

@@ -14,10 +14,10 @@ import statistics
 from time import perf_counter
 from typing import Any
 
-from .._concat import concat_vec_envs
-from .._env_fn import EnvFn
-from .._machine import usable_cores
-from .._recipe import Cpus
+from .._api.concat import concat_vec_envs
+from .._base.machine import usable_cores
+from .._pickling.env_fn import EnvFn
+from .._runtime.recipe import Cpus
 from .clock import seconds_by_process, with_clock
 from .host import worker
 from .needs import survey, write_call

@@ -13,11 +13,11 @@ import numbers
 import sys
 from typing import Any
 
-from .. import _generators
-from .._concat import concat_vec_envs
-from .._copies.tuple_env import tuple_env_to_parallel
-from .._env_fn import EnvFn, check_source, is_factory
+from .._api.concat import concat_vec_envs
+from .._base import generators
 from .._errors import WORKER_LOST, ArgumentError, GameDataError, UnpicklableEnvError
+from .._games.adapters.tuple_env import tuple_env_to_parallel
+from .._pickling.env_fn import EnvFn, check_source, is_factory
 from . import copying, findings, twins
 from .findings import Finding, describe, failure, has
 from .host import Run, run_here, worker
@@ -52,7 +52,7 @@ def check_named(env: Any, name: str, timeout: float) -> CheckReport:
     check_source(env)
     if timeout is not None and not (isinstance(timeout, numbers.Real) and 0 < timeout < math.inf):
         raise ArgumentError(f"timeout must be a number of seconds above 0, but it is {timeout!r}.")
-    with _generators.kept():
+    with generators.kept():
         examination = _Examination(env, name, timeout)
         call = examination.run()
     report = CheckReport(tuple(map(str, examination.all_findings())), call)

@@ -12,9 +12,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._env_fn import check_source, is_factory
+from .._base.version import __version__
 from .._errors import ArgumentError, ArgumentTypeError
-from .._version import __version__
+from .._pickling.env_fn import check_source, is_factory
 from .bench import bench
 from .check import TIMEOUT, check_named
 from .findings import describe

@@ -14,11 +14,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from .._copies import attributes
-from .._data.snapshot import snapshot
-from .._env_fn import EnvFn
+from .._batch.snapshot import snapshot
 from .._errors import UnpicklableEnvError
-from .._settings.reading import Path, Settings, agreed, contrast, differences, read
+from .._games import attributes
+from .._games.quirks.ezpickle.reading import Path, Settings, agreed, contrast, differences, read
+from .._pickling.env_fn import EnvFn
 from . import findings
 from .episodes import alone
 from .findings import Finding, describe

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from .._concat import concat_vec_envs
-from .._data.spaces import Leaf, leaves
-from .._env_fn import Uncopied
+from .._api.concat import concat_vec_envs
+from .._batch.spaces import Leaf, leaves
+from .._pickling.env_fn import Uncopied
 from .player import Limit, Player
 
 _ENOUGH_GAMES, _ENOUGH_STEPS = 5, 200  # play stops early once it has seen both

@@ -9,7 +9,7 @@ from typing import Any
 
 from gymnasium import spaces
 
-from .._concat import concat_vec_envs
+from .._api.concat import concat_vec_envs
 
 Run = Callable[..., Any]  # run(function, *args) returns function(*args)
 

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 from pettingzoo import AECEnv
 
-from .. import _generators
-from .._copies import attributes
+from .._base import generators
 from .._errors import AbsentAgentError, ArgumentTypeError, MarlvecWarning, UnlikeSpacesError
+from .._games import attributes
 from . import findings
 from .episodes import Record, alone, record
 from .findings import Finding, Kind, describe, has
@@ -87,14 +87,14 @@ def play_afresh(
     source: Source, options: Mapping[str, Any], limit: Limit, *, seed: int = 0, global_seed: int = 0
 ) -> tuple[Record, list[str]]:
     """Builds a copy and plays it. Also names the global generators that it touched."""
-    _generators.seed(global_seed)
-    seeded = _generators.states()
+    generators.seed(global_seed)
+    seeded = generators.states()
     with alone(source(), options) as env:
         player = Player(env, seed)
-        after_reset = _generators.states()
-        _generators.seed(global_seed)  # reset() may have seeded them, as other copies will
+        after_reset = generators.states()
+        generators.seed(global_seed)  # reset() may have seeded them, as other copies will
         played = record(player, limit)
-    at_end = _generators.states()
+    at_end = generators.states()
     return played, [n for n, state in seeded.items() if not state == after_reset[n] == at_end[n]]
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.spaces import Space, assemble, leaves, sample_legal
+from .._batch.spaces import Space, assemble, leaves, sample_legal
 from .._interfaces.pettingzoo import PettingZooVecEnv
 
 

@@ -10,10 +10,10 @@ import contextlib
 import inspect
 from typing import Any
 
-from .. import _generators
-from .._concat import concat_vec_envs
-from .._copies import attributes
-from .._settings.reading import Settings, differences, read, spell
+from .._api.concat import concat_vec_envs
+from .._base import generators
+from .._games import attributes
+from .._games.quirks.ezpickle.reading import Settings, differences, read, spell
 from . import findings
 from .episodes import Record, alone, record
 from .findings import Finding
@@ -25,7 +25,7 @@ _FRAMEWORKS = ("builtins", "abc", "typing", "gymnasium", "pettingzoo", "supersui
 
 def repeatability(source: Source, found: Survey, limit: Limit) -> list[Finding]:
     options = found.options
-    _generators.seed(0)
+    generators.seed(0)
     with alone(game := source(), options) as env:
         before = _common_state(game)
         again = _play(env, limit)
@@ -60,12 +60,12 @@ def repeatability(source: Source, found: Survey, limit: Limit) -> list[Finding]:
 def _play(env: Any, limit: Limit) -> Record:
     """As the survey did."""
     player = Player(env)
-    _generators.seed(0)
+    generators.seed(0)
     return record(player, limit)
 
 
 def _beside_another(source: Source, found: Survey, limit: Limit) -> str | None:
-    _generators.seed(0)
+    generators.seed(0)
     # If two cannot run at once, the search for a call finds that out.
     with contextlib.suppress(Exception), concat_vec_envs(source, 2, **found.options) as env:
         return found.record.difference(_play(env, limit))

@@ -10,8 +10,8 @@ from typing import Any
 from pettingzoo import AECEnv
 from pettingzoo.utils.conversions import aec_to_parallel
 
-from .._copies.known import Known
-from .._copies.shortcut import find_shortcuts
+from .._games.quirks.pure_observers import Known
+from .._games.quirks.skipped_observations import find_shortcuts
 from .episodes import alone
 from .findings import Finding, Kind
 from .needs import Source, Survey, close, play_afresh

@@ -12,7 +12,7 @@ from waiting import all_ended, wait_for_ray
 TESTS = Path(__file__).parents[1]
 SIBLING = f"""
 import sys
-sys.path.append({str(TESTS)!r})
+sys.path.append({str(TESTS / "support")!r})
 from games import Game, at, hang
 
 class Sibling(Game):

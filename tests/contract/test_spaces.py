@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import marlvec
-from marlvec._data.plan import CopySpec, make_plan
-from marlvec._data.spaces import own_copy
+from marlvec._batch.plan import CopySpec, make_plan
+from marlvec._batch.spaces import own_copy
 
 FIXED = [
     spaces.Box(-1, 1, (), np.float32),

@@ -21,7 +21,9 @@ posix_only = pytest.mark.skipif(WINDOWS, reason="needs POSIX processes and signa
 linux_only = pytest.mark.skipif(not LINUX, reason="needs Linux")
 
 _HERE = Path(__file__).parent
-_PATH = os.pathsep.join(map(str, (_HERE, _HERE.parent, Path(marlvec.__file__).parents[1])))
+_PATH = os.pathsep.join(
+    map(str, (_HERE, _HERE.parent / "support", Path(marlvec.__file__).parents[1]))
+)
 
 
 @contextlib.contextmanager

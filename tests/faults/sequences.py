@@ -21,11 +21,11 @@ from striking import interrupt_at
 from waiting import running, wait_until
 
 import marlvec
-from marlvec._backends.workers import channel, lane
-from marlvec._engine import engine, pool, recovery
+from marlvec._runtime.backends.workers import channel, lane
+from marlvec._runtime.engine import dispatcher, engine, recovery
 
 COPIES, LENGTH = 4, 4
-STRUCK = (engine, pool, recovery, channel, lane)
+STRUCK = (engine, dispatcher, recovery, channel, lane)
 
 copies = st.integers(0, COPIES - 1)
 some_copies = st.lists(copies, min_size=1, unique=True)

@@ -61,7 +61,7 @@ def test_auto_keeps_a_game_that_could_change_in_one_kind_of_process(tmp_path):
         import gymnasium
         import marlvec
         from games import Game
-        from marlvec._env_fn import may_drift
+        from marlvec._pickling.env_fn import may_drift
 
         class Mine(Game):
             pass

@@ -23,7 +23,7 @@ from harness import (
 )
 from waiting import wait_until
 
-from marlvec._engine import recovery
+from marlvec._runtime.engine import recovery
 
 AT_RANDOM = """
     import _thread, gc, random, signal, sys, threading, time

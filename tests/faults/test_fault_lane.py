@@ -8,8 +8,8 @@ from games import Game
 from harness import CHEAPEST, assert_plays, linux_only, run, step
 from striking import interrupt_at
 
-from marlvec._backends.workers import channel, lane, semaphore
-from marlvec._engine import timekeeper
+from marlvec._runtime.backends.workers import channel, lane, semaphore
+from marlvec._runtime.engine import timekeeper
 
 pytestmark = linux_only
 

@@ -4,7 +4,8 @@ import pytest
 from harness import linux_only, run
 
 import marlvec
-from marlvec import _limits, _machine
+from marlvec._base import machine
+from marlvec._batch import limits
 
 
 def never():
@@ -21,7 +22,7 @@ def test_absurd_counts_are_refused(copies, workers, message):
 
 
 def test_workers_that_memory_cannot_hold_are_refused(monkeypatch):
-    monkeypatch.setattr(_limits, "usable_memory", lambda: 10**9)
+    monkeypatch.setattr(limits, "usable_memory", lambda: 10**9)
     with pytest.raises(marlvec.BatchTooLargeError, match=r"500 workers take at least 10.00 GB"):
         marlvec.concat_vec_envs(never, 500, 500)
 
@@ -35,9 +36,9 @@ def test_a_containers_memory_in_use_counts_but_its_cache_does_not(tmp_path, monk
     }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(_machine, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(_machine, "_MEMBERSHIP", tmp_path / "membership")
-    assert _machine.usable_memory() == 4000
+    monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
+    assert machine.usable_memory() == 4000
 
 
 @linux_only

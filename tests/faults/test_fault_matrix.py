@@ -25,7 +25,7 @@ from harness import (
 from waiting import wait_until
 
 import marlvec
-from marlvec._engine import timekeeper
+from marlvec._runtime.engine import timekeeper
 
 MOMENTS = ["construction", "reset", "step", "call"]
 DEATHS = {  # what the error says on POSIX, what it says on Windows, and the likely cause

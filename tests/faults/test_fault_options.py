@@ -16,7 +16,7 @@ from games import Game
 from harness import CHEAPEST, assert_plays, each_start_method, linux_only, posix_only, told
 
 import marlvec
-from marlvec._variables import _THREAD_VARIABLES
+from marlvec._base.variables import _THREAD_VARIABLES
 
 LLVM_OPENMP = (
     "/usr/lib/*/libomp.so.5",

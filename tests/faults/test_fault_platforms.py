@@ -15,8 +15,8 @@ from harness import CHEAPEST, assert_plays, linux_only, run, step
 from macos import simulation
 
 import marlvec
-from marlvec._backends.workers import semaphore
-from marlvec._machine import usable_cores
+from marlvec._base.machine import usable_cores
+from marlvec._runtime.backends.workers import semaphore
 
 
 @linux_only

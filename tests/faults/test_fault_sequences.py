@@ -17,7 +17,7 @@ from striking import interrupt_at
 from waiting import wait_until
 
 import marlvec
-from marlvec._engine import access, layout, recovery, start
+from marlvec._runtime.engine import access, layout, recovery, start
 
 
 @contextlib.contextmanager
@@ -99,7 +99,7 @@ def test_a_death_is_noticed_between_the_callers_own_copies(vec, monkeypatch):
     monkeypatch.setattr(start, "_choose", lambda _: layout.Layout(1, True))
     env = vec(Game(agents=1, hook=lambda _: time.sleep(0.1)), 40, "auto")
     env.reset(seed=0)
-    games = list(env._engine.pool.links[0].shard.copies.values())
+    games = list(env._engine.dispatcher.links[0].shard.copies.values())
     psutil.Process(env.worker_pids[0]).kill()
     with pytest.raises(marlvec.WorkerDiedError):
         step(env)

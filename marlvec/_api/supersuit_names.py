@@ -1,0 +1,108 @@
+"""SuperSuit's other vector functions, and the patch that puts ours in their place."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pettingzoo import AECEnv, ParallelEnv
+
+from .._base.machine import usable_cores
+from .._base.options import read_count
+from .._batch.spaces import Space
+from .._errors import ArgumentTypeError, MissingPackageError
+from .._games.adapters import tuple_env
+from .._interfaces.supersuit.aec import AECVecEnv
+from .._interfaces.supersuit.concat import ConcatVecEnv, MarkovVectorEnv, ProcConcatVec
+from .concat import concat_vec_envs
+
+
+def pettingzoo_env_to_vec_env_v1(parallel_env: Any, black_death: bool = False) -> MarkovVectorEnv:
+    """One game as a vector env with a row for each agent. ``concat_vec_envs`` does not need it."""
+    if not isinstance(parallel_env, ParallelEnv | AECEnv):
+        cure = "Make one with the game's parallel_env()."
+        raise ArgumentTypeError(
+            "pettingzoo_env_to_vec_env takes a PettingZoo ParallelEnv, but found a "
+            f"{type(parallel_env).__name__}. "
+            f"{tuple_env.ADVICE if tuple_env.count_parts(parallel_env) else cure}"
+        )
+    return MarkovVectorEnv(parallel_env, black_death)
+
+
+def gym_vec_env_v0(env: Any, num_envs: int, multiprocessing: bool = False) -> Any:
+    """Copies of ``env`` as a Gymnasium 1.x ``VectorEnv``."""
+    return concat_vec_envs(env, num_envs, _workers(multiprocessing), "gymnasium_v1")
+
+
+def stable_baselines3_vec_env_v0(env: Any, num_envs: int, multiprocessing: bool = False) -> Any:
+    """Copies of ``env`` as a Stable-Baselines3 ``VecEnv``."""
+    return concat_vec_envs(env, num_envs, _workers(multiprocessing), "stable_baselines3")
+
+
+def _workers(multiprocessing: bool) -> int:
+    return max(2, usable_cores()) if multiprocessing else 0
+
+
+def vectorize_aec_env_v0(aec_env: Any, num_envs: int, num_cpus: int = 0) -> AECVecEnv:
+    """Copies of a turn-based game, in which the caller plays every seat."""
+    if not isinstance(aec_env, AECEnv) or not hasattr(aec_env, "possible_agents"):
+        raise ArgumentTypeError(
+            "vectorize_aec_env takes a PettingZoo AECEnv that has possible_agents, but found a "
+            f"{type(aec_env).__name__}. Make one with the game's env()."
+        )
+    return AECVecEnv(aec_env, num_envs, num_cpus)
+
+
+def MakeCPUAsyncConstructor(max_num_cpus: int) -> Callable[..., Any]:
+    """A function ``(env_fn_list, obs_space, act_space)`` that runs on so many workers."""
+    if read_count("max_num_cpus", max_num_cpus, 0) <= 1:
+        return ConcatVecEnv
+
+    def constructor(
+        env_fn_list: Sequence[Callable[[], Any]],
+        obs_space: Space | None = None,
+        act_space: Space | None = None,
+    ) -> Any:
+        env = concat_vec_envs(list(env_fn_list), len(env_fn_list), max_num_cpus)
+        env._check_claims(obs_space, act_space, None)
+        return env
+
+    return constructor
+
+
+def patch_supersuit() -> None:
+    """Replaces SuperSuit's vector functions and classes with marlvec's.
+
+    Call it before the code that uses them is imported: a name that was taken earlier with
+    ``from supersuit import ...`` stays SuperSuit's.
+    """
+    functions = {
+        "concat_vec_envs_v1": concat_vec_envs,
+        "pettingzoo_env_to_vec_env_v1": pettingzoo_env_to_vec_env_v1,
+        "gym_vec_env_v0": gym_vec_env_v0,
+        "stable_baselines3_vec_env_v0": stable_baselines3_vec_env_v0,
+    }
+    old_names = {
+        "concat_vec_envs_v0": concat_vec_envs,
+        "pettingzoo_env_to_vec_env_v0": pettingzoo_env_to_vec_env_v1,
+    }
+    aec = {"vectorize_aec_env_v0": vectorize_aec_env_v0}
+    classes = (ConcatVecEnv, MakeCPUAsyncConstructor, MarkovVectorEnv, ProcConcatVec)
+    # The modules that define SuperSuit's classes keep them, or their instances would not pickle.
+    replacements: dict[str, dict[str, Any]] = {
+        "supersuit": {**functions, **old_names, **aec},
+        "supersuit.vector": {item.__name__: item for item in classes},
+        "supersuit.vector.constructors": {"MakeCPUAsyncConstructor": MakeCPUAsyncConstructor},
+        "supersuit.vector.vector_constructors": functions,
+        "supersuit.aec_vector": aec,
+        "supersuit.aec_vector.create": aec,
+    }
+    for module_name, names in replacements.items():
+        try:
+            module = importlib.import_module(module_name)
+        except ModuleNotFoundError as error:
+            raise MissingPackageError(
+                f"patch_supersuit() needs the package {error.name}. Run: pip install supersuit"
+            ) from error
+        vars(module).update(names)

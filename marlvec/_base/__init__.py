@@ -1,0 +1,1 @@
+"""What every layer needs: the options, the machine's cores and memory, and random generators."""

@@ -1,0 +1,156 @@
+"""Which rows exist, and which of them share arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import gymnasium
+
+from .._base.names import Agent
+from .._errors import UnlikeSpacesError
+from .spaces import Kinds, Space, alike, for_pickle
+
+_Shorten = Callable[[list[Agent]], list[Agent]]  # puts a team's name for all its agents
+
+
+@dataclass(frozen=True)
+class CopySpec:
+    """What a built copy says about itself."""
+
+    agents: tuple[Agent, ...]  # one for each row
+    opponents: tuple[Agent, ...]  # played by the opponent
+    spaces: tuple[tuple[Space, Space], ...]  # observation and action: agents, then opponents
+    state_space: Space | None
+    metadata: dict[str, Any]
+    render_mode: str | None
+    games: int = 1  # how many seeds it uses up
+    takes_turns: bool = False
+    resets_itself: bool = False
+    warnings: tuple[str, ...] = ()  # for the caller to give
+    reward_shape: tuple[int, ...] = ()  # of one row's: (k,) for k objectives
+    everyone: tuple[Agent, ...] = ()  # agents and opponents, in the game's order
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Like spaces are sent once."""
+        kinds = Kinds()
+        numbers = [(kinds.number(seen), kinds.number(done)) for seen, done in self.spaces]
+        sent = list(map(for_pickle, kinds.firsts))
+        spaces = tuple((sent[seen], sent[done]) for seen, done in numbers)
+        return {**_with_spaces_for_pickle(self), "spaces": spaces}
+
+
+@dataclass(frozen=True)
+class Group:
+    """Seats whose observations share arrays, and whose actions do."""
+
+    observation_space: Space
+    action_space: Space
+    for_opponent: bool  # such a group has no rows
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _with_spaces_for_pickle(self)
+
+
+@dataclass(frozen=True)
+class Seating:
+    """Who sits in one copy, and in which groups."""
+
+    agents: tuple[Agent, ...]
+    opponents: tuple[Agent, ...]
+    groups: tuple[int, ...]  # agents, then opponents
+
+
+@dataclass(frozen=True)
+class Plan:
+    groups: tuple[Group, ...]
+    seatings: tuple[Seating, ...]
+    state_space: Space | None
+    first: int = 0  # the index of the first copy
+    gives_images_away: bool = False  # see :mod:`.images`
+    reward_shape: tuple[int, ...] = ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _with_spaces_for_pickle(self)
+
+    def section(self, copies: range) -> Plan:
+        """The plan of a batch that holds only these copies."""
+        seatings = self.seatings[copies.start - self.first : copies.stop - self.first]
+        return replace(self, seatings=seatings, first=copies.start)
+
+
+def _with_spaces_for_pickle(owner: object) -> dict[str, Any]:
+    return {
+        name: for_pickle(value) if isinstance(value, gymnasium.Space) else value
+        for name, value in vars(owner).items()
+    }
+
+
+def make_plan(specs: Sequence[CopySpec], shorten: _Shorten = list, *, by_agent: bool) -> Plan:
+    """Seats every agent. Unless ``by_agent``, all rows must have the same spaces."""
+    groups: list[Group] = []
+    kinds = Kinds()
+    numbers: dict[object, int] = {}  # of the groups. Seats with like spaces share one.
+    founders: dict[Any, tuple[int, int, Agent]] = {}  # group, copy and agent of the first seen
+    seatings: dict[Seating, Seating] = {}  # equal ones become one object, which pickles once
+    order = []
+    for copy, spec in enumerate(specs):
+        if by_agent and len(set(spec.agents)) < len(spec.agents):
+            raise UnlikeSpacesError(
+                f"the rows of copy {copy} have no agent names of their own, so they cannot be "
+                "keyed by agent. Pass the PettingZoo game itself, not a vector env around it."
+            )
+        if spec.reward_shape != specs[0].reward_shape:
+            raise UnlikeSpacesError(
+                f"reward spaces not consistent: a reward has shape {specs[0].reward_shape} in copy "
+                f"0, but {spec.reward_shape} in copy {copy}. Give every copy the same objectives."
+            )
+        seats = []
+        for seat, (agent, pair) in enumerate(zip(spec.agents + spec.opponents, spec.spaces)):
+            opponent = seat >= len(spec.agents)
+            key = (opponent, agent) if opponent or by_agent else None
+            if key not in founders:
+                kind = opponent, *map(kinds.number, pair)
+                if numbers.setdefault(kind, len(groups)) == len(groups):
+                    groups.append(Group(*pair, opponent))
+                founders[key] = (numbers[kind], copy, agent)
+            number, first_copy, first_agent = founders[key]
+            _check_alike(
+                groups[number], (first_copy, first_agent), pair, (copy, agent), spec, shorten
+            )
+            seats.append(number)
+        seating = Seating(spec.agents, spec.opponents, tuple(seats))
+        order.append(seatings.setdefault(seating, seating))
+    state_space = specs[0].state_space
+    if not all(alike(state_space, spec.state_space) for spec in specs):
+        state_space = None
+    return Plan(tuple(groups), tuple(order), state_space, reward_shape=specs[0].reward_shape)
+
+
+def _check_alike(
+    group: Group,
+    first: tuple[int, Agent],
+    pair: tuple[Space, Space],
+    other: tuple[int, Agent],
+    spec: CopySpec,
+    shorten: _Shorten,
+) -> None:
+    for kind, expected, found, pad in (
+        ("observation", group.observation_space, pair[0], "pad_observations_v0"),
+        ("action", group.action_space, pair[1], "pad_action_space_v0"),
+    ):
+        if alike(expected, found):
+            continue
+        shared = group.observation_space, group.action_space
+        side = [a for a, own in zip(spec.agents, spec.spaces) if all(map(alike, own, shared))]
+        cure = (
+            f'Use base_class="pettingzoo", train one side with learners={shorten(side)} and '
+            f'opponent="random", or pad the spaces with supersuit.{pad}.'
+            if first[0] == other[0]
+            else "Give every copy the same spaces, or make a vector env for each kind."
+        )
+        raise UnlikeSpacesError(
+            f"{kind} spaces not consistent: agent {first[1]!r} of copy {first[0]} has "
+            f"{expected}, but agent {other[1]!r} of copy {other[0]} has {found}.\n{cure}"
+        )

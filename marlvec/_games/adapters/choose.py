@@ -1,0 +1,86 @@
+"""Choosing the adapter for an environment."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.utils.conversions import aec_to_parallel, aec_to_parallel_wrapper
+from pettingzoo.utils.wrappers import OrderEnforcingWrapper
+
+from ..._errors import ArgumentError, ArgumentTypeError
+from ..quirks import markov
+from ..quirks.skipped_observations import parallel_copy
+from . import tuple_env
+from .base import Copy, Rules
+from .single import SingleCopy
+from .turns import TurnCopy
+from .vector import VectorCopy
+
+
+def adapt(env: Any, index: int, rules: Rules) -> Copy:
+    if markov.is_plain_markov_env(env):
+        rules = replace(rules, black_death=rules.black_death or env.black_death)
+        env = markov.game_in(env)
+    if isinstance(env, AECEnv):
+        if getattr(env, "metadata", {}).get("is_parallelizable"):
+            return parallel_copy(_as_parallel(env), index, rules)
+        if rules.learners is None and not rules.every_seat:
+            agents = list(getattr(env, "possible_agents", ["player_0"]))
+            raise ArgumentTypeError(
+                f"the game of copy {index} is turn-based, so its agents {agents} cannot all act in "
+                "one step. Choose a seat to train and an opponent for the rest:\n"
+                f'    marlvec.concat_vec_envs(env, 8, learners={agents[:1]}, opponent="random")\n'
+                "or step every seat yourself through marlvec.vectorize_aec_env_v0."
+            )
+        return TurnCopy(env, index, rules)
+    if isinstance(env, ParallelEnv) or _looks_parallel(env):
+        return parallel_copy(env, index, rules)
+    _check_single_or_vector(env, index)
+    if rules.learners is not None:
+        raise ArgumentError(
+            f"learners needs a PettingZoo game, but copy {index} is a {type(env).__name__}. Pass "
+            f"the game itself. {tuple_env.ADVICE * bool(tuple_env.count_parts(env))}".rstrip()
+        )
+    return VectorCopy(env, index) if hasattr(env, "num_envs") else SingleCopy(env, index)
+
+
+def _looks_parallel(env: Any) -> bool:
+    if hasattr(env, "num_envs") or not hasattr(env, "step"):
+        return False
+    return callable(getattr(env, "observation_space", None)) or (
+        hasattr(env, "possible_agents") and hasattr(env, "observation_spaces")
+    )
+
+
+def _as_parallel(env: Any) -> Any:
+    if not hasattr(env, "render_mode"):  # optional, but the conversion warns without it
+        env.render_mode = None
+    # The function unwraps a converted parallel game, and takes SuperSuit's wrappers for that one.
+    return (
+        aec_to_parallel(env) if type(env) is OrderEnforcingWrapper else aec_to_parallel_wrapper(env)
+    )
+
+
+def _check_single_or_vector(env: Any, index: int) -> None:
+    found = f"copy {index} is a {type(env).__name__}"
+    if not all(hasattr(env, name) for name in ("reset", "step", "observation_space")):
+        raise ArgumentTypeError(
+            f"{found}, not an environment. A factory must return a PettingZoo, Gymnasium or "
+            "SuperSuit-style vector environment."
+        )
+    if not hasattr(env, "num_envs") or type(env).__name__ == "MarkovVectorEnv":
+        return
+    sb3 = sys.modules.get("stable_baselines3.common.vec_env")
+    single = getattr(env, "single_observation_space", None)
+    if (
+        (sb3 is not None and isinstance(env, sb3.VecEnv))
+        or callable(env.observation_space)
+        or (single is not None and single != env.observation_space)
+    ):
+        raise ArgumentTypeError(
+            f"{found}, a vector env that does not have SuperSuit's shape (unbatched spaces and a "
+            'list of infos). Pass the game itself, or a result of base_class="gymnasium".'
+        )

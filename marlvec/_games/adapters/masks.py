@@ -1,0 +1,174 @@
+"""Finding an agent's action mask, wherever the game keeps it and in whichever form."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ..._base.names import Agent
+from ..._batch.spaces import Array, Space, alike, is_list, mask_width, zero
+from ..._errors import GameDataError
+from .. import attributes
+
+KEY = "action_mask"
+_METHOD = "action_masks"
+
+
+def absent_observation(space: Space) -> Any:
+    """Zeros, but with a mask that allows something: a policy turns an empty one into NaN."""
+    observation = zero(space)
+    if isinstance(space, spaces.Dict) and KEY in space.spaces:
+        observation[KEY] = allow_all(observation[KEY])
+    return observation
+
+
+def allow_all(mask: Any) -> Any:
+    if isinstance(mask, Mapping):
+        return {key: allow_all(part) for key, part in mask.items()}
+    if isinstance(mask, tuple) or (isinstance(mask, list) and not all(map(np.isscalar, mask))):
+        return type(mask)(map(allow_all, mask))
+    return None if mask is None else np.ones_like(mask)
+
+
+def flat_mask(space: Space, mask: Any) -> Array:
+    """sb3-contrib's layout, from that or from what ``space.sample(mask)`` takes. Or ValueError."""
+    width = mask_width(space)
+    if mask is None or not width:
+        return np.ones(width, bool)
+    if isinstance(space, spaces.Dict) and isinstance(mask, Mapping) and mask.keys() <= set(space):
+        return np.concatenate([flat_mask(space[key], mask.get(key)) for key in space.spaces])
+    if isinstance(space, spaces.Tuple) and _is_nested(mask) and len(mask) == len(space):
+        return np.concatenate(list(map(flat_mask, space.spaces, mask)))
+    if isinstance(space, spaces.MultiDiscrete) and _is_nested(mask):
+        for _ in space.nvec.shape[1:]:
+            mask = [part for parts in mask for part in parts]
+        if (lengths := list(map(np.size, mask))) != space.nvec.ravel().tolist():
+            raise ValueError(f"has parts of the lengths {lengths}")
+        mask = np.concatenate(mask)
+    array = np.asarray(mask)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"is {mask!r:.100}")
+    if isinstance(space, spaces.MultiBinary):
+        if array.shape == space.shape:
+            # Gymnasium's integers force a 0, force a 1 or (2) leave it open. True allows a 1.
+            zeros = np.ones_like(array) if array.dtype == bool else array != 1
+            return np.stack([zeros, array != 0], axis=-1).ravel()
+        if array.shape == (*space.shape, 2):
+            array = array.ravel()
+    if array.shape != (width,):
+        raise ValueError(f"has shape {array.shape}")
+    return array.astype(bool)
+
+
+def _is_nested(mask: Any) -> bool:
+    return is_list(mask) and not any(map(np.isscalar, mask))
+
+
+class MaskFinder:
+    """Looks in the observation, in the info, at ``action_masks()``, then beneath the wrappers.
+
+    An ``action_masks`` that a wrapper has added comes first, as that is what the wrapper is for.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        copy: int,
+        agents: Sequence[Agent],
+        hidden: Mapping[Agent, Callable[[], Any]],
+    ) -> None:
+        self._copy = copy
+        self._agents = agents
+        self._hidden = hidden
+        self._method = attributes.find(env, _METHOD, None)
+        self._method_first = self.has_method and _wrapper_has_last_word(env, agents[0])
+        self._answer: Any = None
+
+    @property
+    def has_method(self) -> bool:
+        return callable(self._method)
+
+    def drop_method(self) -> None:
+        self._method, self._method_first = None, False
+
+    def forget(self) -> None:
+        """The game has moved on, so the method's last answer no longer holds."""
+        self._answer = None
+
+    def find(
+        self, seat: int, space: Space, observation: Any, info: Any, *, alone: bool = False
+    ) -> Array | None:
+        """``alone`` says that a single flat mask from the method belongs to this seat."""
+        if type(observation) is np.ndarray and not (info or self._method or self._hidden):
+            return None  # at once, as this may be one of hundreds of opponents
+        width = mask_width(space)
+        if not width:
+            return None
+        agent = self._agents[seat]
+        if self._method_first and (mask := self._ask(seat, alone)) is not None:
+            source = "action_masks() method"
+        elif isinstance(observation, Mapping) and KEY in observation:
+            mask, source = observation[KEY], "observation"
+        elif isinstance(info, Mapping) and KEY in info:
+            mask, source = info[KEY], "info"
+        elif self.has_method:
+            mask, source = self._ask(seat, alone), "action_masks() method"
+        elif agent in self._hidden:
+            mask, source = self._hidden[agent](), "observation"
+        else:
+            return None
+        if type(mask) is np.ndarray and mask.shape == (width,) and not mask.dtype.hasobject:
+            return mask.astype(bool)
+        try:
+            return None if mask is None else flat_mask(space, mask)
+        except ValueError as problem:
+            if source == "info" and (own := self._share(mask, seat)) is not mask:
+                return self.find(seat, space, None, {KEY: own})  # a game-wide entry has everyone's
+            raise GameDataError(
+                f"the action mask of agent {agent!r} in copy {self._copy}, from the game's "
+                f"{source}, {problem}, but its action space {space} needs shape ({width},), or "
+                "what its sample(mask) takes. Give the mask one entry for each choice.",
+                kind="mask",
+            ) from None
+
+    def _ask(self, seat: int, alone: bool) -> Any:
+        if self._takes_agent:
+            return self._method(self._agents[seat])
+        if self._answer is None:
+            self._answer = self._method()
+        if alone and not isinstance(self._answer, Mapping):
+            return self._answer
+        return self._share(self._answer, seat)
+
+    def _share(self, masks: Any, seat: int) -> Any:
+        """One seat's part of a dict or a list that has every agent's mask; else the whole."""
+        if isinstance(masks, Mapping):
+            by_agent = not masks or any(agent in masks for agent in self._agents)
+            return masks.get(self._agents[seat]) if by_agent else masks
+        by_seat = is_list(masks) and len(masks) == len(self._agents) and is_list(masks[0])
+        return masks[seat] if by_seat else masks
+
+    @functools.cached_property
+    def _takes_agent(self) -> bool:
+        parameters = inspect.signature(self._method).parameters.values()
+        return any(
+            p.name == "agent" or (p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD)
+            for p in parameters
+        )
+
+
+def _wrapper_has_last_word(env: Any, agent: Agent) -> bool:
+    """Whether a wrapper has the method, and none around it changes the actions or adds a mask."""
+    wrappers = attributes.layers(env)[:-1]
+    owner = next((layer for layer in wrappers if attributes.owns(layer, _METHOD)), None)
+    if owner is None:
+        return False
+    inner, outer = (attributes.space_of(x, "observation_space", agent) for x in (owner, env))
+    if KEY in getattr(outer, "spaces", ()) and KEY not in getattr(inner, "spaces", ()):
+        return False
+    return alike(*(attributes.space_of(x, "action_space", agent) for x in (owner, env)))

@@ -1,0 +1,154 @@
+"""What simultaneous and turn-based PettingZoo games have in common."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._base.names import Agent
+from ..._batch.outcome import OUTCOME, Outcome, as_number
+from ..._batch.spaces import Array, Space, own_copy, sample_legal
+from ..._batch.teams import Teams
+from ..._errors import AbsentAgentError, ArgumentError, ArgumentTypeError
+from .base import OVER, Copy, Infos, Rules
+from .declared import agent_spaces, reward_shape
+from .keys import Keys
+from .masks import KEY, absent_observation, allow_all
+from .seats import Dealer
+
+
+class MultiAgentCopy(Copy):
+    """Splits the agents into learners and opponents, and keeps track of who has left, and why."""
+
+    takes_turns = False
+
+    def __init__(self, env: Any, index: int, rules: Rules) -> None:
+        everyone = list(getattr(env, "possible_agents", ()))
+        if not everyone or len(set(everyone)) < len(everyone):
+            raise ArgumentTypeError(
+                f"the game of copy {index} must have a possible_agents attribute that names each "
+                f"agent once, but found {everyone}. Set it in the constructor: it fixes the rows."
+            )
+        teams = Teams.find(everyone, rules.teams, takes_turns=self.takes_turns)
+        learners = everyone if rules.learners is None else rules.learners
+        agents = teams.among(learners)
+        if agents and self.takes_turns and rules.deals_learners:
+            agents = [agents[index % len(agents)]]
+        chosen = set(agents)
+        if not agents:
+            raise ArgumentError(
+                f"learners={list(learners)} names no agent or team of copy {index}, where {teams}. "
+                "Choose among those."
+            )
+        seen = agent_spaces(env, "observation_space", everyone, index)
+        spaces = dict(zip(everyone, zip(seen, agent_spaces(env, "action_space", everyone, index))))
+        opponents = [agent for agent in everyone if agent not in chosen]
+        self._dealer = Dealer(teams, list(spaces.values())) if rules.shuffle_seats else None
+        if self._dealer is not None:
+            opponents = self._dealer.may_be_left(agents)
+        super().__init__(env, index, agents, [spaces[a] for a in agents + opponents], opponents)
+        self.opposing = opponents  # in this game
+        self._named = self.agents  # the rows' own agents, whichever seats they are dealt
+        self._deals = np.random.default_rng()
+        self._returns: dict[Agent, float] = {}
+        self.everyone = everyone
+        self.keys = Keys(index, everyone)
+        self.reward_shape = reward_shape(env, agents, index)
+        self.black_death = rules.black_death
+        self.holds_flags = rules.black_death and rules.holds_flags  # until the game ends
+        self.causes: dict[Agent, tuple[bool, bool]] = {}  # terminated, truncated: held to the end
+        self.unobserved: list[int] = []  # rows
+        self.random_opponents: frozenset[Agent] = frozenset()
+        self.opponent_spaces = {agent: own_copy(spaces[agent][1]) for agent in opponents}
+
+    def play_randomly(self, opponents: Sequence[Agent]) -> None:
+        self.random_opponents = frozenset(opponents)
+
+    def take_seats(self, seed: int | None) -> None:
+        """Comes before each game. Nothing here draws from the bare seed, as the game does."""
+        if seed is not None:
+            self._deals = np.random.default_rng([seed, 0, 2])
+            for number, space in enumerate(self.opponent_spaces.values()):
+                space.seed(int(np.random.SeedSequence([seed, number + 1]).generate_state(1)[0]))
+        if self._dealer is not None:
+            seats = self._dealer.deal(self._deals)
+            self.agents = tuple(seats[agent] for agent in self._named)
+            taken = set(self.agents)
+            self.opposing = [agent for agent in self.opponents if agent not in taken]
+
+    def announce_episode(self) -> None:
+        """Shows the caller that its opponents are in a new game."""
+        if self.opponents:
+            self.window.opponents.rest()
+            self.window.opponents.episode_seed[0] = self._deals.integers(2**63)
+            self._returns = dict.fromkeys(self.everyone, 0.0)
+
+    def tally(self, rewards: Mapping[Agent, Any]) -> None:
+        """Where there are opponents, the rows alone cannot say who has won."""
+        returns = self._returns
+        for agent, reward in rewards.items() if returns else ():
+            if agent in returns:
+                returns[agent] += as_number(reward)
+
+    def final_observations(self) -> list[Any]:
+        observations = super().final_observations()
+        for row in () if self.black_death else self.unobserved:
+            observations[row] = None  # better none than a zero to bootstrap from
+        return observations
+
+    def find_mask(self, row: int, observation: Any, info: Any) -> Array | None:
+        return self.mask_of(self.agents[row], self.spaces[row][1], observation, info)
+
+    def mask_of(self, agent: Agent, space: Space, observation: Any, info: Any) -> Array | None:
+        return self.finder.find(self._places[agent], space, observation, info)
+
+    def random_move(self, opponent: Agent, mask: Array | None) -> Any:
+        return sample_legal(self.opponent_spaces[opponent], mask)
+
+    def show(self, observations: list[Any], infos: Sequence[Any], acting: list[bool]) -> Infos:
+        """Writes the rows. An observation of None stands for an absent agent."""
+        own = self.own_infos(infos)
+        self.window.alive[:] = acting
+        absent = [row for row, observation in enumerate(observations) if observation is None]
+        self.unobserved = absent
+        for row in absent:
+            observations[row] = self._absent_observations[row]
+        self.window.observe(observations)
+        self.remember(observations, infos)
+        if own and absent:
+            mask = next((info[KEY] for info in own if KEY in info), None)
+            for row in absent if mask is not None else ():
+                if self.spaces[row][1] == self.spaces[0][1]:
+                    own[row].setdefault(KEY, allow_all(mask))
+        if self._dealer is not None:
+            own = [{**info, "seat": a} for info, a in zip(own or [{}] * self.size, self.agents)]
+        if self.status == OVER and self.opponents:
+            own = own or [{} for _ in self.agents]
+            own[0] = {**own[0], OUTCOME: Outcome(self._returns, self.agents)}
+        return own
+
+    def show_causes(self, over: bool = True) -> None:
+        """Sets each row's flags. As the game ends, a row with no cause counts as terminated."""
+        causes = [self.causes.get(agent, (over, False)) for agent in self.agents]
+        self.window.terminations[:], self.window.truncations[:] = zip(*causes)
+
+    def refuse_absence(self, agent: Agent, what: str) -> None:
+        if not self.black_death:
+            raise AbsentAgentError(
+                f"agent {agent!r} in copy {self.index} {what}, while the game goes on. Pass "
+                "black_death=True to let agents leave and join: an absent agent's row then has a "
+                "zero observation, and its action is dropped."
+            )
+
+    @functools.cached_property
+    def _places(self) -> dict[Agent, int]:
+        return {agent: place for place, agent in enumerate(self.everyone)}
+
+    @functools.cached_property
+    def _absent_observations(self) -> list[Any]:
+        spaces = {id(space): space for space, _ in self.spaces[: self.size]}
+        made = {key: absent_observation(space) for key, space in spaces.items()}
+        return [made[id(space)] for space, _ in self.spaces[: self.size]]

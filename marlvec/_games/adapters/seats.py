@@ -1,0 +1,59 @@
+"""Dealing the learners' seats afresh for each game.
+
+Dealing each learner any seat with like spaces would scatter a team over both sides of a battle.
+So whole teams change places with teams like them, and then like agents do within a team.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from ..._base.names import Agent
+from ..._batch.spaces import Kinds, Space
+from ..._batch.teams import Teams
+from ..._errors import ArgumentError
+
+
+class Dealer:
+    def __init__(self, teams: Teams, spaces: Sequence[tuple[Space, Space]]) -> None:
+        """``spaces`` has a pair for each agent, in the game's order."""
+        kinds = Kinds()
+        kind = {agent: tuple(map(kinds.number, pair)) for agent, pair in zip(teams.of, spaces)}
+        like: dict[Hashable, list[list[Agent]]] = {}
+        for members in teams.members.values():
+            members = sorted(members, key=kind.__getitem__)
+            like.setdefault(tuple(kind[agent] for agent in members), []).append(members)
+        self._like_teams = list(like.values())
+        self._kind = kind
+        # Agents with one orbit can be dealt each other's seats.
+        self._orbit = {
+            agent: (number, kind[agent])
+            for number, like_teams in enumerate(self._like_teams)
+            for members in like_teams
+            for agent in members
+        }
+
+    def may_be_left(self, learners: Sequence[Agent]) -> list[Agent]:
+        """The agents that some deal leaves to the opponent."""
+        orbit, chosen = self._orbit, set(learners)
+        sizes = Counter(orbit.values())
+        if all(sizes[orbit[agent]] == 1 for agent in learners):
+            raise ArgumentError(
+                f"shuffle_seats has no other seat for {list(learners)}: no teammate has the same "
+                "spaces, and no team has the same agents' spaces. Leave it out, or pass teams that "
+                "are alike."
+            )
+        unfilled = {orbit[agent] for agent in orbit if agent not in chosen}
+        return [agent for agent in self._kind if orbit[agent] in unfilled]
+
+    def deal(self, rng: np.random.Generator) -> dict[Agent, Agent]:
+        """For each agent, the one whose seat it takes."""
+        seats: dict[Agent, Agent] = {}
+        for teams in self._like_teams:
+            for members, other in zip(teams, rng.permutation(len(teams))):
+                shuffled = [teams[other][place] for place in rng.permutation(len(members))]
+                seats.update(zip(members, sorted(shuffled, key=self._kind.__getitem__)))
+        return seats

@@ -1,0 +1,78 @@
+"""A copy of a single-agent ``gymnasium.Env``: one row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sized
+from dataclasses import replace
+from typing import Any
+
+from ..._batch.plan import CopySpec
+from ..._batch.spaces import Array
+from ..._errors import GameDataError
+from .. import attributes
+from . import tuple_env
+from .base import OVER, PLAYING, Copy, Infos
+from .declared import reward_shape
+
+AGENT = "agent_0"
+
+
+class SingleCopy(Copy):
+    def __init__(self, env: Any, index: int) -> None:
+        super().__init__(env, index, [AGENT], [(env.observation_space, env.action_space)])
+        self.reward_shape = reward_shape(env, None, index)
+
+    def spec(self) -> CopySpec:
+        parts = tuple_env.count_parts(self.env)
+        if parts > 1 and attributes.find(self.env, "n_agents", None) == parts:
+            warning = f"the game has n_agents={parts}, but gets one row. {tuple_env.ADVICE}"
+            return replace(super().spec(), warnings=(warning,))
+        return super().spec()
+
+    def reset(self, seed: int | None, options: Any) -> Infos:
+        observation, info = self.unpack(self.env.reset(seed=seed, options=options), 2, "reset")
+        self.remember((observation,), (info,))
+        self.status = PLAYING
+        self.window.alive[0] = True
+        return self._show(observation, info)
+
+    def step(self, actions: Iterator[Any]) -> Infos:
+        try:
+            result = self.env.step(next(actions))
+        except AttributeError as error:
+            self.explain(error)
+            raise
+        observation, reward, terminated, truncated, info = self.unpack(result, 5, "step")
+        window = self.window
+        plain = type(reward) is float and not self.reward_shape
+        window.rewards[0] = reward if plain else self._as_reward(reward)
+        if terminated or truncated:
+            self.status = OVER
+            window.terminations[0] = bool(terminated)
+            window.truncations[0] = bool(truncated)
+            window.alive[0] = False
+        return self._show(observation, info)
+
+    def find_mask(self, row: int, observation: Any, info: Any) -> Array | None:
+        return self.finder.find(row, self.spaces[row][1], observation, info, alone=True)
+
+    def _as_reward(self, reward: Any) -> float | Array:
+        try:
+            return self.window.as_reward(reward, AGENT)
+        except GameDataError:
+            if not tuple_env.count_parts(self.env) or not isinstance(reward, Sized):
+                raise
+        raise GameDataError(
+            f"copy {self.index} is a Gymnasium env, so it has one row and needs one reward, but it "
+            f"returned {reward!r:.100}. {tuple_env.ADVICE}",
+            kind="tuple_env",
+        )
+
+    def _show(self, observation: Any, info: Any) -> Infos:
+        observations = (observation,)
+        self.window.observe(observations)
+        if self.shows_masks:
+            self.remember(observations, (info,))
+        else:
+            self.seen = observations, (info,)
+        return self.own_infos((info,))

@@ -1,0 +1,186 @@
+"""A copy of a turn-based PettingZoo game, seen from the learners' seats."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from typing import Any
+
+from ..._base.names import Agent
+from ..._batch.plan import CopySpec
+from ..._batch.snapshot import snapshot
+from ..._batch.spaces import Array, Space
+from ..._errors import GameDataError, add_note
+from .base import OVER, PLAYING, WAITING, Infos, Rules
+from .multi_agent import MultiAgentCopy
+
+_MAX_DEALS = 1000
+_NONE_AS_A_MOVE = (TypeError, ValueError, LookupError, AttributeError, AssertionError)
+
+_Play = Generator[None, None, Infos]  # yields when it needs a move from the caller
+
+
+class TurnCopy(MultiAgentCopy):
+    """A step makes one learner's move and plays on until a learner is next."""
+
+    takes_turns = True
+
+    def __init__(self, env: Any, index: int, rules: Rules) -> None:
+        super().__init__(env, index, rules)
+        self._earned: list[float | Array] = [0.0] * self.size
+        self._last_sight: dict[Agent, tuple[Any, Any]] = {}  # of learners who have just left
+
+    def spec(self) -> CopySpec:
+        return replace(super().spec(), takes_turns=True)
+
+    def reset(self, seed: int | None, options: Any) -> Infos:
+        self.take_seats(seed)
+        self._play = self._deal(seed, options)
+        return self.resume()
+
+    def step(self, actions: Iterator[Any]) -> Infos:
+        self._play = self._take_turn(dict(zip(self.agents, actions)))
+        return self.resume()
+
+    def resume(self) -> Infos:
+        try:
+            next(self._play)
+        except StopIteration as done:
+            infos: Infos = done.value
+            return infos
+        self.status = WAITING
+        return None
+
+    def mask_of(self, agent: Agent, space: Space, observation: Any, info: Any) -> Array | None:
+        self.finder.forget()
+        return self.finder.find(self._places[agent], space, observation, info, alone=True)
+
+    def _deal(self, seed: int | None, options: Any) -> _Play:
+        """A game that ends before any learner has moved, as when all fold, is dealt again."""
+        for _ in range(_MAX_DEALS):
+            self.announce_episode()
+            self.env.reset(seed=seed, options=options)
+            self.causes.clear()
+            self._last_sight.clear()
+            self._earned = [0.0] * self.size
+            if (yield from self._play_opponents()):
+                return self._show(over=False)
+            seed = None
+        raise GameDataError(
+            f"copy {self.index} played {_MAX_DEALS} games in which none of {list(self.agents)} got "
+            "a turn. Choose other learners, or another opponent.",
+            kind="agents",
+        )
+
+    def _take_turn(self, actions: dict[Agent, Any]) -> _Play:
+        self._move(actions[self.env.agent_selection])
+        over = not (yield from self._play_opponents())
+        self.window.reward(self._earned)
+        self._earned = [0.0] * self.size
+        if over or not self.holds_flags:
+            self.show_causes(over)
+        return self._show(over)
+
+    def _play_opponents(self) -> Generator[None, None, bool]:
+        """Plays until a learner is next (True) or the game ends (False)."""
+        env = self.env
+        dismissed: set[Agent] = set()  # since the last move
+        while env.agents:
+            done, agent = self._note_causes(), env.agent_selection
+            if agent in done and agent not in dismissed:
+                dismissed.add(agent)
+                if not self._dismiss(agent, at_the_end=len(done) == len(env.agents)):
+                    break
+            elif len(done) == len(env.agents):
+                break  # some games never empty their agents
+            elif agent in done:
+                raise GameDataError(
+                    f"agent {agent!r} in copy {self.index} is terminated or truncated, but is "
+                    "selected again after its step(None). Call self._was_dead_step(action) there.",
+                    kind="agents",
+                )
+            elif agent in self.agents:
+                return True
+            else:
+                dismissed.clear()
+                self._move((yield from self._opponent_move(agent)))
+        self._note_causes()
+        return False
+
+    def _note_causes(self) -> set[Agent]:
+        """Keeps the learners' flags, and returns the agents that are flagged but still listed."""
+        env = self.env
+        listed, terminations, truncations = env.agents, env.terminations, env.truncations
+        done = {agent for agent in listed if terminations[agent] or truncations[agent]}
+        for agent in self.agents:
+            cause = bool(terminations.get(agent)), bool(truncations.get(agent))
+            if not any(cause):
+                if agent in listed:
+                    self.causes.pop(agent, None)
+            elif agent not in self.causes:
+                self.causes[agent] = cause
+                if agent in done and agent != env.agent_selection:  # in case its turn never comes
+                    self._last_sight[agent] = snapshot(self._sight(agent))
+        return done
+
+    def _dismiss(self, agent: Agent, *, at_the_end: bool) -> bool:
+        """A finished agent's last turn. Some wrappers update its observation only now.
+
+        False: the game takes None for a move, which does no harm once it is over for everyone.
+        """
+        if agent in self.agents:
+            self._last_sight[agent] = snapshot(self._sight(agent))
+        try:
+            self.env.step(None)
+        except Exception as error:
+            if at_the_end and isinstance(error, _NONE_AS_A_MOVE):
+                return False
+            add_note(
+                error,
+                f"This was the step(None) of {agent!r}, who is terminated or truncated. An AEC "
+                "game answers it with self._was_dead_step(action).",
+            )
+            raise
+        return True
+
+    def _opponent_move(self, opponent: Agent) -> Generator[None, None, Any]:
+        observation, info = self._sight(opponent)
+        mask = self.mask_of(opponent, self.opponent_spaces[opponent], observation, info)
+        if opponent in self.random_opponents:
+            return self.random_move(opponent, mask)
+        seats = self.window.opponents
+        seats.ask([opponent], [observation], [mask])
+        yield
+        seats.rest()
+        return seats.answers()[opponent]
+
+    def _move(self, action: Any) -> None:
+        try:
+            self.env.step(action)
+        except AttributeError as error:
+            self.explain(error)
+            raise
+        rewards = self.env.rewards
+        self.keys.check("step", self.env.agents, rewards=rewards)
+        self.tally(rewards)
+        for row, agent in enumerate(self.agents):
+            self._earned[row] += self.window.as_reward(rewards.get(agent, 0), agent)
+
+    def _sight(self, agent: Agent) -> tuple[Any, Any]:
+        """The agent's observation and info."""
+        return self.env.observe(agent), self.keys.infos(self.env.infos, [agent])[0]
+
+    def _show(self, over: bool) -> Infos:
+        env = self.env
+        self.status = OVER if over else PLAYING
+        sights = []
+        for agent in self.agents:
+            if agent in env.agents and agent not in self.causes:
+                sight = self._sight(agent)  # the next observe() may reuse its arrays
+                sights.append(sight if self.size == 1 else snapshot(sight))
+                continue
+            if not over:
+                self.refuse_absence(agent, "is out of play")
+            sights.append(self._last_sight.pop(agent, (None, None)))
+        acting = [not over and agent == env.agent_selection for agent in self.agents]
+        return self.show([sight[0] for sight in sights], [sight[1] for sight in sights], acting)

@@ -1,0 +1,1 @@
+"""Everything that knows another library's games or wrappers by name."""

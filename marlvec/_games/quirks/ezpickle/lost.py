@@ -1,0 +1,110 @@
+"""Warning of changes to an ``EzPickle`` game, whose copies are built from its arguments alone.
+
+The instance is compared with copies that have been built anyway. Most differences are innocent:
+the instance may have been played, and a constructor may draw a number or count its calls. So a
+difference counts only if the copies agree with each other, and the game's own code does not
+account for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...._errors import log, warn
+from ... import attributes
+from .reading import Path, Settings, agreed, contrast, differences, read, walk
+from .writes import Writes, methods, reachable, writes
+
+_PLAY = (
+    *("reset", "step", "observe", "state", "render", "close", "seed", "np_random"),
+    *("observation_space", "action_space", "action_masks"),
+)
+_BOOKKEEPING = ("spec",)  # set by gymnasium.make
+_CONTAINERS = (list, dict, set, np.ndarray)
+
+
+def warn_of_lost_changes(
+    sources: Sequence[Any], ask: Callable[[list[int]], Mapping[int, Settings]]
+) -> None:
+    """Warns once for each instance in ``sources``, which has an entry for each copy.
+
+    ``ask(copies)`` gives :func:`read_rebuilt` of each of those copies, none yet reset.
+    """
+    copies_of: dict[int, list[int]] = {}
+    for index, source in enumerate(sources):
+        copies_of.setdefault(id(source), []).append(index)
+    for copies in copies_of.values():
+        source = sources[copies[0]]
+        if not (original := read_rebuilt(source)):
+            continue
+        first, *others = ask(sorted({*copies[:2], copies[-1]})).values()  # near and far
+        suspects = differences(original, first)
+        for other in others:
+            suspects = agreed(suspects, first, other)
+        if lost := _unexplained(source, suspects):
+            warn(
+                f"changes made to the game after its construction are lost: "
+                f"{contrast(lost, original, first)}. It uses EzPickle, which makes a copy by "
+                "running the constructor again. Pass a function that builds the game and then "
+                "makes the changes:\n"
+                "    marlvec.concat_vec_envs(make_env, 8, num_cpus=4)"
+            )
+
+
+def read_rebuilt(env: Any) -> Settings:
+    """Nothing, unless the game uses ``EzPickle``."""
+    try:
+        return read(_roots(env))
+    except Exception as error:  # any object may be in there, and no warning is worth the start
+        log.debug("could not compare the game with its copies: %r", error)
+        return {}
+
+
+def _roots(env: Any) -> dict[str, Any]:
+    """The layer that is built afresh, if any. The wrappers around it are pickled whole."""
+    for layer in attributes.layers(env):
+        if "_ezpickle_args" in getattr(layer, "__dict__", ()):
+            return {type(layer).__name__: layer}
+    return {}
+
+
+def _unexplained(env: Any, paths: list[Path]) -> list[Path]:
+    paths = [path for path in paths if not any(key in _BOOKKEEPING for _, key in path)]
+    if not paths:
+        return []
+    values = dict(walk(_roots(env)))
+    names = {key for path in paths for kind, key in path if kind == "."}
+    code = methods([*attributes.layers(env), *values.values()])
+
+    def is_written(path: Path, by: Writes) -> bool:
+        steps = [path[: i + 1] for i, (kind, _) in enumerate(path) if kind == "."]
+        return any(by.assigns(values[step[:-1]], step[-1][1]) for step in steps) or any(
+            step[-1][1] in by.mutated and isinstance(values[step], _CONTAINERS)
+            for step in steps[-1:]
+        )
+
+    playing = reachable(code, _PLAY)
+    in_play = writes(playing, names)
+    if any(is_written(path, in_play) for path in paths):
+        # It has been played. Then a container may have changed under any name, and a simulator may
+        # have called back into any method, except the game's own that nothing refers to.
+        game, mentioned = values[paths[0][:1]], set().union(*(each.mentions() for each in code))
+        callbacks = [
+            each
+            for each in code
+            if each.name != "__init__"
+            and (each.name in mentioned or each.owner not in type(game).__mro__)
+        ]
+        in_play = writes(playing + callbacks, names)
+        paths = [
+            path
+            for path in paths
+            if not any(isinstance(values[path[: i + 1]], _CONTAINERS) for i in range(len(path)))
+            and not is_written(path, in_play)
+        ]
+    # Copies may agree by chance on a number that each has drawn or counted. On an array, hardly.
+    computed = writes([each for each in code if each.name == "__init__"], names).computed
+    return [path for path in paths if path[-1][1] not in computed or not np.isscalar(values[path])]

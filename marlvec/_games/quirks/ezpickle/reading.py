@@ -1,0 +1,139 @@
+"""Describing an object's attributes as plain data, to compare it with a copy in any process."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import reprlib
+import types
+import zlib
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from ...._batch.snapshot import snapshot
+
+Path = tuple[tuple[str, Any], ...]  # steps of (".", attribute) or ("[", key), after a root
+Settings = dict[Path, Any]
+
+_MOST_VALUES = 20_000
+_MOST_SHOWN = 5
+_MOST_ITEMS = 1000  # in one container
+_LARGEST_ARRAY = 1 << 20  # bytes
+_SCALARS = (type(None), bool, int, float, complex, str, bytes)
+_WHOLE = (type, types.ModuleType, enum.Enum, gymnasium.Space)  # not looked into
+_NOT_SETTINGS = ("marlvec", "pygame", "logging")  # packages
+
+
+@dataclass(frozen=True, repr=False)
+class _Label:
+    """Stands for a value that is not plain data."""
+
+    text: str
+    checksum: int = 0
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+ABSENT = _Label("missing")
+
+
+def read(roots: Mapping[str, Any]) -> Settings:
+    """Plain data that describes the objects, by their names. Reading runs none of their methods."""
+    return {
+        path: snapshot(value) if is_plain(value) else _label(value) for path, value in walk(roots)
+    }
+
+
+def walk(roots: Mapping[str, Any]) -> Iterator[tuple[Path, Any]]:
+    """The objects and their parts, nearest first."""
+    seen: set[int] = set()
+    queue: deque[tuple[Path, Any]] = deque(((("", name),), root) for name, root in roots.items())
+    for _ in range(_MOST_VALUES):
+        if not queue:
+            return
+        path, value = queue.popleft()
+        if getattr(type(value), "__module__", "").partition(".")[0] in _NOT_SETTINGS:
+            continue
+        yield path, value
+        if not is_plain(value) and id(value) not in seen:
+            seen.add(id(value))
+            queue.extend(((*path, step), part) for step, part in _parts(value))
+
+
+def differences(original: Settings, other: Settings) -> list[Path]:
+    """What ``original`` has and ``other`` does not. There, an unset attribute counts as None."""
+    return [
+        path
+        for path, value in original.items()
+        if path[:-1] in other and not _same(value, other.get(path))
+    ]
+
+
+def agreed(paths: Iterable[Path], one: Settings, other: Settings) -> list[Path]:
+    return [path for path in paths if _same(one.get(path, ABSENT), other.get(path, ABSENT))]
+
+
+def contrast(paths: list[Path], original: Settings, copy: Settings) -> str:
+    """Words for the differences at these paths, or none."""
+    texts = [
+        f"{spell(path)} is {_show(original[path])}, but {_show(copy.get(path, ABSENT))} in a copy"
+        for path in paths
+        if path[:-1] not in paths
+    ]
+    more = f"; and {len(texts) - _MOST_SHOWN} more" * (len(texts) > _MOST_SHOWN)
+    return "; ".join(texts[:_MOST_SHOWN]) + more
+
+
+def is_plain(value: Any, depth: int = 4) -> bool:
+    kind = type(value)
+    if kind is np.ndarray:
+        return not value.dtype.hasobject and value.nbytes <= _LARGEST_ARRAY
+    if kind in (list, tuple, set, frozenset) and depth and len(value) <= _MOST_ITEMS:
+        return all(is_plain(item, depth - 1) for item in value)
+    return kind in _SCALARS or isinstance(value, np.generic)
+
+
+def _label(value: Any) -> _Label:
+    if isinstance(value, gymnasium.Space | enum.Enum):
+        return _Label(repr(snapshot(value)))  # a space caches parts of its repr
+    if inspect.isroutine(value) or inspect.isclass(value):
+        return _Label(getattr(value, "__qualname__", "a function"))
+    if type(value) is np.ndarray and not value.dtype.hasobject:
+        return _Label(f"an array of shape {value.shape}", zlib.crc32(value.tobytes()))
+    return _Label(f"a {type(value).__name__}")
+
+
+def _parts(value: Any) -> Iterator[tuple[tuple[str, Any], Any]]:
+    if isinstance(value, list | dict):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        if len(value) <= _MOST_ITEMS:
+            yield from ((("[", key), item) for key, item in items if type(key) in _SCALARS)
+    elif not (inspect.isroutine(value) or isinstance(value, _WHOLE)):
+        for name, part in getattr(value, "__dict__", {}).items():
+            drawing = "render" in name.lower() and name != "render_mode"  # set by render()
+            if not drawing and not name.startswith("_ezpickle"):
+                yield (".", name), part
+
+
+def _same(one: Any, other: Any) -> bool:
+    if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
+        alike = type(one) is type(other) and one.shape == other.shape
+        return alike and one.tobytes() == other.tobytes()
+    if isinstance(one, list | tuple) or isinstance(other, list | tuple):
+        alike = type(one) is type(other) and len(one) == len(other)
+        return alike and all(map(_same, one, other))
+    return bool(one == other or (one != one and other != other))  # NaN is the same as NaN
+
+
+def spell(path: Path) -> str:
+    return "".join(f"[{key!r}]" if kind == "[" else f"{kind}{key}" for kind, key in path)
+
+
+def _show(value: Any) -> str:
+    return value.text if isinstance(value, _Label) else " ".join(reprlib.repr(value).split())

@@ -1,0 +1,65 @@
+"""Taking the game out of a ``MarkovVectorEnv``, ours or SuperSuit's, where that loses nothing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pettingzoo import AECEnv
+from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
+
+from ..._batch.spaces import alike
+from .. import attributes
+
+_PACKAGES = ("marlvec", "supersuit")
+_METHODS = ("reset", "step", "render", "close", "concat_obs")
+
+
+def is_plain_markov_env(env: Any) -> bool:
+    """Not a subclass, nor one with a replaced method or space: that must run as it is."""
+    kind = type(env)
+    if kind.__name__ != "MarkovVectorEnv" or _package(kind.__module__) not in _PACKAGES:
+        return False
+    assigned = vars(env)
+    for name in _METHODS:
+        # Not the function's __module__, which functools.wraps copies to a replacement.
+        home = getattr(getattr(kind, name, None), "__globals__", {}).get("__name__", "")
+        if name in assigned or (hasattr(kind, name) and _package(home) not in _PACKAGES):
+            return False
+    agents = list(getattr(env.par_env, "possible_agents", ()))
+    for name in ("observation_space", "action_space"):
+        if name in assigned and agents:
+            own = attributes.space_of(env.par_env, name, agents[0])
+            if own is not None and not alike(assigned[name], own):
+                return False
+    return True
+
+
+def game_in(env: Any) -> Any:
+    """The game, showing the ``render_mode`` and ``metadata`` that ``env`` was assigned.
+
+    They go on a wrapper, since a game that found itself in ``"human"`` mode would open a window.
+    """
+    game, assigned = env.par_env, vars(env)
+    own_mode = attributes.find(game, "render_mode", None)
+    own_metadata = attributes.find(game, "metadata", None) or {}
+    mode = assigned.get("render_mode") or own_mode
+    metadata = {**own_metadata, **(assigned.get("metadata") or {})}
+    if "autoreset_mode" not in own_metadata:
+        metadata.pop("autoreset_mode", None)
+    if mode == own_mode and repr(metadata) == repr(own_metadata):
+        return game
+    label = AECLabel(game) if isinstance(game, AECEnv) else ParallelLabel(game)
+    label.render_mode, label.metadata = mode, metadata
+    return label
+
+
+class AECLabel(BaseWrapper):  # type: ignore[misc,type-arg,unused-ignore]
+    pass
+
+
+class ParallelLabel(BaseParallelWrapper):  # type: ignore[misc,type-arg,unused-ignore]
+    pass
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]

@@ -1,0 +1,1 @@
+"""The classes that stand in for SuperSuit's."""

@@ -1,0 +1,52 @@
+"""The life of an actor, seen from inside."""
+
+from __future__ import annotations
+
+import faulthandler
+import gc
+import os
+import socket
+
+from .... import _pickling
+from ...._errors import add_note
+from ...._games.commands import Close
+from ..messages import encode_error, encode_result
+from ..remote import RemoteShard
+from ..workers.system import kill_descendants
+from .parcels import Failure, Parcel, set_aside, unwrap, wrap
+
+_GRACE = 5.0  # seconds for the process to exit, which a game's own threads may hold up
+
+
+class Server:
+    def __init__(self, copies: range) -> None:
+        self._remote = RemoteShard(copies, None)
+
+    def run(self, request: Parcel) -> Parcel | Failure:
+        """Returns an error rather than raising it, as Ray would change its type and its text."""
+        command = None
+        try:
+            body, large = unwrap(request)
+            copies, command, payload = _pickling.loads(body)
+            result, rows = self._remote.run(copies, command, payload | large)
+            large = set_aside(rows.payload) if rows else {}
+            return wrap(encode_result(copies, command, result, rows, self._remote.batch), large)
+        except SystemExit:
+            raise
+        except BaseException as error:
+            if isinstance(error, ModuleNotFoundError):
+                add_note(
+                    error,
+                    f"The actor runs on the Ray node {socket.gethostname()}. Ray can send code "
+                    'there: ray.init(runtime_env={"py_modules": [module]}).',
+                )
+            return Failure(encode_error(error))
+        finally:
+            if isinstance(command, Close):
+                _wind_up()
+
+
+def _wind_up() -> None:
+    gc.collect()  # flushes the files that games left open
+    kill_descendants(os.getpid())
+    faulthandler.dump_traceback_later(_GRACE, file=os.open(os.devnull, os.O_WRONLY), exit=True)

@@ -1,0 +1,138 @@
+"""The two ends of a shard that lives in another process, whatever carries the bytes.
+
+Columns that the two cannot share travel as *payload*: actions with a command, rows with its reply.
+"""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ... import _pickling
+from ..._base import generators
+from ..._batch.batch import Batch, Payload
+from ..._batch.images import ImageRing
+from ..._errors import UnsendableError, add_note
+from ..._games.commands import Attach, Build, Built, Command, Reset
+from ..._games.shard import Shard
+from .base import Link, Reply
+from .inheritance import Inheritance
+
+
+class Delivery(NamedTuple):
+    copies: range
+    payload: Payload
+
+
+class _Arrival(NamedTuple):
+    built: list[Built]
+    stamps: dict[str, int]  # of the source files that the worker has read
+
+
+@dataclass
+class _MoveIn(Command[_Arrival]):
+    """A :class:`Build`, with what a clean process must be told first."""
+
+    inheritance: Inheritance
+    build: Build
+
+
+class RemoteLink(Link):
+    """The caller's end."""
+
+    shared: bool  # whether the worker maps the caller's block
+
+    def __init__(self, copies: range, inheritance: Inheritance) -> None:
+        super().__init__(copies)
+        self._inheritance = inheritance
+
+    def load(self, copies: range, command: Command[Any]) -> Payload:
+        """The actions that must go with a command."""
+        if not command.reads_actions or self.batch is None:
+            return {}
+        return self.batch.pack(self.batch.inputs, copies, shared=self.shared)
+
+    def encode(self, copies: range, command: Command[Any], payload: Payload) -> bytes:
+        """Loads as the arguments of :meth:`RemoteShard.run`."""
+        if isinstance(command, Build):
+            command = _MoveIn(self._inheritance, command)
+        if command.reads_actions and not any(part.dtype.hasobject for part in payload.values()):
+            return pickle.dumps((copies, command, payload), pickle.HIGHEST_PROTOCOL)  # quicker
+        name = "actions" if payload else "the arguments"
+        return _pickling.dumps_to_send((copies, command, payload), name)
+
+    def decode(self, number: int, body: bytes | bytearray, more: Payload | None = None) -> Reply:
+        """Reads a result, and puts the rows that came with it into the batch."""
+        try:
+            result, delivery = _pickling.loads(body)
+        except Exception as cause:
+            error = UnsendableError(
+                "a worker sent an info or a result that cannot be loaded here "
+                f"({type(cause).__name__}: {cause}). Replace that object with plain data."
+            )
+            error.__cause__ = cause
+            return number, None, error
+        if delivery and self.batch is not None:
+            self.batch.unpack(self.batch.outputs, delivery.copies, delivery.payload | (more or {}))
+        if isinstance(result, _Arrival):
+            self._inheritance.compare(self.copies, result.stamps)
+            result = result.built
+        return number, result, None
+
+
+class RemoteShard:
+    """The worker's end."""
+
+    def __init__(self, copies: range, open_block: Callable[[int], Any] | None) -> None:
+        self.shard = Shard(copies)
+        self.batch: Batch | None = None
+        self._copies = copies
+        self._inheritance: Inheritance | None = None
+        self._open_block = open_block
+        self._ring: ImageRing | None = None
+
+    def run(
+        self, copies: range, command: Command[Any], payload: Payload
+    ) -> tuple[Any, Delivery | None]:
+        if type(command) is _MoveIn:
+            return self._move_in(copies, command), None
+        if (batch := self.batch) is None:
+            if isinstance(command, Attach):
+                self._lay_out(command)
+            return command.run(self.shard, copies), None
+        if self._ring is not None:
+            self._ring.follow()
+        if payload:
+            batch.unpack(batch.inputs, copies, payload)
+        if type(command) is Reset:  # this process is marlvec's, so its generators may be seeded
+            seed = next((seed for seed, _ in command.requests if seed is not None), None)
+            if seed is not None:
+                generators.seed(seed, gpus=True)
+        result = command.run(self.shard, copies)
+        shared = self._open_block is not None
+        if (shared and batch.all_fixed) or not command.writes_rows:
+            return result, None
+        return result, Delivery(copies, batch.pack(batch.outputs, copies, shared=shared))
+
+    def _move_in(self, copies: range, command: _MoveIn) -> _Arrival:
+        if self._inheritance is None:  # or else a copy is only being rebuilt
+            command.inheritance.apply()
+            self._inheritance = command.inheritance
+        try:
+            return _Arrival(command.build.run(self.shard, copies), self._inheritance.stamps())
+        except ModuleNotFoundError as error:
+            add_note(
+                error,
+                f"The worker cannot import {error.name!r}. Install it where the worker runs, or "
+                "send it along: call cloudpickle.register_pickle_by_value(module) first.",
+            )
+            raise
+
+    def _lay_out(self, command: Attach) -> None:
+        open_block = self._open_block
+        batch = Batch(command.plan if open_block else command.plan.section(self._copies))
+        batch.allocate(open_block and open_block(batch.block_size))
+        self._ring = batch.images if isinstance(batch.images, ImageRing) else None
+        self.batch = self.shard.batch = batch

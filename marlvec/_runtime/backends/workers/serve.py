@@ -1,0 +1,168 @@
+"""The life of a worker, seen from inside.
+
+A worker ends in one of three ways. Told to close, it closes its copies and exits. If the caller
+dies, its sockets close: an idle worker sees that and closes its copies, and a busy one is ended by
+its watchdog thread. If even that thread cannot run, the caller's reaper kills it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import functools
+import io
+import os
+import socket
+import sys
+import threading
+import time
+from typing import Any, TextIO
+
+from .... import _pickling
+from ...._games.commands import Close, Command, Step
+from ..messages import encode_error, encode_result
+from ..remote import RemoteShard
+from .channel import ERROR, RESULT, STDERR, STDOUT, STEP, Channel
+from .lane import Lane, WorkerEnd
+from .system import kill_descendants, native
+
+_LONGEST_SPIN = 3e-3  # seconds
+_GRACE = 1.0  # seconds for closing the copies after the caller has died
+
+
+def main(
+    sockets: Any,
+    block: Any,
+    lane_file: int | None,
+    copies: tuple[int, int],
+    spin: float,
+    forward: bool,
+) -> None:
+    """Serves until told to close. Standard input is the file for the worker's crash notes."""
+    notes = os.dup(0)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    native.settle_in(notes, block)
+    faulthandler.enable(notes)
+    channel, lifeline = native.take_over(sockets)
+    for end in (channel, lifeline):
+        end.set_inheritable(False)
+    lane = None
+    if lane_file is not None:
+        lane = Lane(lane_file)
+        os.close(lane_file)
+    threading.Thread(target=_watch, args=(lifeline, lane), daemon=True).start()
+    worker = _Worker(channel, lane, block, range(*copies), spin)
+    if forward:
+        sys.stdout = _Forwarder(worker, STDOUT, sys.__stdout__)
+        sys.stderr = _Forwarder(worker, STDERR, sys.__stderr__)
+    elif isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # or a crash would lose what was printed
+    try:
+        worker.serve()
+    except EOFError:
+        with contextlib.suppress(Exception):
+            worker.remote.shard.close()
+    except SystemExit as stop:  # the game's threads must not keep the caller waiting
+        timer = threading.Timer(_GRACE / 2, os._exit, (exit_code(stop),))
+        timer.daemon = True
+        timer.start()
+        raise
+    finally:
+        if forward:
+            sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+        kill_descendants(os.getpid(), spare_trackers=True)
+        channel.detach()  # stays open until the exit, by when there is an exit code to read
+
+
+def exit_code(stop: SystemExit) -> int:
+    return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+
+
+def _watch(lifeline: socket.socket, lane: Lane | None) -> None:
+    with contextlib.suppress(OSError):
+        lifeline.setblocking(True)
+        lifeline.recv(1)
+    if lane is not None:
+        lane.hang_up()
+    time.sleep(_GRACE)
+    kill_descendants(os.getpid())
+    native.kill_group(os.getpid())
+    os._exit(1)
+
+
+class _Worker:
+    def __init__(
+        self, end: socket.socket, lane: Lane | None, block: Any, copies: range, spin: float
+    ) -> None:
+        self.remote = RemoteShard(copies, functools.partial(native.open_block, block))
+        # Apart, since a channel that waits also sends.
+        self._incoming = WorkerEnd(end, lane) if lane else Channel(end)
+        self._outgoing = WorkerEnd(end, lane) if lane else Channel(end)
+        self._copies = copies
+        self._spin = spin
+        self._sending = threading.RLock()  # the game's own threads may print
+
+    def serve(self) -> None:
+        remote, spin = self.remote, 0.0
+        command: Command[Any] = Step(in_lockstep=True)
+        bare_step: tuple[range, Command[Any], dict[int, Any]] = self._copies, command, {}
+        while type(command) is not Close:
+            if (message := self._incoming.receive(None, spin)) is None:
+                continue
+            began = time.perf_counter()
+            number, kind, body = message
+            try:
+                copies, command, payload = bare_step if kind == STEP else _pickling.loads(body)
+                result, rows = remote.run(copies, command, payload)
+                quiet = kind == STEP and not result and not rows
+                reply = b"" if quiet else encode_result(copies, command, result, rows, remote.batch)
+            except SystemExit:
+                raise
+            except BaseException as error:
+                self.send(number, ERROR, encode_error(error))
+            else:
+                if not self._outgoing.reply_in_lane(number, reply):
+                    self.send(number, RESULT, reply)
+            # The longer a step, the longer the wait for the slowest shard.
+            spin = self._spin and min(self._spin + (time.perf_counter() - began) / 2, _LONGEST_SPIN)
+
+    def send(self, number: int, kind: int, body: bytes) -> None:
+        with self._sending:
+            self._outgoing.send(number, kind, body)
+            self._outgoing.drain()
+
+
+class _Forwarder(io.TextIOBase):
+    """Sends printed text to a caller whose streams are not its process's, as in a notebook."""
+
+    encoding = "utf-8"
+
+    def __init__(self, worker: _Worker, kind: int, real: TextIO | None) -> None:
+        self._worker = worker
+        self._kind = kind
+        self._real = real
+        self._pid = os.getpid()
+        self._line = ""
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, text: str) -> int:
+        self._line += text
+        if "\n" in text or "\r" in text:  # whole lines, so that workers do not cut into each other
+            self.flush()
+        return len(text)
+
+    def flush(self) -> None:
+        text, self._line = self._line, ""
+        if text and os.getpid() == self._pid:
+            self._worker.send(0, self._kind, text.encode(errors="replace"))
+        elif text and self._real is not None:  # a child that the game forked
+            print(text, end="", file=self._real, flush=True)
+
+    def __getattr__(self, name: str) -> Any:  # buffer, reconfigure and the like
+        return getattr(self._real, name)
+
+    def fileno(self) -> int:
+        return 1 if self._kind == STDOUT else 2

@@ -1,0 +1,295 @@
+"""The order of calls: ``send`` starts a step of some copies, and ``recv`` sees it through.
+
+The copies that are sent together and come back together are a *round*. In lockstep there is one
+round, of all copies. In first-ready stepping each copy is a round of its own.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from ..._base.forks import disown_in_forked_children
+from ..._base.needs import AutoresetMode
+from ..._batch.batch import Batch
+from ..._batch.limits import check_memory, explained
+from ..._errors import ClosedError, OrderError, name_copies
+from ..._games.commands import (
+    ENDED,
+    Attach,
+    CopyCommand,
+    PlayRandomly,
+    Report,
+    Request,
+    Resume,
+    Step,
+)
+from ..._opponents.opponents import Opponents
+from ..recipe import Recipe
+from .dealing import with_stand_ins
+from .dispatcher import Dispatcher, Job
+from .fit import check_options, find_teams, plan_batch
+from .layout import Layout
+from .phase import SHUT, Phase
+from .recovery import Recovery
+from .seeds import Seeds, shared_streams
+
+T = TypeVar("T")
+Requests = dict[int, Request]  # by copy
+_Round = tuple[range, list[Job[Report]], Requests | None]  # with requests if it is a reset
+
+_CLOSE_TIMEOUT = 5.0
+_HASTY_CLOSE_TIMEOUT = 1.0  # at exit, on garbage collection, and after a failed start
+_BROKEN = Phase.BROKEN  # quicker to look up
+
+
+class Engine:
+    """Ctrl-C or a game's error can cut a step short at any line.
+
+    So each operation sets the phase to ``BROKEN`` first and mends it last. A broken engine allows
+    only a reset, and half a step is never returned.
+    """
+
+    def __init__(self, recipe: Recipe, layout: Layout) -> None:
+        self.recipe = recipe
+        self.options = recipe.options
+        self.copies = range(len(recipe.env_fns))
+        self.phase = Phase.NEW
+        self.in_use = threading.RLock()  # held by the interface for the length of a call
+        self.dispatcher = Dispatcher(recipe, layout)
+        self._rounds: dict[int, _Round] = {}  # those under way, by their first copy
+        self._all = (self.copies,)
+        self._resets_by_hand = self.options.autoreset_mode is AutoresetMode.DISABLED
+        self._finalizer = weakref.finalize(self, self.dispatcher.close, _HASTY_CLOSE_TIMEOUT)
+        self._set_pace(in_lockstep=True)
+        try:
+            with explained(layout.workers):
+                self._start()
+        except BaseException:
+            self._finalizer()
+            raise
+        if layout.workers:
+            disown_in_forked_children(self)
+        else:
+            self._finalizer.detach()  # the game may be the user's own instance
+
+    def _start(self) -> None:
+        dispatcher, recipe = self.dispatcher, self.recipe
+        dispatcher.launch()
+        builds = [dispatcher.post(span, recipe.build(span)) for span in dispatcher.spans]
+        self._finish_starting(builds)
+        built = [copy for job in builds for copy in job.result]
+        self.specs = [copy.spec for copy in built]
+        self.teams = find_teams(self.specs, recipe)
+        check_options(self.specs, recipe)
+        self.batch = batch = Batch(plan_batch(self.specs, recipe, self.teams))
+        self.check_memory()
+        dispatcher.allocate(batch)
+        shared = shared_streams(built)
+        attaches = {
+            s: Attach(batch.plan, {copy: shared[copy] for copy in s}, 0) for s in dispatcher.spans
+        }
+        self._finish_starting([dispatcher.post(*pair) for pair in attaches.items()])
+        self.seeds = Seeds([spec.games for spec in self.specs])
+        self.recovery = Recovery(recipe, dispatcher, batch, self.specs, self.seeds)
+        self.opponents = Opponents(batch, self.specs, self.teams)
+        opponent = with_stand_ins(self.specs, self.teams, recipe, lambda agent: "random")
+        if opponent is not None or self.options.learners is not None:
+            self.set_opponent(opponent)
+
+    def _finish_starting(self, jobs: Sequence[Job[Any]]) -> None:
+        """A worker that cannot even start is not worth replacing."""
+        if not self.dispatcher.wait(jobs):
+            raise next(filter(None, self.dispatcher.losses.values())) from None
+
+    def check_memory(self) -> None:
+        check_memory(len(self.copies), self.batch.bytes_in_use, self.options.batches_held)
+
+    def require(self, *phases: Phase) -> None:
+        """Raises unless the env is open, has all its workers, and is in one of these phases."""
+        if self.phase in SHUT:
+            raise ClosedError(self.phase.value)
+        if (failure := self.recovery.failure) is not None:
+            raise type(failure)(f"this vector env lost a worker, so make a new one: {failure}")
+        if phases and self.phase not in phases:
+            raise OrderError(self.phase.value)
+
+    def is_under_way(self, copy: int) -> bool:
+        return copy in self._rounds or self.phase is Phase.STEPPING
+
+    @property
+    def rounds_under_way(self) -> int:
+        return len(self._rounds)
+
+    # Stepping.
+
+    def send_reset(self, requests: Requests, *, in_lockstep: bool = True) -> None:
+        """Starts new games, in place of whatever is under way."""
+        self.require()
+        was, recovery = self.phase, self.recovery
+        if len(requests) < len(self.copies) and was is not Phase.READY:
+            raise OrderError("reset_mask needs running games. Reset all of them first.")
+        self.phase = _BROKEN
+        self._rounds.clear()
+        if was is _BROKEN or (was in (Phase.NEW, Phase.READY) and self.dispatcher.is_busy()):
+            recovery.replace_stuck_workers()
+        recovery.mend()
+        if self.batch.images:
+            self.batch.images.withdraw()
+        self.opponents.start(requests, requests.get(0, Request()).seed)
+        self._set_pace(in_lockstep=in_lockstep)
+        for copies in self._all if in_lockstep else [range(c, c + 1) for c in self.copies]:
+            own = {copy: requests[copy] for copy in copies if copy in requests}
+            self._rounds[copies.start] = copies, self._post_resets(own), own
+        self.phase = self._when_sent
+
+    def send(self, rounds: Sequence[range] | None = None) -> None:
+        """Starts a step with the actions that are in the batch: of all copies, or of these."""
+        dispatcher, recovery, lost = self.dispatcher, self.recovery, self.recovery.lost
+        if dispatcher.losses or recovery.unbuilt:
+            recovery.mend()
+        if self._resets_by_hand or self.opponents.in_caller:
+            self._prepare(rounds or self._all)
+        self.phase = _BROKEN
+        if self.batch.images and not rounds:
+            self.batch.images.renew()
+        for copies in rounds or self._all:
+            runs = dispatcher.runs(set(copies) - lost) if rounds or lost else dispatcher.spans
+            jobs = []
+            for run in runs:  # a comprehension would cost a call
+                jobs.append(dispatcher.post(run, self._step))
+            self._rounds[copies.start] = copies, jobs, None
+        self.phase = self._when_sent
+
+    def recv(self, min_rounds: int = 1) -> tuple[list[int], Report]:
+        """Waits for so many rounds, and names all that are ready, so that none can starve."""
+        self.phase = _BROKEN
+        rounds = self._rounds
+        ready = [*rounds] if min_rounds == len(rounds) else self._wait_for(min_rounds)
+        report: Report = []
+        for first in ready:
+            copies, jobs, resets = rounds.pop(first)
+            report += self._settle(copies, jobs, resets)
+        if report and self.opponents.exist:
+            self.opponents.conclude(report)
+        self.phase = self._when_received
+        return ready, report
+
+    def rehearse_reset(self) -> None:
+        """Resets the first copy, to see what it returns. It still counts as never reset."""
+        requests = {0: Request()}
+        self._settle(range(1), self._post_resets(requests), requests)
+
+    def _set_pace(self, *, in_lockstep: bool) -> None:
+        self._step = Step(in_lockstep)
+        self._when_sent = Phase.STEPPING if in_lockstep else Phase.FIRST_READY
+        self._when_received = Phase.READY if in_lockstep else Phase.FIRST_READY
+
+    def _prepare(self, rounds: Sequence[range]) -> None:
+        """What may fail before anything has changed."""
+        stops = self.batch.stops.array
+        for copies in rounds:
+            if self._resets_by_hand and (ended := [c for c in copies if stops[c] == ENDED]):
+                raise OrderError(
+                    f"the game has ended in {name_copies(ended)}, and autoreset_mode is Disabled. "
+                    'Call reset(options={"reset_mask": terminations | truncations}) first.'
+                )
+            self.opponents.move(copies, mid_step=False, skip=self.recovery.lost)
+
+    def _post_resets(self, requests: Requests) -> list[Job[Report]]:
+        recovery = self.recovery
+        for copy, request in requests.items():
+            self.seeds.note(copy, request.seed)
+        anew = {c: recovery.new_game(c, requests[c]) for c in requests if c in recovery.lost}
+        return recovery.reset(requests | anew, automatic=False)
+
+    def _wait_for(self, min_rounds: int) -> list[int]:
+        everything = [job for _, jobs, _ in self._rounds.values() for job in jobs]
+        patient = False
+        while True:
+            self.dispatcher.look(everything, patient=patient)
+            self.recovery.mend()
+            ready = [c.start for c, jobs, _ in self._rounds.values() if all(j.done for j in jobs)]
+            if len(ready) >= min_rounds:
+                return ready
+            patient = True
+
+    def _settle(self, copies: range, jobs: list[Job[Report]], resets: Requests | None) -> Report:
+        """Sees a round through. A lost game's reset is repeated, and its step is a truncation."""
+        report = self._gather(copies, jobs)
+        recovery = self.recovery
+        if recovery.keeps_rows or recovery.lost:
+            while lost := recovery.lost.intersection(resets or copies):
+                report = [entry for entry in report if entry[0] not in lost]
+                if resets:
+                    report += self._gather(copies, self._post_resets({c: resets[c] for c in lost}))
+                else:
+                    anew = {copy: recovery.new_game(copy) for copy in lost}
+                    firsts = self._gather(copies, recovery.reset(anew, automatic=True))
+                    report += recovery.truncate([e for e in firsts if e[0] not in recovery.lost])
+            recovery.keep(copies)
+        return report
+
+    def _gather(self, copies: range, jobs: list[Job[Report]]) -> Report:
+        """Waits for the jobs, then plays the opponents' turns until every learner is on turn."""
+        dispatcher, recovery = self.dispatcher, self.recovery
+        report: Report = []
+        while jobs:
+            while not dispatcher.wait(jobs):
+                recovery.mend()
+            for job in jobs:
+                if not job.lost:
+                    report += job.result
+            if self.options.restart_on:
+                recovery.rebuild_crashed(copies)
+            if not self.opponents.in_caller:
+                break
+            moved = self.opponents.move(copies, mid_step=True, skip=recovery.lost)
+            jobs = [dispatcher.post(run, Resume()) for run in dispatcher.runs(moved)]
+        return report
+
+    # Everything else that the copies are asked.
+
+    def ask(self, visit: CopyCommand[T], copies: Iterable[int] | None = None) -> dict[int, T]:
+        """The result of each of these copies, or of all."""
+        self.require()
+        copies = self.copies if copies is None else copies
+        return self.recovery.ask(visit, copies, playing=self.phase is not Phase.NEW)
+
+    def configure(
+        self, key: Hashable, visit: CopyCommand[T], copies: Sequence[int] | None = None
+    ) -> dict[int, T]:
+        """Like :meth:`ask`, for a setting that lasts until the next one with this key."""
+        results = self.ask(visit, copies)
+        self.recovery.remember(key, visit, results)
+        return results
+
+    def set_opponent(self, opponent: Any) -> None:
+        self.require()
+        if self.phase is Phase.STEPPING:
+            raise OrderError(self.phase.value)
+        self.configure(PlayRandomly, PlayRandomly(self.opponents.assign(opponent)))
+
+    def disown(self) -> None:
+        """A child shares the block, so it must be refused before it writes so much as an action."""
+        if self.phase is not Phase.CLOSED:
+            self.phase = Phase.INHERITED
+
+    def close(self, *, hastily: bool = False, quietly: bool = False) -> None:
+        if self.phase is Phase.CLOSED:
+            return
+        try:
+            self.phase = Phase.CLOSED
+            error = self.dispatcher.close(_HASTY_CLOSE_TIMEOUT if hastily else _CLOSE_TIMEOUT)
+            self._finalizer.detach()
+        except BaseException:
+            self._finalizer()  # wherever Ctrl-C struck, this ends what is left
+            raise
+        finally:
+            # The block is unmapped when the last view of it goes, which the user may still hold.
+            self.batch.release()
+            self.recovery.release()
+        if error is not None and not (hastily or quietly):
+            raise error

@@ -1,0 +1,53 @@
+"""How the copies are shared out among shards, and which way is fastest for a given game."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import NamedTuple
+
+from ..backends.workers import semaphore
+
+_HANDOVER = 40e-6 if semaphore.AVAILABLE else 90e-6  # seconds that a step loses to each worker
+_MARGIN = 1.15  # how much faster workers must promise to be, to be worth their start
+_MOST_WORKERS_PER_CORE = 8
+
+
+class Layout(NamedTuple):
+    workers: int
+    caller_steps: bool  # whether the first shard is in the caller's process
+
+    def spread(self, copies: int) -> list[range]:
+        shards = self.workers + self.caller_steps
+        size, extra = divmod(copies, shards)
+        bounds = [shard * size + min(shard, extra) for shard in range(shards + 1)]
+        return [range(*pair) for pair in itertools.pairwise(bounds)]
+
+
+IN_PROCESS = Layout(0, True)
+
+
+class Cost(NamedTuple):
+    """Seconds for one step of one copy."""
+
+    step: float
+    cpu: float  # the part of `step` that needs a core
+    transfer: float  # what the caller pays in addition if the copy is in a worker
+
+
+def best_layout(cost: Cost | None, copies: int, cores: int, isolate: bool) -> Layout:
+    """With ``isolate``, no copy may run in the caller's process."""
+    if cost is None:
+        return IN_PROCESS if copies == 1 and not isolate else Layout(min(cores, copies), False)
+
+    def seconds(layout: Layout) -> float:
+        shards = layout.workers + layout.caller_steps
+        stepping = max(math.ceil(copies / shards) * cost.step, copies * cost.cpu / cores)
+        if not layout.workers:
+            return stepping / _MARGIN
+        return stepping + layout.workers * (_HANDOVER + cost.transfer * copies / shards)
+
+    # Only a game that mostly waits, on a simulator say, gains from more shards than cores.
+    most = min(copies, cores * (_MOST_WORKERS_PER_CORE if cost.cpu < cost.step / 3 else 1))
+    layouts = [Layout(shards - (not isolate), not isolate) for shards in range(1, most + 1)]
+    return min(layouts, key=seconds)

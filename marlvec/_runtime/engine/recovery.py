@@ -1,0 +1,249 @@
+"""Going on after a worker is lost, or a game raises one of ``restart_on``.
+
+The copies are built again and given their settings. Their games are *lost*: their rows go on
+showing the last good values, until the next step reports them as truncated or the user resets them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from ..._batch.batch import Batch
+from ..._batch.plan import CopySpec
+from ..._batch.spaces import alike
+from ..._errors import GameDataError, add_note, log, name_copies
+from ..._games.commands import (
+    CRASHED,
+    Attach,
+    CopyCommand,
+    NewEpisode,
+    Ping,
+    RaiseCrash,
+    Replay,
+    Report,
+    Request,
+    Reset,
+    Truncate,
+)
+from ..recipe import Recipe
+from .backup import Backup
+from .dispatcher import Dispatcher, Job
+from .seeds import Seeds
+
+T = TypeVar("T")
+
+_PATIENCE = 5.0  # seconds for a worker to finish an interrupted command, where no timeout is set
+
+
+class Recovery:
+    """Work is noted down before it is begun, so what Ctrl-C cuts short the next call finishes."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        dispatcher: Dispatcher,
+        batch: Batch,
+        specs: Sequence[CopySpec],
+        seeds: Seeds,
+    ) -> None:
+        self.restarts = 0
+        self.lost: set[int] = set()  # copies whose lost game the user has not yet been told of
+        self.unbuilt: set[int] = set()
+        self.failure: Exception | None = None  # the loss of a worker that was not replaced
+        self.keeps_rows = recipe.options.max_restarts > 0
+        self._recipe, self._options = recipe, recipe.options
+        self._dispatcher, self._batch, self._specs, self._seeds = dispatcher, batch, specs, seeds
+        self._backup = Backup(batch)
+        self._blank: set[int] = set()  # built again, and not reset since
+        self._rebuilds = 0
+        self._settings: dict[int, dict[Hashable, Replay]] = {}
+
+    def finish(self, jobs: Sequence[Job[Any]]) -> None:
+        """Waits for the jobs, replacing the workers that are lost meanwhile."""
+        while not self._dispatcher.wait(jobs):
+            self.mend()
+
+    def mend(self) -> None:
+        """Gives every copy a worker and a game, or raises if no restart is left."""
+        dispatcher = self._dispatcher
+        while dispatcher.losses or self.unbuilt:
+            for shard, loss in list(dispatcher.losses.items()):
+                if loss is not None:
+                    self._pay_for_worker(loss)
+                self._replace(shard)
+            copies = dispatcher.runs(self.unbuilt)[0]
+            try:
+                self._rebuild(copies)
+            except self._options.restart_on as error:
+                self._pay_for_game(copies, error)
+        self.restore()
+
+    def rebuild_crashed(self, copies: range) -> None:
+        stops = self._batch.stops.array
+        crashed = [range(copy, copy + 1) for copy in copies if stops[copy] == CRASHED]
+        # All are posted first: if the restarts run out, no error is left for the next reset.
+        for job in [self._dispatcher.post(alone, RaiseCrash()) for alone in crashed]:
+            try:
+                self.finish([job])
+            except self._options.restart_on as error:
+                if self.failure is not None:
+                    raise
+                self._pay_for_game(job.copies, error)
+                self._give_up(job.copies)
+            stops[job.copies.start] = 0
+            self.mend()
+
+    def replace_stuck_workers(self) -> None:
+        """After an interrupt or an error: replaces any worker that stays busy with old work."""
+        dispatcher = self._dispatcher
+        jobs = [dispatcher.post(span, Ping()) for span in dispatcher.spans]
+        dispatcher.wait_briefly(jobs, self._options.timeout or _PATIENCE)
+        for job in jobs:
+            if not job.done:
+                log.warning(
+                    "The worker for %s is still busy with the interrupted call: replacing it.",
+                    name_copies(job.copies),
+                )
+                if not self.keeps_rows:
+                    self.restore()
+                    self._backup.save(range(len(self._specs)))
+                self._replace(job.shard)
+
+    def ask(self, visit: CopyCommand[T], copies: Iterable[int], *, playing: bool) -> dict[int, T]:
+        """Each copy's result, asking again where a worker is replaced.
+
+        If the games are ``playing``, a rebuilt copy is reset first, so that it can answer calls
+        such as ``render``.
+        """
+        results: dict[int, T] = {}
+        runs = self._dispatcher.runs(copies)
+        while runs:
+            self.mend()
+            blank = [copy for run in runs for copy in run if copy in self._blank and playing]
+            stand_ins = self._post_resets({copy: self.new_game(copy) for copy in blank}, True)
+            jobs = [self._dispatcher.post(run, visit) for run in runs]
+            self.finish([*stand_ins, *jobs])
+            results.update(pair for j in jobs if not j.lost for pair in zip(j.copies, j.result))
+            runs = [job.copies for job in jobs if job.lost]
+        self.restore()
+        return dict(sorted(results.items()))
+
+    def remember(self, key: Hashable, visit: CopyCommand[Any], copies: Iterable[int]) -> None:
+        """Keeps a command that these copies must be given again if they are rebuilt."""
+        for copy in copies:
+            settings = self._settings.setdefault(copy, {})
+            settings.pop(key, None)
+            settings[key] = Replay(visit)
+
+    def new_game(self, copy: int, asked: Request | None = None) -> Request:
+        """What to reset a rebuilt copy with."""
+        seed, options = asked or Request()
+        return Request(self._seeds.replace(copy) if seed is None else seed, options)
+
+    def reset(self, requests: dict[int, Request], *, automatic: bool) -> list[Job[Report]]:
+        """Posts resets, which put an end to these copies' being lost."""
+        self.lost.difference_update(requests)
+        return self._post_resets(requests, automatic)
+
+    def truncate(self, resets: Report) -> Report:
+        """Turns the first results of rebuilt copies into the endings of their lost games."""
+        batch, backup, same_step = self._batch, self._backup, self._options.same_step_reset
+        # A game that was only waiting for its reset has had its ending already.
+        cut = {copy for copy, _, _ in resets if not backup.had_ended(copy)}
+        self.ask(Truncate(), cut, playing=True)
+        report: Report = []
+        for copy, _, turnover in resets:
+            assert turnover is not None
+            if copy in cut and same_step:
+                last = backup.observations(copy), backup.state(copy)
+                turnover = NewEpisode(turnover.reset_infos, *last)
+            elif copy in cut:
+                seen = [c for group in batch.row_groups for c in group.observations.columns]
+                backup.restore(copy, seen + batch.states.columns)
+                turnover = None
+            report.append((copy, [{"worker_restarted": True} for _ in batch.rows(copy)], turnover))
+        return report
+
+    def keep(self, copies: range) -> None:
+        """Takes these copies' rows to be the last good ones."""
+        self.restore()
+        if self.keeps_rows or self.lost:
+            self._backup.save(copies)
+
+    def restore(self) -> None:
+        for copy in self.lost:
+            self._backup.restore(copy)
+
+    def release(self) -> None:
+        self._backup = Backup(self._batch)
+
+    def _post_resets(self, requests: dict[int, Request], automatic: bool) -> list[Job[Report]]:
+        self._blank.difference_update(requests)
+        runs = self._dispatcher.runs(requests)
+        return [
+            self._dispatcher.post(r, Reset([requests[copy] for copy in r], automatic)) for r in runs
+        ]
+
+    def _pay_for_worker(self, loss: Exception) -> None:
+        if self.restarts == self._options.max_restarts:
+            used = f"All {self.restarts} restarts are used up: raise" if self.restarts else "Pass"
+            message = f"{loss}\n{used} max_restarts to replace a lost worker and go on."
+            self.failure = type(loss)(message)
+            raise type(loss)(message) from None
+        self._count("Replacing a worker", "its games", str(loss))
+
+    def _pay_for_game(self, copies: range, error: Exception) -> None:
+        if self.restarts == self._options.max_restarts:
+            add_note(error, f"All {self.restarts} restarts are used up: raise max_restarts.")
+            raise error
+        told = " ".join([repr(error), *getattr(error, "__notes__", ())])
+        self._count(f"Rebuilding {name_copies(copies)}", "its game", told)
+
+    def _count(self, action: str, games: str, cause: str) -> None:
+        self.restarts += 1
+        count = f"restart {self.restarts} of {self._options.max_restarts}"
+        log.warning("%s (%s), and truncating %s: %s", action, count, games, cause)
+
+    def _give_up(self, copies: range) -> None:
+        self.unbuilt.update(copies)
+        self.lost.update(copies)
+
+    def _replace(self, shard: int) -> None:
+        self._give_up(self._dispatcher.spans[shard])
+        self._dispatcher.relaunch(shard, self._batch)
+
+    def _rebuild(self, copies: range) -> None:
+        """Returns early if a worker is lost on the way."""
+        dispatcher = self._dispatcher
+        self.lost.update(copies)
+        self._blank.update(copies)
+        self._rebuilds += 1
+        build = dispatcher.post(copies, self._recipe.build(copies))
+        if not dispatcher.wait([build]):
+            return
+        for copy, built in zip(copies, build.result):
+            _check_same_game(copy, self._specs[copy], built.spec)
+        streams = {copy: built.streams for copy, built in zip(copies, build.result)}
+        jobs: list[Job[Any]] = [
+            dispatcher.post(copies, Attach(self._batch.plan, streams, self._rebuilds))
+        ]
+        for copy in copies:
+            settings = self._settings.get(copy, {}).values()
+            jobs += [dispatcher.post(range(copy, copy + 1), setting) for setting in settings]
+        if dispatcher.wait(jobs):
+            self.unbuilt.difference_update(copies)
+
+
+def _check_same_game(copy: int, old: CopySpec, new: CopySpec) -> None:
+    if (old.agents, old.opponents) != (new.agents, new.opponents):
+        found = f"the agents {new.agents}, but the lost one had {old.agents}"
+    else:
+        pairs = (pair for both in zip(new.spaces, old.spaces) for pair in zip(*both))
+        if (unlike := next((pair for pair in pairs if not alike(*pair)), None)) is None:
+            return
+        found = f"the space {unlike[0]}, but the lost one had {unlike[1]}"
+    raise GameDataError(
+        f"the new copy {copy} has {found}. The factory must build the same game each time, and "
+        "its source must not be edited while it runs."
+    )

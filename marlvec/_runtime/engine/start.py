@@ -1,0 +1,141 @@
+"""Starting an engine, in a layout that is chosen by measurement if ``num_cpus="auto"``."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import pickle
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..._base import generators
+from ..._base.machine import CLOCK_TICK, usable_cores
+from ..._base.needs import AutoresetMode
+from ..._batch.spaces import own_copy, sample_legal
+from ..._errors import log, warn
+from ..._games.commands import Ping, ReadRebuilt, Request
+from ..._games.quirks.ezpickle.lost import warn_of_lost_changes
+from ..._pickling.env_fn import may_drift
+from ..recipe import Recipe
+from .access import Access
+from .engine import Engine
+from .layout import IN_PROCESS, Cost, Layout, best_layout
+
+_PROBE_SECONDS = 0.3
+_PROBE_STEPS = 200
+_COLD = 2.5  # how much longer infos take to cross between processes than to be pickled in one
+
+
+def start_engine(recipe: Recipe, sources: Sequence[Any] = ()) -> Engine:
+    """``sources`` is what the user passed for each copy, where that may be an instance."""
+    options = recipe.options
+    if options.start_method == "fork" and options.worker_env and recipe.num_cpus not in (0, 1):
+        warn(
+            'with start_method="fork", libraries that this process has already loaded will not '
+            "see worker_env. Leave start_method out to set the variables before any import."
+        )
+    engine = Engine(recipe, _choose(recipe))
+    try:
+        for warning in dict.fromkeys(text for spec in engine.specs for text in spec.warnings):
+            warn(warning)
+        warn_of_lost_changes(sources, lambda copies: engine.ask(ReadRebuilt(), copies))
+    except BaseException:  # warnings may be errors
+        engine.close(hastily=True)
+        raise
+    return engine
+
+
+def _choose(recipe: Recipe) -> Layout:
+    copies = len(recipe.env_fns)
+    if recipe.num_cpus != "auto":
+        if recipe.num_cpus <= 1 and recipe.backend.on_this_machine:
+            return IN_PROCESS
+        return Layout(min(recipe.num_cpus, copies), False)
+    cores = usable_cores()
+    isolate = bool(recipe.options.for_workers())
+    cost = _measure(recipe, isolate) if copies > 1 else None
+    layout = best_layout(cost, copies, cores, isolate)
+    if all(layout) and any(map(may_drift, set(recipe.env_fns))):
+        layout = Layout(layout.workers + 1, False)  # or one batch could come to hold two games
+    workers = f"{layout.workers} worker{'s' * (layout.workers != 1)}"
+    log.info(
+        'num_cpus="auto" chose %s for %d copies on %d cores%s.',
+        f"{workers} and a shard in this process"
+        if all(layout)
+        else (workers if layout.workers else "in-process stepping"),
+        copies,
+        cores,
+        f", as a step of one copy takes {cost.step * 1e6:.0f} µs" if cost else "",
+    )
+    return layout
+
+
+def _measure(recipe: Recipe, isolate: bool) -> Cost | None:
+    """Plays a throwaway copy at random, so that the real ones start untouched."""
+    options = replace(
+        recipe.options,
+        opponent=None if recipe.options.opponent is None else "random",
+        autoreset_mode=AutoresetMode.SAME_STEP,
+        max_restarts=0,
+        restart_on=(),
+    )
+    trial = replace(recipe, env_fns=recipe.env_fns[:1], options=options)
+    with generators.kept():
+        try:
+            engine = Engine(trial, Layout(1, False) if isolate else IN_PROCESS)
+        except TimeoutError:
+            raise
+        except Exception:
+            return None  # the real start will raise it, or does not share the trouble
+        try:
+            return _play(engine)
+        except Exception as error:
+            log.info('num_cpus="auto" could not measure the game with random actions: %r', error)
+            return None
+        finally:
+            engine.close(hastily=True)
+
+
+def _play(engine: Engine) -> Cost:
+    access, batch = Access(engine), engine.batch
+    engine.send_reset({0: Request()})
+    engine.recv()
+    masked = access.has_masks()
+    seats = [seat for seat in batch.seats(0) if not seat[1].for_opponent]
+    spaces = {group: own_copy(group.actions.space) for group in batch.row_groups}
+    for space in spaces.values():
+        space.seed(0)
+    steps: list[float] = []
+    transfers: list[float] = []
+    cpu_before, began = _busy_seconds(engine), time.perf_counter()
+    while not steps or (len(steps) < _PROBE_STEPS and time.perf_counter() < began + _PROBE_SECONDS):
+        masks = access.masks() if masked else [None] * len(seats)
+        for (_, group, seat), mask in zip(seats, masks) if masked or len(steps) < 8 else ():
+            group.actions.writer(seat, seat + 1)([sample_legal(spaces[group], mask)])
+        start = time.perf_counter()
+        engine.send()
+        report = engine.recv()[1]
+        stepped = time.perf_counter()
+        with contextlib.suppress(Exception):
+            pickle.loads(pickle.dumps(report) if report else b"N.")
+        transfers.append((time.perf_counter() - stepped) * _COLD)
+        if batch.images is None:  # or else they are not copied in any layout
+            pickled = time.perf_counter()
+            for group in batch.row_groups:
+                group.observations.take()
+            transfers[-1] += time.perf_counter() - pickled
+        steps.append(stepped - start)
+    # A quick game can be played out within one tick, and would then seem to need no core at all.
+    busy = (_busy_seconds(engine) - cpu_before + CLOCK_TICK) / (time.perf_counter() - began)
+    warm = sorted(steps[1:] or steps)
+    step = statistics.fmean(warm[: math.ceil(0.97 * len(warm))])  # less the scheduler's hiccups
+    return Cost(step, step * min(1.0, busy), statistics.median(transfers))
+
+
+def _busy_seconds(engine: Engine) -> float:
+    job = engine.dispatcher.post(engine.copies, Ping())
+    engine.recovery.finish([job])
+    return job.result
