@@ -28,6 +28,7 @@ from ._errors import (
     GameDataError,
     GameDataWarning,
     MarlvecError,
+    MarlvecWarning,
     MissingPackageError,
     OrderError,
     RowIndexError,
@@ -39,6 +40,7 @@ from ._errors import (
     WorkerTimeoutError,
 )
 from ._games.adapters.tuple_env import tuple_env_to_parallel
+from ._games.arrays.game import ArrayGame
 from ._interfaces.gymnasium_v1 import GymnasiumVecEnv
 from ._interfaces.pettingzoo import PettingZooVecEnv
 from ._interfaces.supersuit.aec import AECVecEnv
@@ -57,6 +59,7 @@ __all__ = [
     "AbsentAgentError",
     "ArgumentError",
     "ArgumentTypeError",
+    "ArrayGame",
     "BackendError",
     "BatchTooLargeError",
     "ClosedError",
@@ -69,6 +72,7 @@ __all__ = [
     "MakeCPUAsyncConstructor",
     "MarkovVectorEnv",
     "MarlvecError",
+    "MarlvecWarning",
     "MissingPackageError",
     "OpponentPool",
     "OrderError",
@@ -104,8 +108,8 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name == "sb3":
-            return _importlib.import_module(f"{__name__}.sb3")
+        if name in ("sb3", "mpe"):
+            return _importlib.import_module(f"{__name__}.{name}")
         if name == "check":  # every worker imports this module, and few need it
             return _importlib.import_module(f"{__name__}._tools.check").check
         if name in ("AgileRLVecEnv", "TorchRLEnv"):  # not in __all__, as each needs its library

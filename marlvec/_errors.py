@@ -115,12 +115,12 @@ def add_note(error: BaseException, note: str) -> None:
         error.args = (f"{error.args[0]}\n{note}",)
 
 
-def blame(error: BaseException, copy: int, activity: str, moment: str = "") -> None:
-    """Records on a game's error which copy raised it, and how to get there again."""
+def blame(error: BaseException, copies: range, activity: str, moment: str = "") -> None:
+    """Records on a game's error which copies raised it, and how to get there again."""
     with contextlib.suppress(AttributeError):  # a frozen dataclass takes no attributes
-        error.copy_index = copy  # type: ignore[attr-defined]
+        error.copy_index = copies.start  # type: ignore[attr-defined]
         if not isinstance(error, MarlvecError):
-            add_note(error, f"Raised by copy {copy} during {activity}.")
+            add_note(error, f"Raised by {name_copies(copies)} during {activity}.")
         if moment:
             add_note(error, moment)
 

@@ -14,8 +14,6 @@ from macos import simulation
 
 import marlvec
 from marlvec._runtime.backends.workers import semaphore
-from marlvec._runtime.engine import start
-from marlvec._runtime.engine.layout import Cost
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 
@@ -28,11 +26,10 @@ LAYOUTS = {
     "in-process": {"num_cpus": 0},
     "fork": {"num_cpus": 3, "start_method": "fork"},
     "workers": {"num_cpus": 2},
-    "mixed": {"num_cpus": "auto"},  # a worker, and a shard in the caller
     "macos": {"num_cpus": 2},  # simulated; steps go through the sockets, as on Windows too
     "ray": {"num_cpus": 2, "backend": "ray"},
 }
-ALL = ["in-process", "workers", "mixed"] + ["fork", "macos"] * (sys.platform == "linux")
+ALL = ["in-process", "workers"] + ["fork", "macos"] * (sys.platform == "linux")
 USUAL = ",".join(name if name in ("in-process", "fork") else f"{name}/8" for name in ALL)
 
 
@@ -88,10 +85,6 @@ def pytest_terminal_summary(terminalreporter, config):
 @pytest.fixture
 def layout(request, monkeypatch):
     """The arguments that give each layout."""
-    if request.param == "mixed":  # what "auto" finds for a slow game on two cores
-        monkeypatch.setattr(start, "_measure", lambda *_: Cost(1e-3, 1e-3, 0))
-        monkeypatch.setattr(start, "usable_cores", lambda: 2)
-        monkeypatch.setattr(start, "may_drift", lambda _: False)
     if request.param == "macos":
         request.getfixturevalue("like_macos")
     return LAYOUTS[request.param]

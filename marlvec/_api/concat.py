@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, overload
 
-from .._base.names import Agent
+from .._base.names import Agent, Winner
 from .._interfaces.table import choose_interface
 from .._runtime.engine.start import start_engine
 from .._runtime.recipe import Cpus, for_each_copy, make_recipe
@@ -32,6 +32,8 @@ class Keywords(TypedDict, total=False):
     opponent: Any
     teams: Mapping[Any, Iterable[Agent]] | None
     shuffle_seats: bool
+    winner: Winner | None
+    episode_statistics: bool
     autoreset_mode: str | AutoresetMode | None
     copy: bool
     separate_generators: bool
@@ -99,6 +101,8 @@ def concat_vec_envs(
     opponent: Any = None,
     teams: Mapping[Any, Iterable[Agent]] | None = None,
     shuffle_seats: bool = False,
+    winner: Winner | None = None,
+    episode_statistics: bool = False,
     autoreset_mode: str | AutoresetMode | None = None,
     copy: bool = True,
     separate_generators: bool = True,
@@ -130,6 +134,8 @@ def concat_vec_envs(
         opponent: ``"random"``, a function, an SB3 model, an ``OpponentPool``, or a dict of these.
         teams: Names for groups of agents. By default ``red_0`` and ``red_1`` form the team ``red``.
         shuffle_seats: Deals the learners' seats afresh for each game.
+        winner: Says who won.
+        episode_statistics: Adds each row's totals to its last info.
         autoreset_mode: ``"NextStep"``, ``"SameStep"`` or ``"Disabled"``, where there is a choice.
         copy: ``False`` returns views that hold until the next step.
         separate_generators: ``False`` lets copies keep a random stream that they start out sharing.

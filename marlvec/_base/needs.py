@@ -27,4 +27,4 @@ class Needs:
     deals_learners: bool = False  # each copy of a turn-based game keeps just one learner
     one_objective: bool = False  # its trainer takes one number as a reward
     every_seat: bool = False  # without learners, each agent of a turn-based game has a row
-    runs_torch: bool = False  # torch's threads are busy in the caller between steps
+    ended_copies_rest: bool = False  # with resets disabled, a step passes over ended episodes

@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from .._errors import ArgumentError, ArgumentTypeError
-from .names import Agent, GivenTeams
+from .names import Agent, GivenTeams, Winner
 from .needs import AutoresetMode, Needs
 
 _FOR_WORKERS = (
@@ -23,6 +23,14 @@ _FOR_WORKERS = (
     "start_timeout",
     "max_restarts",
 )
+_FLAGS = (
+    "black_death",
+    "shuffle_seats",
+    "episode_statistics",
+    "copy",
+    "separate_generators",
+    "allow_duplicate_omp",
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,8 @@ class Options:
     opponent: Any = None
     teams: GivenTeams = None
     shuffle_seats: bool = False
+    winner: Winner | None = None
+    episode_statistics: bool = False
     autoreset_mode: Any = None
     copy: bool = True
     separate_generators: bool = True
@@ -77,7 +87,9 @@ def read_options(given: Mapping[str, Any], needs: Needs) -> Options:
             close = difflib.get_close_matches(name, names, 1)
             hint = f"Did you mean {close[0]!r}?" if close else f"The options: {', '.join(names)}."
             raise ArgumentTypeError(f"there is no option {name!r}. {hint}")
-    values = {"black_death": needs.black_death, **given}
+    values = dict(given)
+    if given.get("black_death") is None:
+        values["black_death"] = needs.black_death
     values["autoreset_mode"] = _read_autoreset_mode(given.get("autoreset_mode"), needs)
     learners = given.get("learners")
     values["learners"] = None if learners is None else _read_names("learners", learners)
@@ -153,8 +165,7 @@ def _read_worker_env(variables: Any) -> dict[str, str] | None:
 
 
 def _check_values(options: Options) -> None:
-    flags = "black_death", "shuffle_seats", "copy", "separate_generators", "allow_duplicate_omp"
-    for name in flags:
+    for name in _FLAGS:
         if (flag := getattr(options, name)) not in (True, False):
             raise ArgumentTypeError(f"{name} must be True or False, but it is {flag!r}.")
     if (claim := options.pure_observe) not in (None, True, False):
@@ -166,8 +177,9 @@ def _check_values(options: Options) -> None:
     read_count("max_restarts", options.max_restarts, 0)
     if options.worker_threads is not None:
         read_count("worker_threads", options.worker_threads, 1, ", or None")
-    if options.worker_init is not None and not callable(options.worker_init):
-        raise ArgumentTypeError(f"worker_init must be callable, but it is {options.worker_init!r}.")
+    for name in ("worker_init", "winner"):
+        if (function := getattr(options, name)) is not None and not callable(function):
+            raise ArgumentTypeError(f"{name} must be callable, but it is {function!r}.")
     if not isinstance(options.ray_options, Mapping | None):
         raise ArgumentTypeError(f"ray_options must be a dict, but it is {options.ray_options!r}.")
     check_choice("start_method", options.start_method, ("spawn", "fork"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -16,7 +16,7 @@ from .._base.names import Agent
 from .field import Column, Field
 from .images import ImageRing, Images
 from .plan import Plan
-from .spaces import mask_width
+from .spaces import Array, mask_width
 
 Payload = dict[int, Any]  # parts of columns, by column number
 
@@ -48,7 +48,8 @@ class Batch:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        counts = [Counter(seating.groups) for seating in plan.seatings]
+        count_seats = functools.cache(Counter[int])
+        counts = [count_seats(seating.groups) for seating in plan.seatings]
         self.groups = [
             GroupArrays(plan, number, (count[number] for count in counts))
             for number in range(len(plan.groups))
@@ -60,10 +61,11 @@ class Batch:
         self.terminations = Column(self.starts, (), bool)
         self.truncations = Column(self.starts, (), bool)
         self.alive = Column(self.starts, (), bool)
-        self.stops = Column(range(len(plan.seatings) + 1), (), np.int8)  # see _shard.commands
+        # Whether each row's agent has been terminated, and truncated, though its flags may be held.
+        self.causes = Column(self.starts, (2,), bool)
         opposed = len(self.row_groups) < len(self.groups)
         # What follows from each copy's seed, for its opponents' draws in the game under way.
-        self.episode_seeds = Column(self.stops.starts, (), np.int64, active=opposed)
+        self.episode_seeds = Column(range(len(plan.seatings) + 1), (), np.int64, active=opposed)
         self.states = Field(
             "state",
             spaces.Space() if plan.state_space is None else plan.state_space,
@@ -73,11 +75,12 @@ class Batch:
         for column in self.states.columns:
             column.active = False
         self.inputs = [column for group in self.groups for column in group.actions.columns]
-        self.outputs = [self.rewards, self.terminations, self.truncations, self.alive, self.stops]
+        self.outputs = [self.rewards, self.terminations, self.truncations, self.alive, self.causes]
         for group in self.groups:
             self.outputs += [*group.observations.columns, group.masks, group.on_turn]
         self.outputs += [self.episode_seeds, *self.states.columns]
         self._columns = self.inputs + self.outputs
+        self.tracked: set[str] = set()  # which of "masks" and "state" the shards write
         self._note_activity()
         self.images: Images | None = None
         self._image_columns = self.row_groups[0].observations.images * plan.gives_images_away
@@ -112,8 +115,9 @@ class Batch:
             vars(column).pop("array", None)
             vars(column).pop("own", None)
 
-    def activate(self, what: str, active: bool = True) -> None:
+    def track(self, what: str, active: bool = True) -> None:
         """Says whether the ``"masks"`` or the ``"state"`` are wanted."""
+        (self.tracked.add if active else self.tracked.discard)(what)
         masks = [group.masks for group in self.row_groups]
         for column in self.states.columns if what == "state" else masks:
             column.active = active
@@ -136,6 +140,17 @@ class Batch:
 
     def rows(self, copy: int) -> range:
         return range(self.starts[copy - self.plan.first], self.starts[copy - self.plan.first + 1])
+
+    def rows_of(self, copies: Collection[int]) -> Array:
+        """The rows of these copies, in ascending order."""
+        chosen = np.zeros(len(self.plan.seatings), bool)
+        chosen[np.fromiter(copies, int, len(copies)) - self.plan.first] = True
+        return np.flatnonzero(chosen[self.row_copies])
+
+    @functools.cached_property
+    def row_copies(self) -> Array:
+        """Each row's copy, counted from this batch's first."""
+        return np.repeat(np.arange(len(self.plan.seatings)), np.diff(self.starts))
 
     def seats(self, copy: int) -> list[tuple[Agent, GroupArrays, int]]:
         """Each agent of a copy, opponents last, with its group and its place there."""

@@ -103,12 +103,16 @@ class Field:
 
     def split(self, start: int, stop: int) -> Sequence[Any]:
         """One value for each seat, which stays valid when the field is written again."""
+        return self.split_at(slice(start, stop))
+
+    def split_at(self, index: Index) -> Sequence[Any]:
         if self._discrete:
-            return self.columns[0].array[start:stop].tolist()  # type: ignore[no-any-return]
+            return self.columns[0].array[index].tolist()  # type: ignore[no-any-return]
         if self.plain:
-            return list(self.columns[0].array[start:stop].copy())
-        parts = [column.array[start:stop].copy() for column in self.columns]
-        return [assemble(self.space, (part[i] for part in parts)) for i in range(stop - start)]
+            return list(self.columns[0].array[index].copy())
+        parts = [column.array[index].copy() for column in self.columns]
+        count = len(parts[0]) if parts else np.empty(self.size)[index].size
+        return [assemble(self.space, (part[i] for part in parts)) for i in range(count)]
 
     def splitter(self, start: int, stop: int) -> Callable[[], Sequence[Any]]:
         """:meth:`split`, made ready for use at every step."""

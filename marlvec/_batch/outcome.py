@@ -11,7 +11,6 @@ import numpy as np
 from .._base.names import Agent, Team
 from .teams import Teams
 
-OUTCOME = "marlvec.outcome"  # its key in the first row's info, on its way to the caller
 _NUMBERS = float, int, np.number
 
 Result = Literal["wins", "draws", "losses"]
@@ -19,7 +18,9 @@ Result = Literal["wins", "draws", "losses"]
 
 class Outcome(NamedTuple):
     returns: Mapping[Agent, float]
+    sizes: Mapping[Agent, float]  # the sum of each agent's rewards without their signs
     learners: Sequence[Agent]
+    infos: Mapping[Agent, dict[Any, Any]]  # each agent's last; empty unless ``winner`` needs them
 
     def result(self, teams: Teams) -> Result:
         """The learners' mean return against that of the best team that has no learner.

@@ -30,6 +30,7 @@ class CopySpec:
     resets_itself: bool = False
     warnings: tuple[str, ...] = ()  # for the caller to give
     reward_shape: tuple[int, ...] = ()  # of one row's: (k,) for k objectives
+    is_array: bool = False  # it is one of the copies that an ``ArrayGame`` holds
     everyone: tuple[Agent, ...] = ()  # agents and opponents, in the game's order
 
     def __getstate__(self) -> dict[str, Any]:
@@ -70,6 +71,7 @@ class Plan:
     first: int = 0  # the index of the first copy
     gives_images_away: bool = False  # see :mod:`.images`
     reward_shape: tuple[int, ...] = ()
+    is_array: bool = False
 
     def __getstate__(self) -> dict[str, Any]:
         return _with_spaces_for_pickle(self)
@@ -94,8 +96,11 @@ def make_plan(specs: Sequence[CopySpec], shorten: _Shorten = list, *, by_agent: 
     numbers: dict[object, int] = {}  # of the groups. Seats with like spaces share one.
     founders: dict[Any, tuple[int, int, Agent]] = {}  # group, copy and agent of the first seen
     seatings: dict[Seating, Seating] = {}  # equal ones become one object, which pickles once
-    order = []
+    order: list[Seating] = []
     for copy, spec in enumerate(specs):
+        if copy and spec is specs[copy - 1]:  # an array game's copies share one
+            order.append(order[-1])
+            continue
         if by_agent and len(set(spec.agents)) < len(spec.agents):
             raise UnlikeSpacesError(
                 f"the rows of copy {copy} have no agent names of their own, so they cannot be "
@@ -122,10 +127,15 @@ def make_plan(specs: Sequence[CopySpec], shorten: _Shorten = list, *, by_agent: 
             seats.append(number)
         seating = Seating(spec.agents, spec.opponents, tuple(seats))
         order.append(seatings.setdefault(seating, seating))
-    state_space = specs[0].state_space
-    if not all(alike(state_space, spec.state_space) for spec in specs):
-        state_space = None
-    return Plan(tuple(groups), tuple(order), state_space, reward_shape=specs[0].reward_shape)
+    first = specs[0]
+    same_states = all(alike(first.state_space, spec.state_space) for spec in specs)
+    return Plan(
+        tuple(groups),
+        tuple(order),
+        first.state_space if same_states else None,
+        reward_shape=first.reward_shape,
+        is_array=first.is_array,
+    )
 
 
 def _check_alike(

@@ -71,6 +71,7 @@ class Window:
         self.terminations = batch.terminations.array[span]
         self.truncations = batch.truncations.array[span]
         self.alive = batch.alive.array[span]
+        self.causes = batch.causes.array[span]
         place = copy - batch.plan.first
         self.opponents = OpponentSeats(seats[len(rows) :], batch.episode_seeds.array[place:][:1])
         # Quicker than NumPy, and it refuses None where NumPy would store NaN.

@@ -12,7 +12,7 @@ from .._errors import ArgumentError
 from . import attributes
 from .adapters.base import Copy, Rules
 from .adapters.choose import adapt
-from .commands import Built
+from .report import Built
 
 
 class Builder:

@@ -1,57 +1,23 @@
-"""Everything that the caller can ask of a shard, and what comes back.
-
-A command is posted for a run of neighbouring copies. The rows themselves are in the batch, so a
-reply holds only what arrays cannot.
-"""
+"""Everything that the caller can ask of a shard. A command is for a run of neighbouring copies."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, TypeVar
 
 from .._base.machine import busy_seconds
 from .._base.names import Agent
-from .._batch.plan import CopySpec, Plan
+from .._batch.plan import Plan
 from . import attributes
-from .adapters.base import Copy, Infos, Rules
+from .adapters.base import Rules
+from .host import Host
 from .quirks.ezpickle.lost import read_rebuilt
 from .quirks.ezpickle.reading import Settings
-
-if TYPE_CHECKING:
-    from .shard import Shard
+from .report import Built, LastStep, Report
+from .shard import ResetArguments, Use
 
 T = TypeVar("T")
-
-# What ``Batch.stops`` says of a copy that cannot simply step on. Otherwise it holds 0.
-ENDED = 1  # its game is over, and has not been reset yet
-CRASHED = 2  # its game raised one of ``restart_on``
-
-
-class Request(NamedTuple):
-    """The arguments for one game's ``reset``."""
-
-    seed: int | None = None
-    options: Any = None
-
-
-class NewEpisode(NamedTuple):
-    """A copy started a new game."""
-
-    reset_infos: Infos
-    final_observations: list[Any] | None = None  # where the same step ended the last game
-    final_state: Any = None
-
-
-class Built(NamedTuple):
-    """What a new copy says about itself."""
-
-    spec: CopySpec
-    streams: frozenset[bytes]  # a fingerprint of each random generator that it starts with
-
-
-# What a step has to say beyond the arrays: (copy, infos, turnover). Quiet copies are left out.
-Report = list[tuple[int, Infos, NewEpisode | None]]
 
 
 class Command(Generic[T]):
@@ -62,7 +28,7 @@ class Command(Generic[T]):
     reads_actions: ClassVar[bool] = False
     writes_rows: ClassVar[bool] = False
 
-    def run(self, shard: Shard, copies: range) -> T:
+    def run(self, host: Host, copies: range) -> T:
         raise NotImplementedError
 
 
@@ -79,8 +45,8 @@ class Build(Command[list[Built]]):
     rules: Rules
     room: Sequence[int]  # the most bytes that each copy's observations may take
 
-    def run(self, shard: Shard, copies: range) -> list[Built]:
-        return shard.build(copies, self.env_fns, self.rules, self.room)
+    def run(self, host: Host, copies: range) -> list[Built]:
+        return host.build(copies, self.env_fns, self.rules, self.room)
 
 
 @dataclass
@@ -91,31 +57,31 @@ class Attach(Command[None]):
 
     plan: Plan
     shared_streams: Mapping[int, frozenset[bytes]]
-    rebuilds: int  # so far, in the whole vector env
+    rebuilds: Mapping[int, int]  # how often each copy has been built again, if at all
 
-    def run(self, shard: Shard, copies: range) -> None:
-        shard.attach(copies, self.shared_streams, self.rebuilds)
+    def run(self, host: Host, copies: range) -> None:
+        host.attach(copies, self.shared_streams, self.rebuilds)
 
 
 class Ping(Command[float]):
     """Its reply, the seconds that the shard has worked, shows that earlier commands are over."""
 
-    def run(self, shard: Shard, copies: range) -> float:
+    def run(self, host: Host, copies: range) -> float:
         return busy_seconds()
 
 
 class RaiseCrash(Command[None]):
-    """Raises the error for which a copy is marked ``CRASHED``."""
+    """Raises the error behind one of a report's ``crashes``."""
 
-    def run(self, shard: Shard, copies: range) -> None:
-        raise shard.take_crash(copies.start)
+    def run(self, host: Host, copies: range) -> None:
+        raise host.shard.crashes.pop(copies.start)
 
 
 class Close(Command[None]):
     activity = "close"
 
-    def run(self, shard: Shard, copies: range) -> None:
-        shard.close()
+    def run(self, host: Host, copies: range) -> None:
+        host.close()
 
 
 # Playing.
@@ -123,59 +89,66 @@ class Close(Command[None]):
 
 @dataclass
 class Reset(Command[Report]):
-    """Starts new games. An automatic reset takes the options of :class:`SetResetOptions`."""
+    """Starts new episodes. An automatic reset takes the options of :class:`SetResetOptions`."""
 
     activity, writes_rows = "reset", True
 
-    requests: Sequence[Request]
+    arguments: Sequence[ResetArguments]
     automatic: bool
 
-    def run(self, shard: Shard, copies: range) -> Report:
-        return shard.reset(copies, self.requests, self.automatic)
+    def run(self, host: Host, copies: range) -> Report:
+        arguments, stored = self.arguments, host.shard.reset_options
+        if self.automatic:
+            arguments = [ResetArguments(a.seed, stored.get(c)) for c, a in zip(copies, arguments)]
+        return host.shard.reset(copies, arguments)
 
 
 @dataclass
-class Step(Command[Report]):
+class Step(Command[Report | None]):
     """Plays the actions that are in the batch."""
 
     activity, reads_actions, writes_rows = "step", True, True
 
     in_lockstep: bool  # the caller needs every shard's reply, so it can wait for one at a time
 
-    def run(self, shard: Shard, copies: range) -> Report:
-        return shard.step(copies)
+    def run(self, host: Host, copies: range) -> Report | None:
+        return host.shard.step(copies)
 
 
-class Resume(Command[Report]):
+class Resume(Command[Report | None]):
     """Goes on with the turn-based games that were waiting for an opponent's move."""
 
     activity, reads_actions, writes_rows = "an opponent's turn", True, True
 
-    def run(self, shard: Shard, copies: range) -> Report:
-        return shard.resume(copies)
+    def run(self, host: Host, copies: range) -> Report | None:
+        return host.shard.resume(copies)
 
 
-# Everything else is done to one copy after another.
-
-
-class CopyCommand(Command[list[T]]):
-    def run(self, shard: Shard, copies: range) -> list[T]:
-        return shard.visit(copies, self)
-
-    def apply(self, shard: Shard, copy: Copy) -> T:
-        raise NotImplementedError
-
-    def describe(self) -> str:
-        return self.activity
-
-
-class Truncate(CopyCommand[None]):
-    """Flags fresh games as truncated, in place of the ones that were lost."""
+@dataclass
+class ShowLastStep(Command[None]):
+    """Has rebuilt copies show the end of the episodes that their predecessors played."""
 
     writes_rows = True
 
-    def apply(self, shard: Shard, copy: Copy) -> None:
-        shard.truncate(copy)
+    steps: Sequence[LastStep]
+
+    def run(self, host: Host, copies: range) -> None:
+        host.shard.show_last_step(copies, self.steps)
+
+
+# Questions and settings.
+
+
+class CopyCommand(Command[list[T]]):
+    """A command with a result for each copy."""
+
+    @property
+    def changes_game(self) -> bool:
+        return False
+
+    def for_rebuilt_copies(self) -> CopyCommand[T]:
+        """The form in which a setting is given again, before the new games' first reset."""
+        return self
 
 
 @dataclass
@@ -187,108 +160,122 @@ class Track(CopyCommand[None]):
     what: str  # "masks" or "state"
     wanted: bool = True
 
-    def apply(self, shard: Shard, copy: Copy) -> None:
-        shard.track(copy, self.what, self.wanted)
-
-    def describe(self) -> str:
-        return f"the reading of its {self.what}"
+    def run(self, host: Host, copies: range) -> list[None]:
+        host.batch.track(self.what, self.wanted)
+        host.shard.refresh(copies)
+        return [None] * len(copies)
 
 
 class HasMasks(CopyCommand[bool]):
-    def apply(self, shard: Shard, copy: Copy) -> bool:
-        return copy.has_masks()
-
-
-class ReadRebuilt(CopyCommand[Settings]):
-    def apply(self, shard: Shard, copy: Copy) -> Settings:
-        return read_rebuilt(copy.env)
+    def run(self, host: Host, copies: range) -> list[bool]:
+        return host.shard.has_masks(copies)
 
 
 @dataclass
 class PlayRandomly(CopyCommand[None]):
-    """Names the opponents whose moves the copies draw themselves."""
+    """Names the opponents whose moves the shard draws itself."""
 
     opponents: Sequence[Agent]
 
-    def apply(self, shard: Shard, copy: Copy) -> None:
-        copy.play_randomly(self.opponents)
+    def run(self, host: Host, copies: range) -> list[None]:
+        host.shard.play_randomly(copies, self.opponents)
+        return [None] * len(copies)
 
 
 @dataclass
 class SetResetOptions(CopyCommand[None]):
     options: Any
 
-    def apply(self, shard: Shard, copy: Copy) -> None:
-        shard.reset_options[copy.index] = self.options
+    def run(self, host: Host, copies: range) -> list[None]:
+        host.shard.reset_options.update(dict.fromkeys(copies, self.options))
+        return [None] * len(copies)
+
+
+class _GameCommand(CopyCommand[T]):
+    """Uses the game objects themselves. A subclass says how, in :meth:`apply`."""
+
+    may_wait = False
+
+    def run(self, host: Host, copies: range) -> list[T]:
+        activity = f"the use of {self.name!r}" if hasattr(self, "name") else self.activity
+        return host.shard.use(copies, Use(self.apply, activity, self.changes_game, self.may_wait))
+
+    def apply(self, env: Any) -> T:
+        raise NotImplementedError
+
+
+class ReadRebuilt(_GameCommand[Settings]):
+    def apply(self, env: Any) -> Settings:
+        return read_rebuilt(env)
 
 
 @dataclass
-class Replay(CopyCommand[None]):
-    """A setting for a rebuilt copy. What it sets may not exist until the game has been reset."""
-
-    setting: CopyCommand[Any]
-
-    def apply(self, shard: Shard, copy: Copy) -> None:
-        try:
-            self.setting.apply(shard, copy)
-        except Exception:
-            shard.late_settings.setdefault(copy.index, []).append(self.setting)
-
-
-@dataclass
-class IsWrapped(CopyCommand[bool]):
+class IsWrapped(_GameCommand[bool]):
     wrapper_class: tuple[str, str]  # by name, or a worker would import it: torch, for Monitor
 
-    def apply(self, shard: Shard, copy: Copy) -> bool:
-        return attributes.is_wrapped(copy.env, self.wrapper_class)
+    def apply(self, env: Any) -> bool:
+        return attributes.is_wrapped(env, self.wrapper_class)
 
 
 @dataclass
-class _ByName(CopyCommand[T]):
+class HasAttr(_GameCommand[bool]):
     name: str
 
-    def describe(self) -> str:
-        return f"the use of {self.name!r}"
-
-
-class HasAttr(_ByName[bool]):
-    def apply(self, shard: Shard, copy: Copy) -> bool:
-        return attributes.has(copy.env, self.name)
-
-
-class IsKnown(_ByName[bool]):
-    def apply(self, shard: Shard, copy: Copy) -> bool:
-        return attributes.is_known(copy.env, self.name)
-
-
-class GetAttr(_ByName[Any]):
-    def apply(self, shard: Shard, copy: Copy) -> Any:
-        return attributes.get(copy.env, self.name)
+    def apply(self, env: Any) -> bool:
+        return attributes.has(env, self.name)
 
 
 @dataclass
-class SetAttr(_ByName[bool]):
+class IsKnown(_GameCommand[bool]):
+    name: str
+
+    def apply(self, env: Any) -> bool:
+        return attributes.is_known(env, self.name)
+
+
+@dataclass
+class GetAttr(_GameCommand[Any]):
+    name: str
+
+    def apply(self, env: Any) -> Any:
+        return attributes.get(env, self.name)
+
+
+@dataclass
+class SetAttr(_GameCommand[bool]):
     """Its result says whether the game had the attribute before."""
 
-    writes_rows = True
+    writes_rows = changes_game = True
 
+    name: str
     value: Any
+    may_wait: bool = False  # what it sets may not exist until the game has been reset
 
-    def apply(self, shard: Shard, copy: Copy) -> bool:
-        known = attributes.is_known(copy.env, self.name)
-        attributes.put(copy.env, self.name, self.value)
-        shard.refresh(copy)
+    def apply(self, env: Any) -> bool:
+        known = attributes.is_known(env, self.name)
+        attributes.put(env, self.name, self.value)
         return known
+
+    def for_rebuilt_copies(self) -> SetAttr:
+        return replace(self, may_wait=True)
 
 
 @dataclass
-class Call(_ByName[Any]):
+class Call(_GameCommand[Any]):
+    """Runs a method. A bare ``render`` is the shard's, as an array game takes the copy to draw."""
+
     writes_rows = True
 
+    name: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
-    def apply(self, shard: Shard, copy: Copy) -> Any:
-        result = attributes.call(copy.env, self.name, self.args, self.kwargs)
-        shard.refresh(copy)
-        return result
+    @property
+    def changes_game(self) -> bool:
+        return bool(self.name != "render" or self.args or self.kwargs)
+
+    def run(self, host: Host, copies: range) -> list[Any]:
+        return super().run(host, copies) if self.changes_game else host.shard.render(copies)
+
+    def apply(self, env: Any) -> Any:
+        return attributes.call(env, self.name, self.args, self.kwargs)

@@ -16,7 +16,7 @@ from .._batch.snapshot import Info
 from .._batch.spaces import Array, Space, assemble, leaves
 from .._errors import ArgumentError
 from .._games.adapters.masks import KEY
-from .._games.commands import Report
+from .._games.report import Report
 from .by_copy import ByCopy
 from .exclusive import exclusive
 from .game_access import Indices
@@ -29,8 +29,6 @@ _FORCED = "env_defined_actions"  # in an info: the game's own choice for the age
 class AgileRLVecEnv(ByCopy, AgileRLBase):  # type: ignore[misc]
     """What ``concat_vec_envs(..., base_class="agilerl")`` returns."""
 
-    __module__ = "marlvec"  # stored pickles name the public path
-
     _needs = Needs(
         "agilerl",
         black_death=True,
@@ -39,7 +37,6 @@ class AgileRLVecEnv(ByCopy, AgileRLBase):  # type: ignore[misc]
         resets_in_part=True,
         keeps_observations=True,
         one_objective=True,
-        runs_torch=True,
     )
     _final_keys = True
     _reward_dtype = np.dtype(np.float64)
@@ -129,7 +126,9 @@ class AgileRLVecEnv(ByCopy, AgileRLBase):  # type: ignore[misc]
         copies = self._copies_in(rows)
         self._hide_false_endings(terminations, truncations, infos)
         masks = self.by_agent(self._access.masks()) if self._masked else {}
-        forces = any(_FORCED in info for own in infos.values() for info in own) if report else False
+        forces = (
+            any(_FORCED in info for own in infos.values() for info in own) if any(report) else False
+        )
         for agent, own in infos.items():
             observations[agent] = self._shape(agent, observations[agent], batched=True)
             infos[agent] = self._batch_infos(agent, own, forces) if forces or any(own) else {}

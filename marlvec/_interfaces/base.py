@@ -15,9 +15,10 @@ from .._batch.field import ALL, Index
 from .._batch.snapshot import Info
 from .._batch.spaces import Array, own_copy
 from .._errors import ArgumentError, OrderError
-from .._games.commands import Report, Request
+from .._games.report import Report
+from .._games.shard import ResetArguments
 from .._runtime.engine.access import Access
-from .._runtime.engine.engine import Engine, Requests
+from .._runtime.engine.engine import Engine, Resets
 from .._runtime.engine.phase import Phase
 from .._runtime.engine.seeds import read_seed
 from .exclusive import exclusive
@@ -166,7 +167,7 @@ class BaseVecEnv(GameAccess):
         self._send(actions)
 
     @exclusive
-    def _reset(self, requests: Requests) -> tuple[Any, Any]:
+    def _reset(self, requests: Resets) -> tuple[Any, Any]:
         self._engine.send_reset(requests)
         results = self._receive()
         return results[0], results[4]
@@ -196,7 +197,7 @@ class BaseVecEnv(GameAccess):
         rewards, terminations, truncations = table.outcome(rows, self._reward_dtype, copy)
         return seen, rewards, terminations, truncations, table.infos(report, rows)
 
-    def _requests(self, seed: Any, options: Any) -> Requests:
+    def _requests(self, seed: Any, options: Any) -> Resets:
         """Reads a seed or a list of seeds, and options that may hold Gymnasium's reset_mask."""
         self._engine.require()
         if isinstance(seed, Sequence | np.ndarray) and not isinstance(seed, str):
@@ -215,7 +216,11 @@ class BaseVecEnv(GameAccess):
                     f"reset_mask must be a bool array with at least one True, but it is {mask!r}."
                 )
             chosen, options = self._rows.one_per_copy(mask.tolist(), "reset_mask"), options or None
-        return {copy: Request(seeds[copy], options) for copy, wanted in enumerate(chosen) if wanted}
+        return {
+            copy: ResetArguments(seeds[copy], options)
+            for copy, wanted in enumerate(chosen)
+            if wanted
+        }
 
     # The end.
 

@@ -12,7 +12,7 @@ from .._base.needs import Needs
 from .._batch.field import ALL, Index
 from .._batch.snapshot import Info
 from .._batch.spaces import Array, own_copy
-from .._games.commands import Report
+from .._games.report import Report
 from .base import Seed
 from .exclusive import exclusive
 from .game_access import Indices
@@ -23,8 +23,6 @@ StepResult = tuple[Any, Array, Array, Array, dict[str, Any]]
 
 class GymnasiumVecEnv(GymnasiumBase):
     """What ``concat_vec_envs(..., base_class="gymnasium_v1")`` returns. Each row is one env."""
-
-    __module__ = "marlvec"  # stored pickles name the public path
 
     _needs = Needs("gymnasium_v1", ("NextStep", "SameStep", "Disabled"), resets_in_part=True)
     _final_keys = True
@@ -76,7 +74,7 @@ class GymnasiumVecEnv(GymnasiumBase):
 
     def _results(self, report: Report, rows: Index = ALL) -> StepResult:
         *arrays, infos = super()._results(report, rows)
-        return arrays[0], arrays[1], arrays[2], arrays[3], batch_infos(infos) if report else {}
+        return arrays[0], arrays[1], arrays[2], arrays[3], batch_infos(infos) if any(infos) else {}
 
 
 def batch_infos(infos: Sequence[Info], enclosing: frozenset[int] = frozenset()) -> dict[str, Any]:

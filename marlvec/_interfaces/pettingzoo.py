@@ -14,7 +14,7 @@ from .._batch.field import ALL, Field, Index
 from .._batch.spaces import Array, Space, own_copy
 from .._errors import ArgumentError, ArgumentTypeError
 from .._games.adapters.masks import absent_observation
-from .._games.commands import Report
+from .._games.report import Report
 from .base import BaseVecEnv, Seed
 from .exclusive import exclusive
 
@@ -35,8 +35,6 @@ class PettingZooVecEnv(BaseVecEnv):
 
     Every dict has every agent at every step. An absent agent has zeros, and ``alive`` says so.
     """
-
-    __module__ = "marlvec"  # stored pickles name the public path
 
     _needs = Needs(
         "pettingzoo",

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -10,10 +11,10 @@ import numpy as np
 
 from .._batch.batch import Batch
 from .._batch.field import ALL, Index
-from .._batch.snapshot import Info, snapshot, snapshot_infos
+from .._batch.snapshot import Info, snapshot
 from .._batch.spaces import Array
 from .._errors import ArgumentError, RowIndexError
-from .._games.commands import NewEpisode, Report
+from .._games.report import QUIET, InfoColumn, Report
 
 _MASK = "action_mask"
 
@@ -26,9 +27,10 @@ class Rows:
         self.count = batch.num_rows
         self.num_copies = len(batch.plan.seatings)
         self.agents = [agent for seating in batch.plan.seatings for agent in seating.agents]
-        self.copies: Array = np.repeat(np.arange(self.num_copies), np.diff(batch.starts))
+        self.copies: Array = batch.row_copies
         self.reset_infos: list[Info] = [{} for _ in range(self.count)]
-        self.endings = [0] * self.count  # games that ended in a step, which a flag alone need not
+        # Episodes finished, by row. A done flag alone does not count: the agent may keep playing.
+        self.endings = np.zeros(self.count, int)
         self.last_step: dict[str, Any] = {}  # for callbacks whose model shows them none
         self.resets = 0  # of any copy, but for those that end a step
 
@@ -74,50 +76,92 @@ class Rows:
         return rewards[index].astype(dtype, copy=False), terminations[index], truncations[index]
 
     def infos(self, report: Report, index: Index = ALL) -> list[Info]:
-        if not report:
-            return [{} for _ in (self.agents if isinstance(index, slice) else index)]
-        starts = self._batch.starts
-        rows: list[Any] = [None] * self.count
-        filled = 0
-        for copy, infos, turnover in report:
-            start, stop = starts[copy], starts[copy + 1]
-            if turnover is not None:
-                infos = self._turn_over(range(start, stop), infos, turnover)
-            rows[start:stop] = infos  # type: ignore[assignment]
-            filled += stop - start
+        """A dict for each of these rows, from the report of their last reset or step."""
+        wanted: list[Any] = self.agents if isinstance(index, slice) else index.tolist()
+        if report is QUIET:
+            return [{} for _ in wanted]
+        infos: Any  # by row
         if not isinstance(index, slice):
-            rows = [rows[row] for row in index.tolist()]
-        return rows if filled == len(rows) else [{} if info is None else info for info in rows]
-
-    def _turn_over(self, rows: range, infos: list[Info] | None, turnover: NewEpisode) -> list[Info]:
-        infos = infos or [{} for _ in rows]
-        fresh = turnover.reset_infos or [{} for _ in rows]
-        if turnover.final_observations is None:
-            self.resets += 1
-            self.reset_infos[rows.start : rows.stop] = snapshot_infos(fresh)
-            return [{**first, **last} for first, last in zip(fresh, infos)]
-        flags = self._batch.terminations.array, self._batch.truncations.array
-        for i, (row, kept) in enumerate(zip(rows, snapshot_infos(fresh))):
-            if flags[0][row] or flags[1][row]:  # the rows of a nested vector env end separately
-                self.reset_infos[row] = kept
-                self.endings[row] += 1
-                infos[i] = self._merge(infos[i], fresh[i], turnover.final_observations[i])
-                if turnover.final_state is not None:
-                    name = "final_state" if self._final_keys else "terminal_state"
-                    infos[i][name] = snapshot(turnover.final_state)
-        return infos
-
-    def _merge(self, last: Info, first: Info, final_observation: Any) -> Info:
-        if self._final_keys:
-            info = {**first, "final_info": last}
-            if "worker_restarted" in last:
-                info["worker_restarted"] = True
+            infos = defaultdict(dict)
+        elif len(report.infos) == self.num_copies:
+            infos = [None] * self.count
         else:
-            last.pop(_MASK, None)  # a mask describes the observation that is returned
-            info = {**first, **last}
-        if final_observation is not None:
-            info["final_obs" if self._final_keys else "terminal_observation"] = final_observation
-        return info
+            infos = [{} for _ in wanted]
+        self._spread(report.infos.items(), infos)
+        _fill_in(report.columns, infos)
+        if report.starts:
+            self._begin_episodes(report, infos)
+        return infos if isinstance(index, slice) else [infos[row] for row in wanted]
+
+    def _spread(self, by_copy: Iterable[tuple[int, Any]], by_row: Any) -> None:
+        """Puts each copy's values, if it has any, in its rows' places in a list or a dict."""
+        starts, is_list = self._batch.starts, type(by_row) is list
+        for copy, values in by_copy:
+            if values and is_list:
+                by_row[starts[copy] : starts[copy + 1]] = values
+            elif values:
+                by_row.update(enumerate(values, starts[copy]))
+
+    def _begin_episodes(self, report: Report, infos: Any) -> None:
+        """Adds the new episodes' infos and, after a same-step reset, how the last ones ended."""
+        batch = self._batch
+        firsts: dict[int, Info] = defaultdict(dict)
+        self._spread(((copy, start.infos) for copy, start in report.starts.items()), firsts)
+        _fill_in(report.reset_columns, firsts)
+        if plain := report.starts.keys() - report.ends.keys():
+            self.resets += len(plain)
+            for row in batch.rows_of(plain).tolist():
+                self.reset_infos[row] = snapshot(firsts.get(row)) or {}
+                if row in firsts:
+                    infos[row] = {**firsts[row], **infos[row]}
+        if len(plain) < len(report.starts):
+            rows = batch.rows_of(report.starts.keys() - plain)
+            # The rows of a nested vector env end separately.
+            rows = rows[batch.terminations.array[rows] | batch.truncations.array[rows]]
+            self._end_episodes(rows, report, infos, firsts)
+
+    def _end_episodes(
+        self, rows: Array, report: Report, infos: Any, firsts: dict[int, Info]
+    ) -> None:
+        self.endings[rows] += 1
+        reset_infos, nested = self.reset_infos, self._final_keys
+        for row in rows.tolist():
+            first, last = firsts.get(row), infos[row]
+            reset_infos[row] = snapshot(first) if first else {}
+            if nested:
+                infos[row] = {**(first or {}), "final_info": last}
+            elif first or last:
+                last.pop(_MASK, None)  # a mask describes the observation that is returned
+                infos[row] = {**(first or {}), **last}
+        observations, states = self._last_seen(rows, report)
+        names = (
+            ("final_obs", "final_state") if nested else ("terminal_observation", "terminal_state")
+        )
+        for name, values in zip(names, (observations, states)):
+            for row in rows.tolist() if values else ():
+                if (value := values.get(row)) is not None:
+                    infos[row][name] = value
+        for copy in [copy for copy, end in report.ends.items() if end.lost] if nested else ():
+            for row in self._batch.rows(copy):
+                infos[row]["worker_restarted"] = True
+
+    def _last_seen(self, rows: Array, report: Report) -> tuple[dict[int, Any], dict[int, Any]]:
+        """By row, the last observations and the last states of the episodes that have ended."""
+        observations: dict[int, Any] = {}
+        states: dict[int, Any] = {}
+        self._spread(((copy, end.observations) for copy, end in report.ends.items()), observations)
+        for copy, end in report.ends.items():
+            if end.state is not None:
+                states.update((row, snapshot(end.state)) for row in self._batch.rows(copy))
+        return observations, states
+
+
+def _fill_in(columns: Sequence[InfoColumn], infos: Any) -> None:
+    """Gives each row's dict its value from each column."""
+    for key, rows, values in columns:
+        scalars = isinstance(values, np.ndarray) and values.ndim == 1
+        for row, value in zip(rows.tolist(), values.tolist() if scalars else values):  # type: ignore[union-attr]
+            infos[row][key] = value
 
 
 def read_indices(indices: Any, count: int, kind: str) -> list[int]:

@@ -14,7 +14,7 @@ from .._base.needs import Needs
 from .._batch.snapshot import Info
 from .._batch.spaces import Array, own_copy
 from .._errors import warn
-from .._games.commands import Request
+from .._games.shard import ResetArguments
 from .._runtime.engine.seeds import random_seed
 from .base import BaseVecEnv
 from .exclusive import exclusive
@@ -27,14 +27,11 @@ StepResult = tuple[Any, Array, Array, list[Info]]
 class SB3VecEnv(BaseVecEnv, VecEnv):
     """What ``concat_vec_envs(..., base_class="stable_baselines3")`` returns."""
 
-    __module__ = "marlvec.sb3"  # stored pickles name the public path
-
     _needs = Needs(
         "stable_baselines3",
         keeps_observations=True,
         every_row_acts=True,
         one_objective=True,
-        runs_torch=True,
     )
 
     def __init__(self) -> None:
@@ -72,7 +69,9 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
         if options is not None:
             self.set_options(options)
         firsts = enumerate(engine.batch.starts[:-1])
-        requests = {i: Request(self._seeds[row], self._options[row] or None) for i, row in firsts}
+        requests = {
+            i: ResetArguments(self._seeds[row], self._options[row] or None) for i, row in firsts
+        }
         observations = self._reset(requests)[0]
         self._reset_seeds()
         self._reset_options()

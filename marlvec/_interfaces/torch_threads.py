@@ -30,7 +30,6 @@ class TorchThreads:
         self._cure = cure
         here = engine.dispatcher.layout.workers and engine.recipe.backend.on_this_machine
         self._shards = len(engine.dispatcher.spans) if here else 0
-        self._caller_steps = engine.dispatcher.layout.caller_steps
         self._cores = usable_cores()
         self._looked = False
         self._pause: Callable[[int], int] | None = None
@@ -45,12 +44,8 @@ class TorchThreads:
         if not self._looked:
             self._look(spare + 1)
         pause = self._pause if self._typical_step > spare * _WORTH_A_THREAD else None
-        # A pause sleeps until the threads have gone. A caller with a shard to step must not do so
-        # while workers take the cores, or it wakes up behind one. Otherwise, workers go first.
-        if pause and self._caller_steps:
-            pause(_PAUSE_SOFT)
-        post(actions)
-        if pause and not self._caller_steps:
+        post(actions)  # first, as a pause sleeps until the threads have gone
+        if pause:
             pause(_PAUSE_SOFT)
         self._began = time.perf_counter()
 

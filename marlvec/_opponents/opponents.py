@@ -13,12 +13,12 @@ import numpy as np
 
 from .._base.names import Agent
 from .._batch.batch import Batch, GroupArrays
-from .._batch.outcome import OUTCOME, Outcome
+from .._batch.outcome import Outcome
 from .._batch.plan import CopySpec
 from .._batch.spaces import Array
 from .._batch.teams import Teams
 from .._errors import ArgumentError
-from .._games.commands import Report
+from .._games.report import InfoColumn, Report
 from .players import make_player
 from .pool import PoolPlayer
 from .simple import is_random
@@ -119,11 +119,9 @@ class Opponents:
         return moved
 
     def conclude(self, report: Report) -> None:
-        """Takes the outcomes out of the infos, and tells each pool how its member did."""
-        for copy, infos, _ in report:
-            if not infos or not (OUTCOME in infos[0] or "worker_restarted" in infos[0]):
-                continue
-            outcome = infos[0].pop(OUTCOME, None)
+        """Tells each pool how its member did in the episodes that have ended."""
+        for copy, end in report.ends.items():
+            outcome = end.outcome
             self.outcomes.pop(copy, None)
             if outcome is not None:
                 self.outcomes[copy] = outcome
@@ -138,8 +136,9 @@ class Opponents:
                 for pool, member in drawn.items()
                 for side in self._teams.shorten(self._pools[pool])
             }
-            for info in infos:
-                info["opponent"] = dict(named) if len(drawn) > 1 else next(iter(named.values()))
+            rows = self._batch.rows(copy)
+            names = [dict(named) if len(drawn) > 1 else next(iter(named.values())) for _ in rows]
+            report.columns.append(InfoColumn("opponent", np.array(rows), names))
 
     def _read(self, opponent: Any) -> dict[Agent, Any]:
         """What plays each agent that is not a learner."""

@@ -48,8 +48,6 @@ class OpponentPool:
         results: By name, the learners' ``wins``, ``draws`` and ``losses`` against that member.
     """
 
-    __module__ = "marlvec"  # stored pickles name the public path
-
     def __init__(self, members: Mapping[Any, Any], weights: Weights = None) -> None:
         if not isinstance(members, Mapping):
             raise ArgumentTypeError(

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 import pettingzoo
 
 from .._errors import ArgumentError, ArgumentTypeError, UnpicklableEnvError
-from . import sources
 from .culprit import find_culprit, is_picklable
 from .dump import dumps
 from .load import load_game
@@ -43,8 +41,6 @@ class EnvFn:
     The environment, or its factory, is cloudpickled once, here, so later changes to it are not
     seen. An ``EnvFn`` survives plain ``pickle``, even where it holds a lambda.
     """
-
-    __module__ = "marlvec"  # stored pickles name the public path
 
     def __init__(self, env_or_factory: Any) -> None:
         if isinstance(env_or_factory, EnvFn):
@@ -90,23 +86,6 @@ class Uncopied:
 def registries() -> list[dict[str, Any]]:
     names = ("aec_registry", "parallel_registry")  # older PettingZoo has none
     return [gymnasium.registry, *(getattr(pettingzoo, name, {}) for name in names)]
-
-
-def may_drift(env_fn: Callable[[], Any]) -> bool:
-    """Whether a copy in this process could come to play another game than a copy in a worker.
-
-    Here a script's class is the script's own, and follows every later change to its attributes
-    and to the script's globals. A worker has a snapshot of those, and imports modules afresh.
-    """
-    if not isinstance(env_fn, EnvFn) or b"_class_setstate" in env_fn._pickled:
-        return True
-    makers = (spec.entry_point for registry in registries() for spec in registry.values())
-    return any(map(_is_in_script, makers)) or sources.any_edited()
-
-
-def _is_in_script(maker: Any) -> bool:
-    name = maker if isinstance(maker, str) else getattr(maker, "__module__", None) or ""
-    return name.partition(":")[0] == "__main__"
 
 
 _USE_A_FACTORY = (

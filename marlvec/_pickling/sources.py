@@ -11,8 +11,6 @@ import zlib
 from collections.abc import Container
 from pathlib import Path
 
-import psutil
-
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 
 
@@ -31,16 +29,6 @@ def stamps(skip: Container[str]) -> dict[str, int]:
                     os.path.getsize(file) if installed else zlib.crc32(Path(file).read_bytes())
                 )
     return found
-
-
-def any_edited() -> bool:
-    """Whether a new process might import other code than this one did."""
-    started = psutil.Process().create_time()
-    for file in _files().values():
-        with contextlib.suppress(OSError):
-            if os.path.getmtime(file) > started:
-                return True
-    return False
 
 
 def _files() -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from .. import _pickling
 from .._base.machine import usable_memory
-from .._base.needs import Needs
+from .._base.needs import AutoresetMode, Needs
 from .._base.options import Options, read_count, read_options
 from .._batch.limits import check_counts, check_room
 from .._errors import ArgumentError, UnpicklableEnvError, warn
@@ -39,6 +39,8 @@ class Recipe:
             black_death=options.black_death,
             learners=options.learners,
             same_step_reset=options.same_step_reset,
+            next_step_reset=options.autoreset_mode is AutoresetMode.NEXT_STEP,
+            wants_last_infos=options.winner is not None,
             separate_generators=options.separate_generators,
             pure_observe=options.pure_observe,
             restart_on=options.restart_on,

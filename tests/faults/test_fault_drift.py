@@ -53,32 +53,3 @@ def test_a_clean_replacement_has_the_first_globals_and_names_edited_source(tmp_p
 def test_a_forked_replacement_names_the_globals_that_changed_too(tmp_path):
     printed = run(tmp_path, REPLACING.format("fork"))
     assert printed == ["the global LEVEL", "21.0", "the module rules", "22.0"]
-
-
-def test_auto_keeps_a_game_that_could_change_in_one_kind_of_process(tmp_path):
-    script = """
-        import importlib, os, pathlib, time
-        import gymnasium
-        import marlvec
-        from games import Game
-        from marlvec._pickling.env_fn import may_drift
-
-        class Mine(Game):
-            pass
-
-        slow = Mine(hook=lambda game: time.sleep(0.1))
-        with marlvec.concat_vec_envs(slow, 2, num_cpus="auto") as env:
-            print(len(env.worker_pids), os.getpid() in env.env_method("pid"))
-
-        imported = marlvec.EnvFn(lambda: Game())
-        print(may_drift(imported))
-        gymnasium.register("Mine-v0", "__main__:Mine")
-        print(may_drift(imported))
-        del gymnasium.registry["Mine-v0"]
-        pathlib.Path("edited.py").write_text("")
-        importlib.invalidate_caches()
-        import edited
-        os.utime("edited.py", (time.time() + 5,) * 2)
-        print(may_drift(imported))
-    """
-    assert run(tmp_path, script) == ["2 False", "False", "True", "True"]

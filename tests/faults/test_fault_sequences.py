@@ -17,7 +17,7 @@ from striking import interrupt_at
 from waiting import wait_until
 
 import marlvec
-from marlvec._runtime.engine import access, layout, recovery, start
+from marlvec._runtime.engine import access, recovery
 
 
 @contextlib.contextmanager
@@ -93,17 +93,6 @@ def test_hasattr_does_not_wait_for_a_stuck_worker(vec, tmp_path, monkeypatch):
     with pytest.raises(AttributeError, match="still busy"):
         _ = env.length
     psutil.Process(env.worker_pids[0]).kill()
-
-
-def test_a_death_is_noticed_between_the_callers_own_copies(vec, monkeypatch):
-    monkeypatch.setattr(start, "_choose", lambda _: layout.Layout(1, True))
-    env = vec(Game(agents=1, hook=lambda _: time.sleep(0.1)), 40, "auto")
-    env.reset(seed=0)
-    games = list(env._engine.dispatcher.links[0].shard.copies.values())
-    psutil.Process(env.worker_pids[0]).kill()
-    with pytest.raises(marlvec.WorkerDiedError):
-        step(env)
-    assert games[-1].env.t == 0
 
 
 def test_a_second_thread_is_told_so_and_spoils_nothing(vec, tmp_path):

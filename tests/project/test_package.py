@@ -25,6 +25,7 @@ def test_the_public_names():
         "AbsentAgentError",
         "ArgumentError",
         "ArgumentTypeError",
+        "ArrayGame",
         "BackendError",
         "BatchTooLargeError",
         "ClosedError",
@@ -37,6 +38,7 @@ def test_the_public_names():
         "MakeCPUAsyncConstructor",
         "MarkovVectorEnv",
         "MarlvecError",
+        "MarlvecWarning",
         "MissingPackageError",
         "OpponentPool",
         "OrderError",
@@ -63,7 +65,7 @@ def test_the_public_names():
         "vectorize_aec_env_v0",
     }
     assert set(marlvec.__all__) == expected | {"__version__"}
-    assert public(marlvec) - {"sb3"} == expected
+    assert public(marlvec) - {"mpe", "sb3"} == expected
     assert public(marlvec.sb3) == {
         "AgentStatistics",
         "GameEvalCallback",

@@ -15,16 +15,16 @@ from marlvec._runtime.engine.layout import Cost, Layout, best_layout
 @pytest.mark.parametrize(
     ("cost", "cores", "isolate", "expected"),
     [
-        (Cost(5e-6, 5e-6, 1e-6), 2, False, Layout(0, True)),
-        (Cost(5e-4, 5e-4, 1e-6), 2, False, Layout(1, True)),
-        (Cost(5e-4, 5e-4, 1e-6), 1, False, Layout(0, True)),
-        (Cost(5e-4, 5e-4, 1e-6), 64, False, Layout(7, True)),
-        (Cost(5e-4, 5e-4, 1e-6), 5, False, Layout(3, True)),  # a fifth shard shortens no step
-        (Cost(5e-4, 5e-4, 6e-4), 2, False, Layout(0, True)),  # sending costs more than stepping
-        (Cost(5e-4, 5e-4, 1e-6), 2, True, Layout(2, False)),
-        (Cost(5e-6, 5e-6, 1e-6), 2, True, Layout(1, False)),
-        (Cost(2e-2, 1e-4, 1e-6), 2, False, Layout(7, True)),
-        (None, 2, False, Layout(2, False)),
+        (Cost(5e-6, 5e-6, 1e-6), 2, False, Layout(0)),
+        (Cost(5e-4, 5e-4, 1e-6), 2, False, Layout(2)),
+        (Cost(5e-4, 5e-4, 1e-6), 1, False, Layout(0)),
+        (Cost(5e-4, 5e-4, 1e-6), 64, False, Layout(8)),
+        (Cost(5e-4, 5e-4, 1e-6), 5, False, Layout(4)),  # a fifth shard shortens no step
+        (Cost(5e-4, 5e-4, 6e-4), 2, False, Layout(0)),  # sending costs more than stepping
+        (Cost(5e-4, 5e-4, 1e-6), 2, True, Layout(2)),
+        (Cost(5e-6, 5e-6, 1e-6), 2, True, Layout(1)),
+        (Cost(2e-2, 1e-4, 1e-6), 2, False, Layout(8)),
+        (None, 2, False, Layout(2)),
     ],
 )
 def test_the_layout_follows_the_cost_of_a_step(cost, cores, isolate, expected):
@@ -38,8 +38,8 @@ def slow(game):
 def test_a_slow_game_gets_workers_and_the_same_results(vec, caplog):
     caplog.set_level(logging.INFO, "marlvec")
     env, plain = vec(Game(hook=slow), 3, "auto"), vec(Game(), 3)
-    assert "chose 2 workers and a shard in this process" in caplog.text
-    assert env.env_method("pid", indices=0) == [os.getpid()] and env.seeds == []
+    assert "chose 3 workers" in caplog.text
+    assert os.getpid() not in env.env_method("pid") and env.seeds == []
     np.testing.assert_array_equal(env.reset(seed=1)[0], plain.reset(seed=1)[0])
     for _ in range(4):
         np.testing.assert_array_equal(env.step([1] * 6)[0], plain.step([1] * 6)[0])

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from ..._base.names import Agent, GivenTeams
+from ..._batch.outcome import Outcome
 from ..._batch.plan import CopySpec
 from ..._batch.snapshot import Info, snapshot, snapshot_infos
 from ..._batch.spaces import Array, Space
@@ -37,6 +38,8 @@ class Rules:
     black_death: bool
     learners: tuple[Agent, ...] | None
     same_step_reset: bool
+    next_step_reset: bool = False
+    wants_last_infos: bool = False  # in each ``Outcome``, for the option ``winner``
     separate_generators: bool = True
     pure_observe: bool | None = None
     restart_on: tuple[type[Exception], ...] = ()
@@ -56,6 +59,7 @@ class Copy(abc.ABC):
 
     window: Window
     reward_shape: tuple[int, ...] = ()
+    outcome: Outcome | None = None  # of its last episode, where there are opponents
     shows_masks = False  # in its observations or infos
 
     def __init__(
@@ -75,7 +79,7 @@ class Copy(abc.ABC):
         self.spaces = tuple(spaces)
         self.status = OVER
         self.seed: int | None = None  # the last that it was given
-        self.games = self.steps = 0  # begun since that seed, and in this game
+        self.episodes = self.steps = 0  # begun since that seed, and in this game
         self.seen: tuple[Sequence[Any], Any] = ((), None)  # the game's own observations and infos
 
     def spec(self) -> CopySpec:

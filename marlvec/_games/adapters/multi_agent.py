@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._base.names import Agent
-from ..._batch.outcome import OUTCOME, Outcome, as_number
+from ..._batch.outcome import Outcome, as_number
 from ..._batch.spaces import Array, Space, own_copy, sample_legal
 from ..._batch.teams import Teams
 from ..._errors import AbsentAgentError, ArgumentError, ArgumentTypeError
@@ -54,6 +54,8 @@ class MultiAgentCopy(Copy):
         self._named = self.agents  # the rows' own agents, whichever seats they are dealt
         self._deals = np.random.default_rng()
         self._returns: dict[Agent, float] = {}
+        self._sizes: dict[Agent, float] = {}
+        self._shown_causes: dict[Agent, tuple[bool, bool]] | None = None
         self.everyone = everyone
         self.keys = Keys(index, everyone)
         self.reward_shape = reward_shape(env, agents, index)
@@ -85,13 +87,15 @@ class MultiAgentCopy(Copy):
             self.window.opponents.rest()
             self.window.opponents.episode_seed[0] = self._deals.integers(2**63)
             self._returns = dict.fromkeys(self.everyone, 0.0)
+            self._sizes = dict(self._returns)
 
     def tally(self, rewards: Mapping[Agent, Any]) -> None:
         """Where there are opponents, the rows alone cannot say who has won."""
         returns = self._returns
         for agent, reward in rewards.items() if returns else ():
             if agent in returns:
-                returns[agent] += as_number(reward)
+                returns[agent] += (number := as_number(reward))
+                self._sizes[agent] += abs(number)
 
     def final_observations(self) -> list[Any]:
         observations = super().final_observations()
@@ -126,8 +130,10 @@ class MultiAgentCopy(Copy):
         if self._dealer is not None:
             own = [{**info, "seat": a} for info, a in zip(own or [{}] * self.size, self.agents)]
         if self.status == OVER and self.opponents:
-            own = own or [{} for _ in self.agents]
-            own[0] = {**own[0], OUTCOME: Outcome(self._returns, self.agents)}
+            self.outcome = Outcome(self._returns, self._sizes, self.agents, {})
+        if self.causes != self._shown_causes:
+            self._shown_causes = dict(self.causes)
+            self.window.causes[:] = [self.causes.get(a, (False, False)) for a in self.agents]
         return own
 
     def show_causes(self, over: bool = True) -> None:

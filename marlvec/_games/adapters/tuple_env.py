@@ -34,9 +34,6 @@ def tuple_env_to_parallel(env: Any) -> ParallelEnv[str, Any, Any]:
     return TupleGame(env)
 
 
-tuple_env_to_parallel.__module__ = "marlvec"  # stored pickles name the public path
-
-
 def count_parts(env: Any) -> int:
     """How many agents the spaces of ``env`` could stand for; 0 if they are no such Tuples."""
     seen, done = getattr(env, "observation_space", None), getattr(env, "action_space", None)

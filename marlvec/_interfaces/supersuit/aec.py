@@ -71,8 +71,6 @@ class AECVecEnv:
     game has ended is reset by the next ``step``, which drops its action.
     """
 
-    __module__ = "marlvec"  # stored pickles name the public path
-
     rewards: dict[Agent, Array]
     terminations: dict[Agent, Array]
     truncations: dict[Agent, Array]

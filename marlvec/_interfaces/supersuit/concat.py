@@ -16,7 +16,7 @@ from ..._batch.snapshot import Info, snapshot
 from ..._batch.spaces import Array, Space, alike, own_copy, zero
 from ..._errors import AbsentAgentError, ArgumentError, OrderError, UnlikeSpacesError
 from ..._pickling.env_fn import Uncopied
-from ..._runtime.engine.engine import Engine, Requests
+from ..._runtime.engine.engine import Engine, Resets
 from ..._runtime.engine.layout import IN_PROCESS
 from ..._runtime.engine.phase import Phase
 from ..._runtime.engine.start import start_engine
@@ -44,7 +44,7 @@ class GymnasiumBase(BaseVecEnv, gymnasium.vector.VectorEnv):  # type: ignore[typ
 
     spec: Any = GameSpec()
 
-    def _reset(self, requests: Requests) -> tuple[Any, Any]:
+    def _reset(self, requests: Resets) -> tuple[Any, Any]:
         results = super()._reset(requests)
         if 0 in requests and requests[0].seed is not None:
             self._np_random, self._np_random_seed = seeding.np_random(requests[0].seed)
@@ -172,8 +172,6 @@ class SuperSuitShape(GymnasiumBase, metaclass=misfits.NamesItsCure):
 class ConcatVecEnv(SuperSuitShape):
     """Copies that step in the caller's process, one from each function."""
 
-    __module__ = "marlvec"  # stored pickles name the public path
-
     def __init__(
         self,
         vec_env_fns: Sequence[Callable[[], Any]],
@@ -187,8 +185,6 @@ class ConcatVecEnv(SuperSuitShape):
 
 class ProcConcatVec(SuperSuitShape):
     """Copies that step in workers. Built directly, it starts one worker for each function."""
-
-    __module__ = "marlvec"
 
     def __init__(
         self,
@@ -207,8 +203,6 @@ class ProcConcatVec(SuperSuitShape):
 
 class MarkovVectorEnv(SuperSuitShape):
     """One PettingZoo game as a vector env with a row for each agent. It uses ``par_env`` as is."""
-
-    __module__ = "marlvec"
 
     def __init__(self, par_env: Any, black_death: bool = False) -> None:
         self.par_env = par_env

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..._games.shard import Use
 from ..._runtime.backends.base import LocalLink
 from ..._runtime.engine.engine import Engine
 
@@ -36,7 +37,8 @@ def vec_envs(engine: Engine) -> list[Any]:
             "vec_envs cannot reach games that are in workers, or closed. Use "
             'env.get_attr("name"), set_attr and env_method, which work in every layout.'
         )
-    games = [(link.shard.copies[index].env, spec) for index, spec in enumerate(engine.specs)]
+    every_game = link.host.shard.use(engine.copies, Use(lambda game: game, "vec_envs"))
+    games = [(game, spec) for game, spec in zip(every_game, engine.specs)]
     return [
         game if spec.resets_itself else Beneath(game, par_env=game, num_envs=len(spec.agents))
         for game, spec in games

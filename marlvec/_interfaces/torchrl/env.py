@@ -32,8 +32,6 @@ _FORWARDED = {
 class TorchRLEnv(EnvBase):  # type: ignore[misc]
     """What ``concat_vec_envs(..., base_class="torchrl")`` returns. Its batch is the copies."""
 
-    __module__ = "marlvec"  # stored pickles name the public path
-
     _needs = GroupedGames._needs
 
     def __init__(self, games: GroupedGames) -> None:

@@ -21,7 +21,8 @@ from ..._errors import (
     warn,
 )
 from ..._games.adapters.masks import KEY
-from ..._games.commands import ENDED, Report, Request
+from ..._games.report import Report
+from ..._games.shard import ResetArguments
 from ..._runtime.engine.phase import Phase
 from ..by_copy import ByCopy
 from ..exclusive import exclusive
@@ -33,7 +34,7 @@ Reader = Callable[[tuple[str, ...]], Array | None]  # the array under a nested k
 
 FLAGS = ("done", "terminated", "truncated")
 _TAKEN = (*FLAGS, "state", "next", "collector")  # keys beside the groups
-_NOT_INFOS = (KEY, "worker_restarted", "seat", "opponent")  # marlvec's own
+_NOT_INFOS = (KEY, "worker_restarted", "seat", "opponent", "episode")  # marlvec's own
 
 
 class AgentGroup:
@@ -119,7 +120,6 @@ class GroupedGames(ByCopy):
         holds_flags=False,
         resets_in_part=True,
         keeps_observations=True,
-        runs_torch=True,
     )
     _shown_state: Space | None = None  # a pickle keeps it
 
@@ -132,7 +132,9 @@ class GroupedGames(ByCopy):
         self._reset_options: list[Any] = [None] * self.num_copies
         self._warned: set[Any] = set()
         self._row_infos: list[Info] = [{} for _ in self.row_agents]
-        engine.send_reset(dict.fromkeys(engine.copies, Request()))  # only a reset shows the infos
+        engine.send_reset(
+            dict.fromkeys(engine.copies, ResetArguments())
+        )  # only a reset shows the infos
         self._note_infos(engine.recv()[1], engine.copies)
         if self._masked:
             self._access.masks()  # from now on, each step writes them
@@ -191,7 +193,7 @@ class GroupedGames(ByCopy):
         engine = self._engine
         copies = engine.copies if chosen is None else np.flatnonzero(chosen).tolist()
         own = self._reset_options if options is None else [options] * self.num_copies
-        engine.send_reset({copy: Request(self._seeds[copy], own[copy]) for copy in copies})
+        engine.send_reset({copy: ResetArguments(self._seeds[copy], own[copy]) for copy in copies})
         self._note_infos(engine.recv()[1], copies)
         for copy in copies:
             self._seeds[copy] = None
@@ -203,7 +205,7 @@ class GroupedGames(ByCopy):
         engine = self._engine
         engine.require(Phase.READY)
         chosen = np.ones(self.num_copies, bool) if chosen is None else chosen
-        if (ended := chosen & (engine.batch.stops.array == ENDED)).any():
+        if (ended := chosen & engine.episodes.ended).any():
             raise OrderError(
                 f"the game has ended in {name_copies(np.flatnonzero(ended).tolist())}. Reset it "
                 "first, or step with env.step_and_maybe_reset(tensordict)."
@@ -232,7 +234,7 @@ class GroupedGames(ByCopy):
     def _tree(self, rewards: Array | None) -> Tree:
         batch = self._engine.batch
         terminated, truncated = batch.terminations.array, batch.truncations.array
-        ended, firsts = batch.stops.array == ENDED, batch.starts[:-1]
+        ended, firsts = self._engine.episodes.ended, batch.starts[:-1]
         tree = _flags(
             ended & np.logical_and.reduceat(terminated, firsts),
             ended & np.logical_or.reduceat(truncated, firsts),

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import abc
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ..._base.options import Options
 from ..._batch.batch import Batch
 from ..._errors import WorkerDiedError
 from ..._games.commands import Command
-from ..._games.shard import Shard
+from ..._games.host import Host
 
 Reply = tuple[int, Any, BaseException | None]  # the command's number, its result, its error
 
@@ -82,13 +82,13 @@ class Backend(abc.ABC):
 class LocalLink(Link):
     """A shard in the caller's process. It runs a command when the reply is asked for."""
 
-    def __init__(self, copies: range, between_copies: Callable[[], None] | None) -> None:
+    def __init__(self, copies: range) -> None:
         super().__init__(copies)
-        self.shard = Shard(copies, between_copies)
+        self.host = Host(copies)
         self._queue: deque[tuple[int, range, Command[Any]]] = deque()
 
     def share(self, batch: Batch) -> None:
-        self.shard.batch = batch
+        self.host.batch = batch
 
     def post(self, number: int, copies: range, command: Command[Any]) -> None:
         self._queue.append((number, copies, command))
@@ -98,6 +98,6 @@ class LocalLink(Link):
             return None
         number, copies, command = self._queue.popleft()
         try:
-            return number, command.run(self.shard, copies), None
+            return number, command.run(self.host, copies), None
         except Exception as error:
             return number, None, error

@@ -12,6 +12,7 @@ from ... import _pickling
 from ..._batch.batch import Batch
 from ..._errors import UnsendableError, add_note
 from ..._games.commands import Command, CopyCommand
+from ..._games.report import Report
 
 
 class WorkerTraceback(Exception):
@@ -43,11 +44,11 @@ def _find_culprit(
     suspects: list[tuple[Any, str, str]] = []
     if isinstance(command, CopyCommand):
         suspects += [(value, "value", f"in copy {copy}") for copy, value in zip(copies, result)]
-    elif batch is not None and command.writes_rows:
-        for copy, infos, turnover in result:
-            for rows in (infos, turnover and turnover.reset_infos):
-                for (agent, _, _), info in zip(batch.seats(copy), rows or ()):
-                    suspects.append((info, "info", f"for agent {agent!r} in copy {copy}"))
+    elif batch is not None and isinstance(result, Report):
+        fresh = [(copy, start.infos) for copy, start in result.starts.items()]
+        for copy, infos in [*result.infos.items(), *fresh]:
+            for (agent, _, _), info in zip(batch.seats(copy), infos or ()):
+                suspects.append((info, "info", f"for agent {agent!r} in copy {copy}"))
     for value, name, where in suspects:
         if not _pickling.is_picklable(value):
             return f"{_pickling.find_culprit(value, name)}, {where}"

@@ -15,8 +15,9 @@ from ..._base import generators
 from ..._batch.batch import Batch, Payload
 from ..._batch.images import ImageRing
 from ..._errors import UnsendableError, add_note
-from ..._games.commands import Attach, Build, Built, Command, Reset
-from ..._games.shard import Shard
+from ..._games.commands import Attach, Build, Command, Reset
+from ..._games.host import Host
+from ..._games.report import Built
 from .base import Link, Reply
 from .inheritance import Inheritance
 
@@ -86,7 +87,7 @@ class RemoteShard:
     """The worker's end."""
 
     def __init__(self, copies: range, open_block: Callable[[int], Any] | None) -> None:
-        self.shard = Shard(copies)
+        self.host = Host(copies)
         self.batch: Batch | None = None
         self._copies = copies
         self._inheritance: Inheritance | None = None
@@ -101,16 +102,16 @@ class RemoteShard:
         if (batch := self.batch) is None:
             if isinstance(command, Attach):
                 self._lay_out(command)
-            return command.run(self.shard, copies), None
+            return command.run(self.host, copies), None
         if self._ring is not None:
             self._ring.follow()
         if payload:
             batch.unpack(batch.inputs, copies, payload)
         if type(command) is Reset:  # this process is marlvec's, so its generators may be seeded
-            seed = next((seed for seed, _ in command.requests if seed is not None), None)
+            seed = next((seed for seed, _ in command.arguments if seed is not None), None)
             if seed is not None:
                 generators.seed(seed, gpus=True)
-        result = command.run(self.shard, copies)
+        result = command.run(self.host, copies)
         shared = self._open_block is not None
         if (shared and batch.all_fixed) or not command.writes_rows:
             return result, None
@@ -121,7 +122,7 @@ class RemoteShard:
             command.inheritance.apply()
             self._inheritance = command.inheritance
         try:
-            return _Arrival(command.build.run(self.shard, copies), self._inheritance.stamps())
+            return _Arrival(command.build.run(self.host, copies), self._inheritance.stamps())
         except ModuleNotFoundError as error:
             add_note(
                 error,
@@ -135,4 +136,4 @@ class RemoteShard:
         batch = Batch(command.plan if open_block else command.plan.section(self._copies))
         batch.allocate(open_block and open_block(batch.block_size))
         self._ring = batch.images if isinstance(batch.images, ImageRing) else None
-        self.batch = self.shard.batch = batch
+        self.batch = self.host.batch = batch

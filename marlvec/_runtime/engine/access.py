@@ -79,7 +79,7 @@ class Access:
                     "method. The action space must be Discrete, MultiDiscrete or MultiBinary, or "
                     "a Tuple or Dict with such parts."
                 )
-            self._track("masks")
+            self.track("masks")
         batch = engine.batch
         if len(batch.row_groups) == 1:
             return batch.row_groups[0].masks.array.copy()
@@ -95,7 +95,7 @@ class Access:
         engine = self._engine
         self._require_games("state()")
         if "state" not in self._tracked:
-            self._track("state")
+            self.track("state")
         states = engine.batch.states.take(copy=engine.options.copy)
         if engine.batch.plan.state_space is None:
             kinds = {(type(state), getattr(state, "shape", None)) for state in states}
@@ -108,17 +108,17 @@ class Access:
             raise OrderError(f"{call} came before reset(). Call reset() first.")
         self._engine.require(Phase.READY, Phase.FIRST_READY)
 
-    def _track(self, what: str) -> None:
+    def track(self, what: str) -> None:
         """From the first request on, shards write it with every step, at no extra round trip."""
         engine = self._engine
-        engine.batch.activate(what)
+        engine.batch.track(what)
         try:
             engine.check_memory()
             engine.configure((Track, what), Track(what))
         except Exception:
             with contextlib.suppress(MarlvecError):
                 engine.ask(Track(what, wanted=False))
-                engine.batch.activate(what, False)
+                engine.batch.track(what, False)
             raise
         for copy in engine.copies:
             if not engine.is_under_way(copy):

@@ -6,9 +6,11 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ..._batch.batch import Batch
 from ..._batch.field import Column
-from ..._games.commands import ENDED
+from ..._games.report import LastStep
 
 
 class Backup:
@@ -34,13 +36,17 @@ class Backup:
                 span = slice(ours.starts[copy], ours.starts[copy + 1])
                 ours.array[span] = kept.array[span]
 
-    def had_ended(self, copy: int) -> bool:
-        return bool(self._spare.stops.array[copy] == ENDED)
+    def cut_short(self, copy: int) -> LastStep:
+        """A step that truncates the copy's episode. Agents that had left keep their own causes."""
+        rows = self._spare.rows(copy)
+        terminated, truncated = self._spare.causes.array[rows.start : rows.stop].T
+        rewards = np.zeros((len(rows), *self._spare.plan.reward_shape))
+        return LastStep(rewards, terminated.copy(), truncated | ~terminated)
 
     def observations(self, copy: int) -> list[Any]:
         seats = self._spare.seats(copy)[: len(self._spare.rows(copy))]
         return [group.observations.split(seat, seat + 1)[0] for _, group, seat in seats]
 
     def state(self, copy: int) -> Any:
-        tracked = self._batch.states.columns[0].active
+        tracked = "state" in self._batch.tracked
         return self._spare.states.split(copy, copy + 1)[0] if tracked else None

@@ -69,17 +69,14 @@ class Dispatcher:
         self._owner = os.getpid()
 
     def launch(self) -> None:
-        recipe, (workers, caller_steps) = self._recipe, self.layout
-        if caller_steps:
-            self.links.append(LocalLink(self.spans[0], self._glance if workers else None))
-        if workers:
-            # A worker that spins beside torch's threads tends to land on the caller's core.
-            jostles = caller_steps and recipe.needs.runs_torch
-            spare = len(self.spans) <= usable_cores() and not jostles
-            self._backend = recipe.backend.load()(recipe.options, workers, spare)
-            self._backend.open()
-            for span in self.spans[caller_steps:]:
-                self.links.append(self._backend.launch(span))
+        recipe, workers = self._recipe, self.layout.workers
+        if not workers:
+            self.links.append(LocalLink(self.spans[0]))
+            return
+        self._backend = recipe.backend.load()(recipe.options, workers, workers <= usable_cores())
+        self._backend.open()
+        for span in self.spans:
+            self.links.append(self._backend.launch(span))
 
     def allocate(self, batch: Batch) -> None:
         if self._backend is None:
@@ -168,9 +165,9 @@ class Dispatcher:
 
     def _read_ready(self, jobs: Sequence[Job[Any]], timeout: float) -> None:
         awaited = {self.links[job.shard]: job.shard for job in jobs if not job.done}
-        ready: list[Link] = [link for link in awaited if isinstance(link, LocalLink)]
-        if self._backend is not None and (remote := [x for x in awaited if x not in ready]):
-            ready += self._backend.wait(remote, 0 if ready else timeout)
+        ready: Sequence[Link] = list(awaited)
+        if self._backend is not None and ready:
+            ready = self._backend.wait(ready, timeout)
         for link in ready:
             while self._jobs[awaited[link]] and self._receive(awaited[link], 0):
                 pass
@@ -210,13 +207,6 @@ class Dispatcher:
         for shard, link in enumerate(self.links):
             if shard not in self.losses and (death := link.death()):
                 self._lose(shard, death)
-
-    def _glance(self) -> None:
-        """Between the copies of the caller's own shard: stops it if a worker has died."""
-        if self._timekeeper.is_due():
-            self._note_deaths()
-        for loss in filter(None, self.losses.values()):
-            raise type(loss)(*loss.args)
 
     def _lose(self, shard: int, loss: Exception | None) -> None:
         if loss is None or shard not in self.losses:

@@ -9,40 +9,42 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..._base.forks import disown_in_forked_children
 from ..._base.needs import AutoresetMode
 from ..._batch.batch import Batch
 from ..._batch.limits import check_memory, explained
+from ..._batch.snapshot import snapshot
 from ..._errors import ClosedError, OrderError, name_copies
-from ..._games.commands import (
-    ENDED,
-    Attach,
-    CopyCommand,
-    PlayRandomly,
-    Report,
-    Request,
-    Resume,
-    Step,
-)
+from ..._games.commands import Attach, CopyCommand, PlayRandomly, Resume, Step
+from ..._games.report import QUIET, Report
+from ..._games.shard import ResetArguments
 from ..._opponents.opponents import Opponents
 from ..recipe import Recipe
 from .dealing import with_stand_ins
 from .dispatcher import Dispatcher, Job
+from .episodes import Episodes, Statistics
 from .fit import check_options, find_teams, plan_batch
 from .layout import Layout
 from .phase import SHUT, Phase
-from .recovery import Recovery
+from .recovery import Recovery, without
 from .seeds import Seeds, shared_streams
 
 T = TypeVar("T")
-Requests = dict[int, Request]  # by copy
-_Round = tuple[range, list[Job[Report]], Requests | None]  # with requests if it is a reset
+Resets = dict[int, ResetArguments]  # by copy
 
 _CLOSE_TIMEOUT = 5.0
 _HASTY_CLOSE_TIMEOUT = 1.0  # at exit, on garbage collection, and after a failed start
+_MASK_BY_ROW = "terminations | truncations"
+_MASK_BY_AGENT = "np.all([terminations[a] | truncations[a] for a in terminations], axis=0)"
 _BROKEN = Phase.BROKEN  # quicker to look up
+
+
+class _Round(NamedTuple):
+    copies: range
+    jobs: Sequence[Job[Any]]
+    resets: Resets | None  # None for a step
 
 
 class Engine:
@@ -61,7 +63,8 @@ class Engine:
         self.dispatcher = Dispatcher(recipe, layout)
         self._rounds: dict[int, _Round] = {}  # those under way, by their first copy
         self._all = (self.copies,)
-        self._resets_by_hand = self.options.autoreset_mode is AutoresetMode.DISABLED
+        by_hand = self.options.autoreset_mode is AutoresetMode.DISABLED
+        self._refuses_ended = by_hand and not recipe.needs.ended_copies_rest
         self._finalizer = weakref.finalize(self, self.dispatcher.close, _HASTY_CLOSE_TIMEOUT)
         self._set_pace(in_lockstep=True)
         try:
@@ -89,11 +92,14 @@ class Engine:
         dispatcher.allocate(batch)
         shared = shared_streams(built)
         attaches = {
-            s: Attach(batch.plan, {copy: shared[copy] for copy in s}, 0) for s in dispatcher.spans
+            s: Attach(batch.plan, {copy: shared[copy] for copy in s}, {}) for s in dispatcher.spans
         }
         self._finish_starting([dispatcher.post(*pair) for pair in attaches.items()])
         self.seeds = Seeds([spec.games for spec in self.specs])
-        self.recovery = Recovery(recipe, dispatcher, batch, self.specs, self.seeds)
+        self.steps_as_one = batch.plan.is_array  # so no copy can be stepped or changed alone
+        self.episodes = Episodes(batch, shuffled=self.options.shuffle_seats)
+        self._statistics = Statistics(batch) if self.options.episode_statistics else None
+        self.recovery = Recovery(recipe, dispatcher, batch, self.specs, self.seeds, self.episodes)
         self.opponents = Opponents(batch, self.specs, self.teams)
         opponent = with_stand_ins(self.specs, self.teams, recipe, lambda agent: "random")
         if opponent is not None or self.options.learners is not None:
@@ -125,12 +131,13 @@ class Engine:
 
     # Stepping.
 
-    def send_reset(self, requests: Requests, *, in_lockstep: bool = True) -> None:
+    def send_reset(self, requests: Resets, *, in_lockstep: bool = True) -> None:
         """Starts new games, in place of whatever is under way."""
         self.require()
         was, recovery = self.phase, self.recovery
         if len(requests) < len(self.copies) and was is not Phase.READY:
             raise OrderError("reset_mask needs running games. Reset all of them first.")
+        requests = _with_own_options(requests)
         self.phase = _BROKEN
         self._rounds.clear()
         if was is _BROKEN or (was in (Phase.NEW, Phase.READY) and self.dispatcher.is_busy()):
@@ -138,11 +145,11 @@ class Engine:
         recovery.mend()
         if self.batch.images:
             self.batch.images.withdraw()
-        self.opponents.start(requests, requests.get(0, Request()).seed)
+        self.opponents.start(requests, requests.get(0, ResetArguments()).seed)
         self._set_pace(in_lockstep=in_lockstep)
         for copies in self._all if in_lockstep else [range(c, c + 1) for c in self.copies]:
             own = {copy: requests[copy] for copy in copies if copy in requests}
-            self._rounds[copies.start] = copies, self._post_resets(own), own
+            self._rounds[copies.start] = _Round(copies, self._post_resets(own), own)
         self.phase = self._when_sent
 
     def send(self, rounds: Sequence[range] | None = None) -> None:
@@ -150,7 +157,7 @@ class Engine:
         dispatcher, recovery, lost = self.dispatcher, self.recovery, self.recovery.lost
         if dispatcher.losses or recovery.unbuilt:
             recovery.mend()
-        if self._resets_by_hand or self.opponents.in_caller:
+        if self._refuses_ended or self.opponents.in_caller:
             self._prepare(rounds or self._all)
         self.phase = _BROKEN
         if self.batch.images and not rounds:
@@ -160,7 +167,7 @@ class Engine:
             jobs = []
             for run in runs:  # a comprehension would cost a call
                 jobs.append(dispatcher.post(run, self._step))
-            self._rounds[copies.start] = copies, jobs, None
+            self._rounds[copies.start] = _Round(copies, jobs, None)
         self.phase = self._when_sent
 
     def recv(self, min_rounds: int = 1) -> tuple[list[int], Report]:
@@ -168,19 +175,19 @@ class Engine:
         self.phase = _BROKEN
         rounds = self._rounds
         ready = [*rounds] if min_rounds == len(rounds) else self._wait_for(min_rounds)
-        report: Report = []
+        report = QUIET
         for first in ready:
-            copies, jobs, resets = rounds.pop(first)
-            report += self._settle(copies, jobs, resets)
-        if report and self.opponents.exist:
+            if (own := self._settle(rounds.pop(first))) is not QUIET:
+                report = report.join(own)
+        if report.ends and self.opponents.exist:
             self.opponents.conclude(report)
         self.phase = self._when_received
         return ready, report
 
     def rehearse_reset(self) -> None:
         """Resets the first copy, to see what it returns. It still counts as never reset."""
-        requests = {0: Request()}
-        self._settle(range(1), self._post_resets(requests), requests)
+        requests = {0: ResetArguments()}
+        self._settle(_Round(range(1), self._post_resets(requests), requests))
 
     def _set_pace(self, *, in_lockstep: bool) -> None:
         self._step = Step(in_lockstep)
@@ -189,20 +196,21 @@ class Engine:
 
     def _prepare(self, rounds: Sequence[range]) -> None:
         """What may fail before anything has changed."""
-        stops = self.batch.stops.array
         for copies in rounds:
-            if self._resets_by_hand and (ended := [c for c in copies if stops[c] == ENDED]):
+            if self._refuses_ended and self.episodes.ended[copies.start : copies.stop].any():
+                ended = [copy for copy in copies if self.episodes.ended[copy]]
+                mask = _MASK_BY_AGENT if self.recipe.needs.by_agent else _MASK_BY_ROW
                 raise OrderError(
                     f"the game has ended in {name_copies(ended)}, and autoreset_mode is Disabled. "
-                    'Call reset(options={"reset_mask": terminations | truncations}) first.'
+                    f'Call reset(options={{"reset_mask": {mask}}}) first.'
                 )
             self.opponents.move(copies, mid_step=False, skip=self.recovery.lost)
 
-    def _post_resets(self, requests: Requests) -> list[Job[Report]]:
+    def _post_resets(self, requests: Resets) -> list[Job[Report]]:
         recovery = self.recovery
         for copy, request in requests.items():
             self.seeds.note(copy, request.seed)
-        anew = {c: recovery.new_game(c, requests[c]) for c in requests if c in recovery.lost}
+        anew = {c: recovery.fresh_arguments(c, requests[c]) for c in requests if c in recovery.lost}
         return recovery.reset(requests | anew, automatic=False)
 
     def _wait_for(self, min_rounds: int) -> list[int]:
@@ -216,34 +224,40 @@ class Engine:
                 return ready
             patient = True
 
-    def _settle(self, copies: range, jobs: list[Job[Report]], resets: Requests | None) -> Report:
-        """Sees a round through. A lost game's reset is repeated, and its step is a truncation."""
-        report = self._gather(copies, jobs)
-        recovery = self.recovery
+    def _settle(self, sent: _Round) -> Report:
+        """Sees a round through. A lost copy's reset is repeated, and its step ends its episode."""
+        copies, jobs, resets = sent
+        report, recovery = self._gather(copies, jobs), self.recovery
         if recovery.keeps_rows or recovery.lost:
             while lost := recovery.lost.intersection(resets or copies):
-                report = [entry for entry in report if entry[0] not in lost]
+                report = without(report, lost, self.batch)
                 if resets:
-                    report += self._gather(copies, self._post_resets({c: resets[c] for c in lost}))
+                    again = self._post_resets({copy: resets[copy] for copy in lost})
+                    report = report.join(self._gather(copies, again))
                 else:
-                    anew = {copy: recovery.new_game(copy) for copy in lost}
+                    anew = {copy: recovery.fresh_arguments(copy) for copy in lost}
                     firsts = self._gather(copies, recovery.reset(anew, automatic=True))
-                    report += recovery.truncate([e for e in firsts if e[0] not in recovery.lost])
+                    report = recovery.end_episodes(lost - recovery.lost, report, firsts)
             recovery.keep(copies)
+        if report.ends or report.starts:
+            self.episodes.note(report)
+        if self._statistics is not None:
+            self._statistics.add(copies, report, stepped=resets is None)
         return report
 
-    def _gather(self, copies: range, jobs: list[Job[Report]]) -> Report:
+    def _gather(self, copies: range, jobs: Sequence[Job[Any]]) -> Report:
         """Waits for the jobs, then plays the opponents' turns until every learner is on turn."""
         dispatcher, recovery = self.dispatcher, self.recovery
-        report: Report = []
+        report = QUIET
         while jobs:
             while not dispatcher.wait(jobs):
                 recovery.mend()
             for job in jobs:
-                if not job.lost:
-                    report += job.result
-            if self.options.restart_on:
-                recovery.rebuild_crashed(copies)
+                if not job.lost and job.result is not None:
+                    report = report.join(job.result)
+            if report.crashes:
+                recovery.rebuild_crashed(report.crashes)
+                report.crashes.clear()
             if not self.opponents.in_caller:
                 break
             moved = self.opponents.move(copies, mid_step=True, skip=recovery.lost)
@@ -252,18 +266,18 @@ class Engine:
 
     # Everything else that the copies are asked.
 
-    def ask(self, visit: CopyCommand[T], copies: Iterable[int] | None = None) -> dict[int, T]:
+    def ask(self, command: CopyCommand[T], copies: Iterable[int] | None = None) -> dict[int, T]:
         """The result of each of these copies, or of all."""
         self.require()
         copies = self.copies if copies is None else copies
-        return self.recovery.ask(visit, copies, playing=self.phase is not Phase.NEW)
+        return self.recovery.ask(command, copies, playing=self.phase is not Phase.NEW)
 
     def configure(
-        self, key: Hashable, visit: CopyCommand[T], copies: Sequence[int] | None = None
+        self, key: Hashable, command: CopyCommand[T], copies: Sequence[int] | None = None
     ) -> dict[int, T]:
         """Like :meth:`ask`, for a setting that lasts until the next one with this key."""
-        results = self.ask(visit, copies)
-        self.recovery.remember(key, visit, results)
+        results = self.ask(command, copies)
+        self.recovery.remember(key, command, results)
         return results
 
     def set_opponent(self, opponent: Any) -> None:
@@ -293,3 +307,12 @@ class Engine:
             self.recovery.release()
         if error is not None and not (hastily or quietly):
             raise error
+
+
+def _with_own_options(resets: Resets) -> Resets:
+    """The user may edit the options before a copy, or its replacement, has been reset with them."""
+    given = {id(options): options for _, options in resets.values() if options is not None}
+    if not given:
+        return resets
+    own = {key: snapshot(options) for key, options in given.items()}
+    return {c: ResetArguments(seed, own.get(id(options))) for c, (seed, options) in resets.items()}

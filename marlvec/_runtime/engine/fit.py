@@ -30,8 +30,9 @@ def find_teams(specs: Sequence[CopySpec], recipe: Recipe) -> Teams:
     """The teams of all copies together. Refuses the names that no copy knows."""
     options, turns = recipe.options, specs[0].takes_turns
     agents = list(dict.fromkeys(a for spec in specs for a in spec.everyone))
+    by_default = Teams.find(agents, None, takes_turns=turns)
     for team, names in (options.teams or {}).items():
-        Teams.find(agents, None, takes_turns=turns).check(names, f"team {team!r}")
+        by_default.check(names, f"team {team!r}")
     teams = Teams.find(agents, options.teams, takes_turns=turns)
     teams.check(options.learners or (), "learners")
     return teams

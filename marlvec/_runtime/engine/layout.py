@@ -14,17 +14,16 @@ _MOST_WORKERS_PER_CORE = 8
 
 
 class Layout(NamedTuple):
-    workers: int
-    caller_steps: bool  # whether the first shard is in the caller's process
+    workers: int  # with none, all copies are in the caller's process
 
     def spread(self, copies: int) -> list[range]:
-        shards = self.workers + self.caller_steps
+        shards = self.workers or 1
         size, extra = divmod(copies, shards)
         bounds = [shard * size + min(shard, extra) for shard in range(shards + 1)]
         return [range(*pair) for pair in itertools.pairwise(bounds)]
 
 
-IN_PROCESS = Layout(0, True)
+IN_PROCESS = Layout(0)
 
 
 class Cost(NamedTuple):
@@ -38,10 +37,10 @@ class Cost(NamedTuple):
 def best_layout(cost: Cost | None, copies: int, cores: int, isolate: bool) -> Layout:
     """With ``isolate``, no copy may run in the caller's process."""
     if cost is None:
-        return IN_PROCESS if copies == 1 and not isolate else Layout(min(cores, copies), False)
+        return IN_PROCESS if copies == 1 and not isolate else Layout(min(cores, copies))
 
     def seconds(layout: Layout) -> float:
-        shards = layout.workers + layout.caller_steps
+        shards = layout.workers or 1
         stepping = max(math.ceil(copies / shards) * cost.step, copies * cost.cpu / cores)
         if not layout.workers:
             return stepping / _MARGIN
@@ -49,5 +48,5 @@ def best_layout(cost: Cost | None, copies: int, cores: int, isolate: bool) -> La
 
     # Only a game that mostly waits, on a simulator say, gains from more shards than cores.
     most = min(copies, cores * (_MOST_WORKERS_PER_CORE if cost.cpu < cost.step / 3 else 1))
-    layouts = [Layout(shards - (not isolate), not isolate) for shards in range(1, most + 1)]
+    layouts = [Layout(workers) for workers in range(isolate, most + 1)]
     return min(layouts, key=seconds)

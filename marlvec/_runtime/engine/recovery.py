@@ -6,34 +6,36 @@ showing the last good values, until the next step reports them as truncated or t
 
 from __future__ import annotations
 
+import itertools
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
+from ..._base.needs import AutoresetMode
 from ..._batch.batch import Batch
 from ..._batch.plan import CopySpec
 from ..._batch.spaces import alike
 from ..._errors import GameDataError, add_note, log, name_copies
-from ..._games.commands import (
-    CRASHED,
-    Attach,
-    CopyCommand,
-    NewEpisode,
-    Ping,
-    RaiseCrash,
-    Replay,
-    Report,
-    Request,
-    Reset,
-    Truncate,
-)
+from ..._games.commands import Attach, CopyCommand, Ping, RaiseCrash, Reset, ShowLastStep
+from ..._games.report import EpisodeEnd, InfoColumn, LastStep, Report, new_report
+from ..._games.shard import ResetArguments
 from ..recipe import Recipe
 from .backup import Backup
 from .dispatcher import Dispatcher, Job
+from .episodes import Episodes
 from .seeds import Seeds
 
 T = TypeVar("T")
 
+_RESTARTED = "worker_restarted"  # in the infos, for the user alone
 _PATIENCE = 5.0  # seconds for a worker to finish an interrupted command, where no timeout is set
+
+
+class _Setting(NamedTuple):
+    order: int
+    command: CopyCommand[Any]
 
 
 class Recovery:
@@ -46,6 +48,7 @@ class Recovery:
         batch: Batch,
         specs: Sequence[CopySpec],
         seeds: Seeds,
+        episodes: Episodes,
     ) -> None:
         self.restarts = 0
         self.lost: set[int] = set()  # copies whose lost game the user has not yet been told of
@@ -56,8 +59,10 @@ class Recovery:
         self._dispatcher, self._batch, self._specs, self._seeds = dispatcher, batch, specs, seeds
         self._backup = Backup(batch)
         self._blank: set[int] = set()  # built again, and not reset since
-        self._rebuilds = 0
-        self._settings: dict[int, dict[Hashable, Replay]] = {}
+        self._episodes = episodes
+        self._rebuilds: Counter[int] = Counter()  # by copy
+        self._settings: dict[Hashable, dict[int, _Setting]] = {}  # by key, then by copy
+        self._order = itertools.count()
 
     def finish(self, jobs: Sequence[Job[Any]]) -> None:
         """Waits for the jobs, replacing the workers that are lost meanwhile."""
@@ -79,9 +84,7 @@ class Recovery:
                 self._pay_for_game(copies, error)
         self.restore()
 
-    def rebuild_crashed(self, copies: range) -> None:
-        stops = self._batch.stops.array
-        crashed = [range(copy, copy + 1) for copy in copies if stops[copy] == CRASHED]
+    def rebuild_crashed(self, crashed: Sequence[range]) -> None:
         # All are posted first: if the restarts run out, no error is left for the next reset.
         for job in [self._dispatcher.post(alone, RaiseCrash()) for alone in crashed]:
             try:
@@ -91,7 +94,6 @@ class Recovery:
                     raise
                 self._pay_for_game(job.copies, error)
                 self._give_up(job.copies)
-            stops[job.copies.start] = 0
             self.mend()
 
     def replace_stuck_workers(self) -> None:
@@ -110,7 +112,7 @@ class Recovery:
                     self._backup.save(range(len(self._specs)))
                 self._replace(job.shard)
 
-    def ask(self, visit: CopyCommand[T], copies: Iterable[int], *, playing: bool) -> dict[int, T]:
+    def ask(self, command: CopyCommand[T], copies: Iterable[int], *, playing: bool) -> dict[int, T]:
         """Each copy's result, asking again where a worker is replaced.
 
         If the games are ``playing``, a rebuilt copy is reset first, so that it can answer calls
@@ -121,49 +123,60 @@ class Recovery:
         while runs:
             self.mend()
             blank = [copy for run in runs for copy in run if copy in self._blank and playing]
-            stand_ins = self._post_resets({copy: self.new_game(copy) for copy in blank}, True)
-            jobs = [self._dispatcher.post(run, visit) for run in runs]
+            stand_ins = self._post_resets(
+                {copy: self.fresh_arguments(copy) for copy in blank}, True
+            )
+            jobs = [self._dispatcher.post(run, command) for run in runs]
             self.finish([*stand_ins, *jobs])
             results.update(pair for j in jobs if not j.lost for pair in zip(j.copies, j.result))
             runs = [job.copies for job in jobs if job.lost]
         self.restore()
         return dict(sorted(results.items()))
 
-    def remember(self, key: Hashable, visit: CopyCommand[Any], copies: Iterable[int]) -> None:
+    def remember(self, key: Hashable, command: CopyCommand[Any], copies: Iterable[int]) -> None:
         """Keeps a command that these copies must be given again if they are rebuilt."""
-        for copy in copies:
-            settings = self._settings.setdefault(copy, {})
-            settings.pop(key, None)
-            settings[key] = Replay(visit)
+        setting = _Setting(next(self._order), command.for_rebuilt_copies())
+        self._settings.setdefault(key, {}).update(dict.fromkeys(copies, setting))
 
-    def new_game(self, copy: int, asked: Request | None = None) -> Request:
+    def fresh_arguments(self, copy: int, asked: ResetArguments | None = None) -> ResetArguments:
         """What to reset a rebuilt copy with."""
-        seed, options = asked or Request()
-        return Request(self._seeds.replace(copy) if seed is None else seed, options)
+        seed, options = asked or ResetArguments()
+        return ResetArguments(self._seeds.replace(copy) if seed is None else seed, options)
 
-    def reset(self, requests: dict[int, Request], *, automatic: bool) -> list[Job[Report]]:
+    def reset(self, requests: dict[int, ResetArguments], *, automatic: bool) -> list[Job[Report]]:
         """Posts resets, which put an end to these copies' being lost."""
         self.lost.difference_update(requests)
         return self._post_resets(requests, automatic)
 
-    def truncate(self, resets: Report) -> Report:
-        """Turns the first results of rebuilt copies into the endings of their lost games."""
-        batch, backup, same_step = self._batch, self._backup, self._options.same_step_reset
-        # A game that was only waiting for its reset has had its ending already.
-        cut = {copy for copy, _, _ in resets if not backup.had_ended(copy)}
-        self.ask(Truncate(), cut, playing=True)
-        report: Report = []
-        for copy, _, turnover in resets:
-            assert turnover is not None
-            if copy in cut and same_step:
-                last = backup.observations(copy), backup.state(copy)
-                turnover = NewEpisode(turnover.reset_infos, *last)
-            elif copy in cut:
-                seen = [c for group in batch.row_groups for c in group.observations.columns]
-                backup.restore(copy, seen + batch.states.columns)
-                turnover = None
-            report.append((copy, [{"worker_restarted": True} for _ in batch.rows(copy)], turnover))
-        return report
+    def end_episodes(self, copies: set[int], report: Report, firsts: Report) -> Report:
+        """Ends the episodes that these copies lost. ``firsts`` reports their new games' resets."""
+        batch, backup = self._batch, self._backup
+        report = new_report().join(report)
+        steps: dict[int, LastStep] = {}
+        for copy in copies:
+            rows = batch.rows(copy)
+            if copy in report.ends or self._episodes.ended[copy]:  # only the next reset was lost
+                start = firsts.starts[copy]
+                infos = [{**info, _RESTARTED: True} for info in start.infos or [{}] * len(rows)]
+                firsts.starts[copy] = start._replace(infos=infos)
+                if last_step := report.ends.get(copy, EpisodeEnd()).last_step:
+                    steps[copy] = last_step
+                elif self._options.autoreset_mode is AutoresetMode.DISABLED:
+                    steps[copy] = backup.cut_short(copy)  # so that it goes on waiting
+                continue
+            seats = [{"seat": seat} for seat in self._episodes.seats.get(copy, ())]
+            report.infos[copy] = [{**seat, _RESTARTED: True} for seat in seats or [{}] * len(rows)]
+            report.ends[copy] = EpisodeEnd(backup.observations(copy), backup.state(copy), lost=True)
+            steps[copy] = backup.cut_short(copy)
+        runs = self._dispatcher.runs(steps)
+        self.finish([self._dispatcher.post(r, ShowLastStep([steps[c] for c in r])) for r in runs])
+        if self._options.same_step_reset:
+            return report.join(firsts)
+        # The rows show the last observations, and the new episodes begin with the next reset.
+        seen = [column for group in batch.row_groups for column in group.observations.columns]
+        for copy in steps:
+            backup.restore(copy, seen + batch.states.columns)
+        return report.join(without(firsts, set(steps), batch))
 
     def keep(self, copies: range) -> None:
         """Takes these copies' rows to be the last good ones."""
@@ -178,7 +191,9 @@ class Recovery:
     def release(self) -> None:
         self._backup = Backup(self._batch)
 
-    def _post_resets(self, requests: dict[int, Request], automatic: bool) -> list[Job[Report]]:
+    def _post_resets(
+        self, requests: dict[int, ResetArguments], automatic: bool
+    ) -> list[Job[Report]]:
         self._blank.difference_update(requests)
         runs = self._dispatcher.runs(requests)
         return [
@@ -218,21 +233,50 @@ class Recovery:
         dispatcher = self._dispatcher
         self.lost.update(copies)
         self._blank.update(copies)
-        self._rebuilds += 1
         build = dispatcher.post(copies, self._recipe.build(copies))
         if not dispatcher.wait([build]):
             return
         for copy, built in zip(copies, build.result):
             _check_same_game(copy, self._specs[copy], built.spec)
         streams = {copy: built.streams for copy, built in zip(copies, build.result)}
-        jobs: list[Job[Any]] = [
-            dispatcher.post(copies, Attach(self._batch.plan, streams, self._rebuilds))
-        ]
-        for copy in copies:
-            settings = self._settings.get(copy, {}).values()
-            jobs += [dispatcher.post(range(copy, copy + 1), setting) for setting in settings]
+        self._rebuilds.update(copies)
+        attach = Attach(self._batch.plan, streams, {copy: self._rebuilds[copy] for copy in copies})
+        jobs: list[Job[Any]] = [dispatcher.post(copies, attach)]
+        for command, own in self._settings_of(copies):
+            jobs += [dispatcher.post(run, command) for run in dispatcher.runs(own)]
         if dispatcher.wait(jobs):
             self.unbuilt.difference_update(copies)
+
+    def _settings_of(self, copies: range) -> list[tuple[CopyCommand[Any], list[int]]]:
+        """Each setting that holds in some of these copies, with those, oldest first."""
+        found: dict[int, tuple[CopyCommand[Any], list[int]]] = {}
+        for by_copy in self._settings.values():
+            for copy in filter(by_copy.__contains__, copies):
+                order, command = by_copy[copy]
+                found.setdefault(order, (command, []))[1].append(copy)
+        return [found[order] for order in sorted(found)]
+
+
+def without(report: Report, lost: set[int], batch: Batch) -> Report:
+    """The report, less what it says of lost copies. An episode that they finished stays."""
+    finished = {copy for copy, end in report.ends.items() if end.last_step is not None}
+    gone = lost - finished
+
+    def other_rows(columns: list[InfoColumn], copies: set[int]) -> list[InfoColumn]:
+        kept = [~np.isin(column.rows, batch.rows_of(copies)) for column in columns]
+        return [
+            InfoColumn(key, rows[keep], np.asarray(values)[keep])
+            for (key, rows, values), keep in zip(columns, kept)
+        ]
+
+    return Report(
+        {copy: infos for copy, infos in report.infos.items() if copy not in gone},
+        {copy: end for copy, end in report.ends.items() if copy not in gone},
+        {copy: start for copy, start in report.starts.items() if copy not in lost},
+        [],
+        other_rows(report.columns, gone),
+        other_rows(report.reset_columns, lost),
+    )
 
 
 def _check_same_game(copy: int, old: CopySpec, new: CopySpec) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..._errors import ArgumentError
-from ..._games.commands import Built
+from ..._games.report import Built
 
 
 class Seeds:

@@ -16,9 +16,9 @@ from ..._base.machine import CLOCK_TICK, usable_cores
 from ..._base.needs import AutoresetMode
 from ..._batch.spaces import own_copy, sample_legal
 from ..._errors import log, warn
-from ..._games.commands import Ping, ReadRebuilt, Request
+from ..._games.commands import Ping, ReadRebuilt
 from ..._games.quirks.ezpickle.lost import warn_of_lost_changes
-from ..._pickling.env_fn import may_drift
+from ..._games.shard import ResetArguments
 from ..recipe import Recipe
 from .access import Access
 from .engine import Engine
@@ -53,19 +53,15 @@ def _choose(recipe: Recipe) -> Layout:
     if recipe.num_cpus != "auto":
         if recipe.num_cpus <= 1 and recipe.backend.on_this_machine:
             return IN_PROCESS
-        return Layout(min(recipe.num_cpus, copies), False)
+        return Layout(min(recipe.num_cpus, copies))
     cores = usable_cores()
     isolate = bool(recipe.options.for_workers())
     cost = _measure(recipe, isolate) if copies > 1 else None
     layout = best_layout(cost, copies, cores, isolate)
-    if all(layout) and any(map(may_drift, set(recipe.env_fns))):
-        layout = Layout(layout.workers + 1, False)  # or one batch could come to hold two games
     workers = f"{layout.workers} worker{'s' * (layout.workers != 1)}"
     log.info(
         'num_cpus="auto" chose %s for %d copies on %d cores%s.',
-        f"{workers} and a shard in this process"
-        if all(layout)
-        else (workers if layout.workers else "in-process stepping"),
+        workers if layout.workers else "in-process stepping",
         copies,
         cores,
         f", as a step of one copy takes {cost.step * 1e6:.0f} µs" if cost else "",
@@ -85,7 +81,7 @@ def _measure(recipe: Recipe, isolate: bool) -> Cost | None:
     trial = replace(recipe, env_fns=recipe.env_fns[:1], options=options)
     with generators.kept():
         try:
-            engine = Engine(trial, Layout(1, False) if isolate else IN_PROCESS)
+            engine = Engine(trial, Layout(1) if isolate else IN_PROCESS)
         except TimeoutError:
             raise
         except Exception:
@@ -101,7 +97,7 @@ def _measure(recipe: Recipe, isolate: bool) -> Cost | None:
 
 def _play(engine: Engine) -> Cost:
     access, batch = Access(engine), engine.batch
-    engine.send_reset({0: Request()})
+    engine.send_reset({0: ResetArguments()})
     engine.recv()
     masked = access.has_masks()
     seats = [seat for seat in batch.seats(0) if not seat[1].for_opponent]
@@ -120,7 +116,7 @@ def _play(engine: Engine) -> Cost:
         report = engine.recv()[1]
         stepped = time.perf_counter()
         with contextlib.suppress(Exception):
-            pickle.loads(pickle.dumps(report) if report else b"N.")
+            pickle.loads(pickle.dumps(report) if any(report) else b"N.")
         transfers.append((time.perf_counter() - stepped) * _COLD)
         if batch.images is None:  # or else they are not copied in any layout
             pickled = time.perf_counter()

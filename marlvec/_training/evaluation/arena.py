@@ -27,10 +27,12 @@ from ..._errors import (
     UnpicklableEnvError,
     add_note,
 )
-from ..._games.commands import ENDED, Call, Request, Track
+from ..._games.commands import Call
 from ..._games.quirks.markov import is_plain_markov_env
+from ..._games.shard import ResetArguments
 from ..._opponents.players import make_player
 from ..._opponents.turn import Episode, Player, Turn, names
+from ..._runtime.engine.access import Access
 from ..._runtime.engine.engine import Engine
 from ..._runtime.engine.phase import Phase
 from ..._runtime.engine.start import start_engine
@@ -41,7 +43,14 @@ from .result import Evaluation, tally
 from .video import Camera
 
 _COPIES = 32
-_NEEDS = Needs("pettingzoo", ("Disabled",), black_death=True, by_agent=True, every_seat=True)
+_NEEDS = Needs(
+    "pettingzoo",
+    ("Disabled",),
+    black_death=True,
+    by_agent=True,
+    every_seat=True,
+    ended_copies_rest=True,
+)
 _NOT_OURS = ("learners", "opponent", "shuffle_seats", "base_class", "autoreset_mode", "copy")
 
 
@@ -103,8 +112,7 @@ class Arena:
         self.specs = engine.specs
         self._engine = engine
         self._copy_of = np.repeat(engine.copies, np.diff(engine.batch.starts))  # by row
-        engine.batch.activate("masks")
-        engine.configure(Track, Track("masks"))
+        Access(engine).track("masks")
 
     def seat(self, lineup: Lineup, deterministic: bool) -> list[_Seats]:
         """Raises if a policy does not fit its seats."""
@@ -163,7 +171,7 @@ class Arena:
         rng = np.random.default_rng([min(seeds.values()), 0])
         generators.seed(int(rng.integers(2**32)))  # for the functions that draw from those
         starting = engine.copies if engine.phase is Phase.NEW else seeds  # the first takes all
-        engine.send_reset({copy: Request(seeds.get(copy)) for copy in starting})
+        engine.send_reset({copy: ResetArguments(seeds.get(copy)) for copy in starting})
         engine.recv()
         earned, steps = np.zeros(batch.num_rows), np.zeros(len(engine.copies), int)
         playing = np.isin(engine.copies, list(seeds))
@@ -171,16 +179,14 @@ class Arena:
         self._film(camera)
         while playing.any():
             self._choose_moves(seated, playing, games, rng)
-            rounds = engine.dispatcher.runs(np.flatnonzero(playing).tolist())
-            engine.send(rounds)
-            report = engine.recv(len(rounds))[1]
+            engine.send()
+            report = engine.recv()[1]
             rows = playing[self._copy_of]
             earned[rows] += batch.rewards.array[rows]
             steps += playing
             self._film(camera if playing[0] else None)
-            ended = np.flatnonzero(playing & (batch.stops.array == ENDED)).tolist()
-            lost = {c for c, infos, _ in report if infos and "worker_restarted" in infos[0]}
-            finished = [copy for copy in ended if copy not in lost]
+            ended = [copy for copy in report.ends if playing[copy]]
+            finished = [copy for copy in ended if not report.ends[copy].lost]
             whole += finished
             progress.add(len(finished), int(playing.sum()))
             playing[ended] = False

@@ -33,8 +33,6 @@ class Evaluation:
         video: The file that shows the first game, if one was asked for.
     """
 
-    __module__ = "marlvec"  # stored pickles name the public path
-
     returns: dict[Hashable, Array]
     agent_returns: dict[Agent, Array]
     lengths: Array

@@ -20,7 +20,7 @@ from ..._errors import (
     UnlikeSpacesError,
     UnsendableError,
 )
-from ..._games.commands import Report
+from ..._games.report import Report
 from ..._interfaces.game_access import Indices
 from ..._interfaces.sb3 import SB3VecEnv, StepResult
 from ..._runtime.engine.dealing import with_stand_ins

@@ -168,7 +168,7 @@ class WorkerLink(RemoteLink):
                 break
             number, kind, body = message
             if kind == RESULT:
-                return self.decode(number, body) if body else (number, (), None)
+                return self.decode(number, body) if body else (number, None, None)
             if kind == ERROR:
                 return number, None, decode_error(body)
             print(body.decode(), end="", file=sys.stdout if kind == STDOUT else sys.stderr)

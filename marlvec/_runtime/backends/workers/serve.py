@@ -62,7 +62,7 @@ def main(
         worker.serve()
     except EOFError:
         with contextlib.suppress(Exception):
-            worker.remote.shard.close()
+            worker.remote.host.close()
     except SystemExit as stop:  # the game's threads must not keep the caller waiting
         timer = threading.Timer(_GRACE / 2, os._exit, (exit_code(stop),))
         timer.daemon = True

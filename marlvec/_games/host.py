@@ -1,0 +1,73 @@
+"""The place where a shard lives. It builds the games, gives them a shard, and closes them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from .._batch.batch import Batch
+from .._errors import blame
+from .adapters.base import Rules
+from .building import Builder
+from .copy_shard import CopyShard
+from .report import Built
+from .shard import Shard
+
+
+class Host:
+    """Its owner sets ``batch`` between :meth:`build` and :meth:`attach`.
+
+    The kind of shard depends on the game, which is not known until a factory has run here.
+    """
+
+    batch: Batch
+    shard: Shard
+
+    def __init__(self, span: range) -> None:
+        self._span = span
+        self._builder = Builder()
+
+    def build(
+        self, copies: range, env_fns: Sequence[Callable[[], Any]], rules: Rules, room: Sequence[int]
+    ) -> list[Built]:
+        if not hasattr(self, "shard"):
+            self.shard = CopyShard(self._span, rules)
+        self._close(copies)  # first, as an old game may hold a port
+        built = []
+        for index, env_fn, its_room in zip(copies, env_fns, room):
+            try:
+                adapter, facts = self._builder.build(index, env_fn, rules, its_room)
+            except Exception as error:
+                blame(error, range(index, index + 1), "construction")
+                raise
+            assert isinstance(self.shard, CopyShard)
+            self.shard.copies[index] = adapter
+            built.append(facts)
+        return built
+
+    def attach(
+        self, copies: range, shared: Mapping[int, frozenset[bytes]], rebuilds: Mapping[int, int]
+    ) -> None:
+        for index in copies:
+            self._builder.separate(index, shared.get(index, frozenset()), rebuilds.get(index, 0))
+        self.shard.attach(copies, self.batch)
+
+    def close(self) -> None:
+        """Closes every game once, even if some raise or exit; then raises the first error."""
+        errors = self._close(self._span) if hasattr(self, "shard") else []
+        vars(self).pop("batch", None)
+        vars(self).pop("shard", None)
+        self._builder = Builder()
+        if errors:
+            raise errors[0]
+
+    def _close(self, copies: range) -> list[BaseException]:
+        errors: list[BaseException] = []
+        for index, game in self.shard.take_games(copies).items():
+            try:
+                if hasattr(game, "close"):
+                    game.close()
+            except (Exception, SystemExit) as error:
+                blame(error, range(index, index + 1), "close")
+                errors.append(error)
+        return errors

@@ -1,0 +1,88 @@
+"""What a shard says in reply. The rows are in the batch, so this is only what arrays cannot hold.
+
+Nothing that marlvec needs to know travels in the infos. Those belong to the game and the user, and
+may hold any key.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .._base.names import Agent
+from .._batch.outcome import Outcome
+from .._batch.plan import CopySpec
+from .._batch.snapshot import Info
+from .._batch.spaces import Array
+
+
+class Built(NamedTuple):
+    """What a new copy says about itself."""
+
+    spec: CopySpec
+    streams: frozenset[bytes]  # a fingerprint of each random generator that it starts with
+
+
+class LastStep(NamedTuple):
+    """What one copy's rows show in the step that ends its episode."""
+
+    rewards: Array
+    terminations: Array
+    truncations: Array
+
+
+class EpisodeEnd(NamedTuple):
+    """A copy's episode ended in this step."""
+
+    # Each row's last observation, and the last state, where a same-step reset overwrites them.
+    # An array game leaves them in the batch instead.
+    observations: list[Any] | None = None
+    state: Any = None
+    outcome: Outcome | None = None  # only where there are opponents
+    last_step: LastStep | None = None  # to show again, should the same-step reset crash
+    lost: bool = False  # a restart cut it short
+
+
+class NewEpisode(NamedTuple):
+    """A copy began an episode."""
+
+    infos: list[Info] | None = None  # one for each row, unless all are empty
+    seats: Sequence[Agent] = ()  # under ``shuffle_seats``, the agent that each row plays
+
+
+class InfoColumn(NamedTuple):
+    """One key of many rows' infos, which is far cheaper to send than a dict for each row."""
+
+    key: Any
+    rows: Array
+    values: Array | Sequence[Any]  # one for each of those rows
+
+
+class Report(NamedTuple):
+    """The reply to a reset or a step. The dicts are by copy, and leave out the quiet ones."""
+
+    infos: dict[int, list[Info]]  # the step's, one for each row
+    ends: dict[int, EpisodeEnd]
+    starts: dict[int, NewEpisode]
+    crashes: list[range]  # the copies of each game object that raised one of ``restart_on``
+    columns: list[InfoColumn]  # more of the step's infos
+    reset_columns: list[InfoColumn]  # more of the new episodes' infos
+
+    def join(self, later: Report) -> Report:
+        """Both reports as one. This may change the first."""
+        if self is QUIET:
+            return later
+        self.infos.update(later.infos)
+        self.ends.update(later.ends)
+        self.starts.update(later.starts)
+        self.crashes.extend(later.crashes)
+        self.columns.extend(later.columns)
+        self.reset_columns.extend(later.reset_columns)
+        return self
+
+
+def new_report() -> Report:
+    return Report({}, {}, {}, [], [], [])
+
+
+QUIET = new_report()  # the caller's report of a step with nothing to say. Never written to.
