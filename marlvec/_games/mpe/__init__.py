@@ -1,0 +1,1 @@
+"""The multi-agent particle environments as array games. `marlvec.mpe` is their public face."""
