@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from .._errors import ArgumentError, GameDataError, GameDataWarning, warn
-from .reading import convert, is_by_seat, surplus
+from .._errors import ArgumentError, GameDataError, GameDataWarning, MarlvecWarning, warn
+from .reading import convert, is_ambiguous, is_by_seat, surplus
 from .snapshot import snapshot
 from .spaces import Array, Leaf, Space, assemble, leaves
 
@@ -25,7 +25,7 @@ _shape_of = operator.attrgetter("shape")
 
 
 class Column:
-    """An array whose first axis goes copy by copy."""
+    """One array of the batch. Its first axis has the first copy's entries, then the second's."""
 
     array: Array
 
@@ -53,15 +53,16 @@ class Field:
     ) -> None:
         self.name = name
         self.space = space
-        self.describe = describe
+        self.describe = describe  # names a seat's agent and copy, for messages
         self.size = starts[-1]
         self.leaves = leaves(space)
         self.columns = [Column(starts, leaf.shape, leaf.dtype) for leaf in self.leaves]
         self.plain = len(self.leaves) == 1 and self.leaves[0].fixed and not self.leaves[0].path
-        # The writers of these keep no view of the array.
+        # These may get a new array at each step (see :mod:`.images`), so writers keep no view.
         self.images = [column for column in self.columns if len(column.shape) > 2]
         self._discrete = isinstance(space, spaces.Discrete)
-        self._vetted = False
+        self._checks_surplus = not self.plain
+        self._warned_of_ambiguity = False
         self._error: Callable[[str], Exception] = (
             ArgumentError if name == "action" else functools.partial(GameDataError, kind=name)
         )
@@ -91,7 +92,7 @@ class Field:
         return assemble(self.space, iter(parts))
 
     def give_away(self) -> Any:
-        """Like :meth:`take`, but parts with the arrays that :mod:`.images` has renewed."""
+        """Like :meth:`take`, but does not copy the image buffers. The caller now owns them."""
         parts: list[Any] = []
         for leaf, column in zip(self.leaves, self.columns):
             part, column.array = column.array, column.own
@@ -106,13 +107,15 @@ class Field:
         return self.split_at(slice(start, stop))
 
     def split_at(self, index: Index) -> Sequence[Any]:
+        """:meth:`split`, for any choice of seats."""
         if self._discrete:
             return self.columns[0].array[index].tolist()  # type: ignore[no-any-return]
         if self.plain:
             return list(self.columns[0].array[index].copy())
+        if not self.columns:  # an empty Dict or Tuple
+            return [assemble(self.space, iter(())) for _ in np.empty(self.size)[index]]
         parts = [column.array[index].copy() for column in self.columns]
-        count = len(parts[0]) if parts else np.empty(self.size)[index].size
-        return [assemble(self.space, (part[i] for part in parts)) for i in range(count)]
+        return [assemble(self.space, iter(values)) for values in zip(*parts)]
 
     def splitter(self, start: int, stop: int) -> Callable[[], Sequence[Any]]:
         """:meth:`split`, made ready for use at every step."""
@@ -131,16 +134,12 @@ class Field:
         if not len(seats):
             return  # as for an agent that none of the chosen copies has
         by_seat = is_by_seat(self.space, batch, len(seats))
-        if by_seat is None:
-            raise self._error(
-                f"this {type(batch).__name__} of {len(seats)} {self.name}s could hold one for each "
-                f"row, or a batch for each part of {self.space}. Pass a list of tuples, or a tuple "
-                "of batches that are arrays."
-            )
+        if is_ambiguous(self.space, batch, len(seats)):
+            self._note_ambiguity(batch, by_seat)
         if by_seat:
             self._check_count(batch, seats)
-        if not (self.plain or self._vetted):
-            self._check_surplus(batch if by_seat else [batch], seats)
+        if self._checks_surplus:
+            self._warn_of_surplus(batch if by_seat else [batch], seats)
         for leaf, column in zip(self.leaves, self.columns):
             if by_seat:
                 values = self._pick(leaf, batch, seats)
@@ -155,11 +154,21 @@ class Field:
         if self.plain:
             return writers[0]
 
+        pickers = [
+            operator.itemgetter(*leaf.path) if len(leaf.path) == 1 else leaf.pick
+            for leaf in self.leaves
+        ]
+        parts = list(zip(self.leaves, pickers, writers))
+
         def write(values: Sequence[Any]) -> None:
-            if not self._vetted:
-                self._check_surplus(values, seats)
-            for leaf, write_leaf in zip(self.leaves, writers):
-                write_leaf(self._pick(leaf, values, seats))
+            if self._checks_surplus:
+                self._warn_of_surplus(values, seats)
+            for leaf, pick, write_leaf in parts:
+                try:
+                    picked = [*map(pick, values)]
+                except (LookupError, TypeError):
+                    picked = self._pick(leaf, values, seats)  # which names the seat
+                write_leaf(picked)
 
         return write
 
@@ -174,16 +183,17 @@ class Field:
 
         if not leaf.shape:
             pack = struct.Struct(f"{len(seats)}{leaf.dtype.char}").pack_into
+            memory = column.array[span].data
 
             def write_scalars(values: Sequence[Any]) -> None:
                 try:
-                    pack(column.array[span].data, 0, *values)
+                    pack(memory, 0, *values)
                 except (struct.error, TypeError, OverflowError):
                     carefully(values)
 
             return write_scalars if leaf.dtype.kind in "iu" else carefully
 
-        shapes = [leaf.shape] * len(seats)
+        shapes, wanted = [leaf.shape] * len(seats), (leaf.shape, leaf.dtype)
         joined = (-1, *leaf.shape[1:])
         casting: Any = "same_kind" if leaf.dtype.kind == "f" else "safe"
 
@@ -196,8 +206,15 @@ class Field:
                 pass
             carefully(values)
 
+        def write_one_array(values: Sequence[Any]) -> None:
+            (value,) = values
+            if type(value) is np.ndarray and (value.shape, value.dtype) == wanted:
+                column.array[span.start] = value
+            else:
+                write_arrays(values)
+
         if len(leaf.shape) > 1:
-            return write_arrays
+            return write_one_array if len(seats) == 1 else write_arrays
 
         # Assigning to a memoryview checks length and dtype and copies, all in C, and unlike
         # NumPy's assignment it never broadcasts. A game that fails it once will again.
@@ -217,20 +234,32 @@ class Field:
 
         return write_vectors
 
-    def _check_surplus(self, values: Sequence[Any], seats: Sequence[int]) -> None:
-        """Refuses any such action. A game's values are looked at once, as that takes time."""
-        self._vetted = self.name != "action"
+    def _note_ambiguity(self, batch: Any, by_seat: bool) -> None:
+        if self._warned_of_ambiguity and not isinstance(batch, list):
+            return
+        doubt = (
+            f"this {type(batch).__name__} of {len(batch)} {self.name}s could hold one for each "
+            f"row, or a batch for each part of {self.space}. Pass a list of tuples, or a tuple of "
+            "batches that are arrays."
+        )
+        if isinstance(batch, list):
+            raise self._error(doubt)
+        warn(f"{doubt} Each entry is read as one {'row' if by_seat else 'part'}.")
+        self._warned_of_ambiguity = True
+
+    def _warn_of_surplus(self, values: Sequence[Any], seats: Sequence[int]) -> None:
+        """Warns once of parts that the space lacks. To save time, it reads a game's values once."""
+        self._checks_surplus = is_action = self.name == "action"
         for seat, value in zip(seats, values):
-            labels = [label for label in surplus(self.space, value) if label != "['action_mask']"]
-            if not labels:
-                continue
-            found = f"has {', '.join(labels)}, which its space {self.space} does not have"
-            if self.name == "action":
-                raise self._error(
-                    f"the action of {self.describe(seat)} {found}. Make the action and the space "
-                    "agree."
+            if labels := [x for x in surplus(self.space, value) if x != "['action_mask']"]:
+                self._checks_surplus = False
+                found = f"has {', '.join(labels)}, which its space {self.space} does not have"
+                return warn(
+                    f"the action of {self.describe(seat)} {found}, so the game does not get it."
+                    if is_action
+                    else f"the game's {self.name} {found}, so no row gets it.",
+                    MarlvecWarning if is_action else GameDataWarning,
                 )
-            return warn(f"the game's {self.name} {found}, so no row gets it.", GameDataWarning)
 
     def _pick(self, leaf: Leaf, values: Sequence[Any], seats: Sequence[int]) -> list[Any]:
         picked = []
@@ -264,7 +293,7 @@ class Field:
             )
 
     def _stack(self, leaf: Leaf, values: Any, seats: Sequence[int]) -> Array:
-        """The values as one array of the leaf's dtype, or an error that names the first misfit."""
+        """The values as one array of the leaf's dtype, or an error that names the first bad one."""
         self._check_count(values, seats)
         if not leaf.fixed:
             stacked = np.empty(len(seats), object)

@@ -1,4 +1,4 @@
-"""Reading a value that a user or a game has handed over, without guessing."""
+"""Reading the values that a user or a game hands over: their nesting, shapes and dtypes."""
 
 from __future__ import annotations
 
@@ -11,35 +11,46 @@ from gymnasium import spaces
 from .spaces import Array, Space, is_list, leaves
 
 
-def is_by_seat(space: Space, batch: Any, count: int) -> bool | None:
-    """Whether ``batch`` has a value for each of ``count`` seats, or a batch for each part.
+def is_by_seat(space: Space, batch: Any, count: int) -> bool:
+    """Whether ``batch`` has a value for each of ``count`` seats, and not a batch for each part.
 
-    None if it could be either.
+    For a ``Tuple`` space, a list or an array goes seat by seat, and a tuple goes part by part.
+    One that fits only the other way is read that way.
     """
     if isinstance(space, spaces.Dict):
         return not isinstance(batch, Mapping)
     if not isinstance(space, spaces.Tuple):
         return False
-    if not is_list(batch):
-        return True  # neither, and its count will say so
-    if len(batch) not in (count, len(space)):
-        return not isinstance(batch, tuple)  # only to choose the error
-    if count != len(space):
-        return len(batch) == count
-    if isinstance(batch, list) and all(isinstance(item, tuple) for item in batch):
-        return True
-    if isinstance(batch, tuple) and _holds_batches(space, batch):
+    if isinstance(batch, list | np.ndarray):
+        return not (is_list(batch) and len(batch) == len(space) != count)
+    if _length(batch) != count:
+        return not isinstance(batch, tuple | Mapping) and _length(batch) != len(space)
+    return any(_length(part) != count for part in _batches(space, batch))
+
+
+def is_ambiguous(space: Space, batch: Any, count: int) -> bool:
+    """Whether ``batch`` has as many seats as its ``Tuple`` has parts, and no type to tell which.
+
+    A list of tuples plainly goes seat by seat, and a tuple of arrays or lists part by part.
+    """
+    if not (isinstance(space, spaces.Tuple) and _length(batch) == count == len(space)):
         return False
-    return True if count == 1 and not isinstance(batch, list) else None
+    if isinstance(batch, list):
+        return not all(isinstance(item, tuple) for item in batch)
+    plain = isinstance(batch, tuple) and tuple not in map(type, _batches(space, batch))
+    return count > 1 and not plain
 
 
-def _holds_batches(space: Space, batch: Any) -> bool:
-    """Whether no leaf that Gymnasium batches as an array has a tuple, which may be one seat's."""
+def _batches(space: Space, batch: Any) -> list[Any]:
+    """What ``batch`` has at each leaf of a fixed size, if it is read part by part."""
     try:
-        parts = [leaf.pick(batch) for leaf in leaves(space) if leaf.fixed]
+        return [leaf.pick(batch) for leaf in leaves(space) if leaf.fixed]
     except (LookupError, TypeError):
-        return False
-    return not any(isinstance(part, tuple) or not hasattr(part, "__len__") for part in parts)
+        return [None]
+
+
+def _length(value: Any) -> int | None:
+    return len(value) if is_list(value) else None
 
 
 def surplus(space: Space, value: Any) -> list[str]:
@@ -59,7 +70,10 @@ def surplus(space: Space, value: Any) -> list[str]:
 
 
 def convert(value: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """Floats may be rounded. Nothing is broadcast, and no integer changes its value."""
+    """``value`` as an array that can be stored in one of this shape and dtype, or a ValueError.
+
+    Floats may be rounded. Nothing is broadcast, and no integer changes its value.
+    """
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -19,6 +19,8 @@ _FIXED = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
 class Leaf(NamedTuple):
+    """A part of a space that is neither a ``Dict`` nor a ``Tuple``."""
+
     path: tuple[Any, ...]  # the keys that lead to it through Dict and Tuple spaces
     shape: tuple[int, ...]
     dtype: np.dtype[Any]  # object, for a space of no fixed size
@@ -39,21 +41,22 @@ class Leaf(NamedTuple):
 
 
 def leaves(space: Space, path: tuple[Any, ...] = ()) -> list[Leaf]:
+    if isinstance(space, _FIXED):
+        return [Leaf(path, tuple(map(int, space.shape or ())), np.dtype(space.dtype), space)]
     if isinstance(space, spaces.Dict):
         return [leaf for key, part in space.spaces.items() for leaf in leaves(part, (*path, key))]
     if isinstance(space, spaces.Tuple):
         return [leaf for i, part in enumerate(space.spaces) for leaf in leaves(part, (*path, i))]
-    if isinstance(space, _FIXED):
-        return [Leaf(path, tuple(map(int, space.shape or ())), np.dtype(space.dtype), space)]
     return [Leaf(path, (), np.dtype(object), space)]
 
 
 def assemble(space: Space, parts: Iterator[Any]) -> Any:
     """Nests one value for each leaf in the shape of ``space``."""
-    if isinstance(space, spaces.Dict):
-        return {key: assemble(part, parts) for key, part in space.spaces.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple([assemble(part, parts) for part in space.spaces])
+    if type(space) not in _FIXED:  # quicker than failing two tests against abstract classes
+        if isinstance(space, spaces.Dict):
+            return {key: assemble(part, parts) for key, part in space.spaces.items()}
+        if isinstance(space, spaces.Tuple):
+            return tuple([assemble(part, parts) for part in space.spaces])
     return next(parts)
 
 
@@ -80,22 +83,15 @@ def _no_items(space: Space) -> Any:
 
 
 def own_copy(space: _S) -> _S:
-    """A deep copy, except that the bounds of a large ``Box`` are shared, and so read-only."""
-    return _with_bounds(space, bounds.shared)
+    """A copy that its holder may seed and edit, even if ``space`` has read-only bounds."""
+    return copy.deepcopy(space)
 
 
 def for_pickle(space: _S) -> _S:
-    """A stand-in that is good for nothing but to be pickled, and loads as an :func:`own_copy`."""
-    return _with_bounds(space, bounds.for_pickle) if _large_bounds(space) else space
-
-
-def _with_bounds(space: _S, replace: Callable[[Array], object]) -> _S:
-    return copy.deepcopy(space, {id(bound): replace(bound) for bound in _large_bounds(space)})
-
-
-def _large_bounds(space: Space) -> list[Array]:
+    """A stand-in to pickle in place of ``space``, in which a large constant bound is one number."""
     boxes = (leaf.space for leaf in leaves(space) if isinstance(leaf.space, spaces.Box))
-    return [value for box in boxes for value in vars(box).values() if bounds.is_large(value)]
+    large = [v for box in boxes for v in vars(box).values() if bounds.is_large_and_constant(v)]
+    return copy.deepcopy(space, {id(v): bounds.Constant(v) for v in large}) if large else space
 
 
 def alike(one: Space | None, other: Space | None) -> bool:
@@ -115,10 +111,10 @@ def alike(one: Space | None, other: Space | None) -> bool:
 
 
 class Kinds:
-    """Numbers spaces so that like ones get one number, without comparing each with all."""
+    """Gives equal spaces the same number, without comparing each space with every other."""
 
     def __init__(self) -> None:
-        self.firsts: list[Space] = []  # by number
+        self.firsts: list[Space] = []  # the first space that was given each number
         self._candidates: dict[object, list[int]] = {}
         self._met: dict[int, tuple[Space, int]] = {}  # by id
 
@@ -141,7 +137,7 @@ def _digest(leaf: Leaf) -> object:
 
 def is_list(value: Any) -> bool:
     """A list, a tuple, or an array of at least one axis."""
-    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+    return isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0
 
 
 def mask_width(space: Space) -> int:
@@ -159,8 +155,13 @@ def mask_width(space: Space) -> int:
 
 def sample_legal(space: Space, mask: Array | None) -> Any:
     """A random action that ``mask`` allows, drawn with the space's own generator."""
+    if isinstance(space, spaces.Discrete):
+        legal = () if mask is None else mask.nonzero()[0].tolist()
+        if not legal:
+            return int(space.sample())
+        return int(space.start) + int(legal[space.np_random.integers(len(legal))])
     if mask is None or not mask.any():
-        return int(space.sample()) if isinstance(space, spaces.Discrete) else space.sample()
+        return space.sample()
     if isinstance(space, spaces.Dict | spaces.Tuple):
         inner = [leaf.space for leaf in leaves(space)]
         masks = np.split(mask, np.cumsum([mask_width(part) for part in inner])[:-1])
@@ -172,8 +173,6 @@ def sample_legal(space: Space, mask: Array | None) -> Any:
         legal = np.flatnonzero(allowed)
         return int(legal[rng.integers(len(legal))]) if len(legal) else 0
 
-    if isinstance(space, spaces.Discrete):
-        return int(space.start) + choose(mask)
     if isinstance(space, spaces.MultiDiscrete):
         parts, start = np.split(mask, np.cumsum(space.nvec)[:-1]), space.start
     else:

@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 
 import marlvec
 from marlvec._batch.plan import CopySpec, make_plan
-from marlvec._batch.spaces import own_copy
 
 FIXED = [
     spaces.Box(-1, 1, (), np.float32),
@@ -142,25 +141,57 @@ PAIR = spaces.Tuple([spaces.Discrete(9)] * 2)
 @pytest.mark.parametrize(
     ("agents", "actions", "message"),
     [
-        (2, ((0, 1), (2, 3)), "could hold one for each row"),
-        (2, np.array([[0, 1], [2, 3]]), "could hold one for each row"),
-        (2, [(0, 1), (2, 3, 4)], r"'p1' in copy 0 has \[2\], which its space"),
         (2, [(0, 1), (2,)], r"'p1' in copy 0 has no \[1\]"),
-        (3, ([0] * 3,) * 4, r"has \[2\], \[3\]"),
-        (3, ([0] * 3,) * 3, r"has \[2\]"),
         (3, ([0] * 3, [0] * 2), "expected 3 actions.*found 2"),
         (3, ([0] * 3, [0, [1], 0]), r"action\[1\] of agent 'p1' in copy 0 has shape"),
         (3, 4, "single int"),
         (3, (), r"has no \[0\]"),
     ],
 )
-def test_actions_of_a_tuple_space_are_never_guessed_or_cut(vec, agents, actions, message):
+def test_actions_of_a_tuple_space_are_refused_if_they_do_not_fit(vec, agents, actions, message):
     env = vec(Echo(PAIR, agents=agents), 1)
     env.reset()
     with pytest.raises(marlvec.MarlvecError, match=message):
         env.step(actions)
     env.step((np.arange(agents), np.full(agents, 7)))
     assert env.last_actions["p1"] == (1, 7)
+
+
+@pytest.mark.parametrize(
+    ("agents", "actions", "first", "message"),
+    [
+        (2, ((1, 2), (3, 4)), (1, 3), "could hold one for each row.*read as one part"),
+        (2, np.array([[1, 2], [3, 4]]), (1, 2), "could hold one for each row.*read as one row"),
+        (2, [(0, 1), (2, 3, 4)], (0, 1), r"'p1' in copy 0 has \[2\], which its space"),
+        (3, ([1] * 3, [2] * 3, [3] * 3, [4] * 3), (1, 2), r"has \[2\], \[3\]"),
+        (3, ([1] * 3, [2] * 3, [3] * 3), (1, 2), r"has \[2\]"),
+    ],
+)
+def test_doubtful_actions_of_a_tuple_space_get_one_warning(vec, agents, actions, first, message):
+    env = vec(Echo(PAIR, agents=agents), 1)
+    env.reset()
+    with pytest.warns(marlvec.MarlvecWarning, match=message) as caught:
+        env.step(actions)
+        env.step(actions)
+    assert len(caught) == 1 and env.last_actions["p0"] == first
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("space", "agents", "actions", "first"),
+    [
+        (PAIR, 2, ([1, 2], [3, 4]), (1, 3)),
+        (PAIR, 3, np.array([[1, 2, 3], [4, 5, 6]]), (1, 4)),
+        (PAIR, 3, np.array([[1, 2], [3, 4], [5, 6]]), (1, 2)),
+        (spaces.Tuple([PAIR]), 1, (((1, 2),),), ((1, 2),)),
+        (spaces.Tuple([PAIR]), 1, (((1,), (2,)),), ((1, 2),)),
+    ],
+)
+def test_plain_actions_of_a_tuple_space_get_no_warning(vec, space, agents, actions, first):
+    env = vec(Echo(space, agents=agents), 1)
+    env.reset()
+    env.step(actions)
+    assert env.last_actions["p0"] == first
 
 
 def test_a_tuple_of_rows_is_taken_where_it_can_mean_nothing_else(vec):
@@ -177,27 +208,32 @@ def test_parts_that_a_dict_space_lacks_are_named(vec):
     with pytest.warns(UserWarning, match=r"observation has \['b'\], which") as caught:
         env.reset()
     assert len(caught) == 1
-    with pytest.raises(ValueError, match=r"has \['c'\]"):
-        env.step({"a": [0] * 4, "c": [0] * 4})
+    env.step({"a": [0] * 4})
+    with pytest.warns(marlvec.MarlvecWarning, match=r"action of .* has \['c'\]"):
+        env.step({"a": [1] * 4, "c": [0] * 4})
+    assert env.last_actions["p0"] == {"a": 1}
 
 
-def test_the_bounds_of_large_boxes_are_sent_once_or_not_at_all():
-    def spec():
-        ramp = np.arange(600 * 600, dtype=np.float32).reshape(600, 600)
-        image = spaces.Dict(a=spaces.Box(0, 255, (600, 600), np.uint8))
-        pairs = (image, spaces.Box(0, ramp)), (copy.deepcopy(image), spaces.Box(0, ramp))
-        return CopySpec(("p0", "p1"), (), pairs, image, {}, None)
+def test_the_constant_bounds_of_large_boxes_are_not_sent():
+    ramp = np.arange(600 * 600, dtype=np.float32).reshape(600, 600)
+    image = spaces.Dict(a=spaces.Box(0, 255, (600, 600), np.uint8))
+    pairs = (image, spaces.Box(0, ramp)), (copy.deepcopy(image), spaces.Box(0, ramp))
+    spec = CopySpec(("p0", "p1"), (), pairs, image, {}, None)
+    sent = pickle.dumps(spec)
+    assert len(sent) < ramp.nbytes + 9000
+    assert pickle.loads(sent) == spec
 
-    specs = [spec(), spec()]
-    plan = make_plan(specs, by_agent=True)
-    sent = pickle.dumps((specs, plan))
-    assert len(sent) < 600 * 600 * 4 + 9000  # one ramp
-    assert pickle.loads(sent) == (specs, plan)
-    image, ramp = map(own_copy, specs[0].spaces[0])
-    assert image["a"].low.strides == (0, 0) and ramp.high is own_copy(ramp).high
-    assert image.sample() in specs[0].state_space and ramp.np_random is not image.np_random
-    own_copy(small := spaces.Box(0, 1, (3,))).low[:] = -1
-    assert not small.low.any()
+
+@pytest.mark.parametrize("base_class", ["gymnasium", "pettingzoo"])
+def test_the_bounds_of_a_large_box_can_be_written(make, base_class):
+    def seen(env):
+        return env.observation_space("p0") if base_class == "pettingzoo" else env.observation_space
+
+    game = Echo(spaces.Box(0, 255, (512, 512), np.uint8))
+    env = make(game, 2, base_class=base_class)
+    seen(env).high[0, 0] = 7
+    assert seen(env).high[0, :2].tolist() == [7, 255]
+    assert env.get_attr("_observation_space")[0].high[0, 0] == 255
 
 
 def test_distinct_spaces_are_not_each_compared_with_all(monkeypatch):
