@@ -16,16 +16,21 @@ class Teams:
     """Every agent is in exactly one team. No team has the name of an agent outside it."""
 
     def __init__(self, team_of: Mapping[Agent, Team]) -> None:
-        self.of = dict(team_of)  # in the game's order
+        self.of = dict(team_of)  # each agent's team, in the game's order
+        self.places = {agent: place for place, agent in enumerate(team_of)}
         self.members: dict[Team, list[Agent]] = {}
         for agent, team in team_of.items():
             self.members.setdefault(team, []).append(agent)
 
     @classmethod
     def find(cls, agents: Sequence[Agent], given: GivenTeams, *, takes_turns: bool) -> Teams:
-        """The agents that ``given`` leaves out are in the teams that their names suggest."""
+        """The teams that the user has ``given``, and default ones for the other agents.
+
+        By default ``red_0`` is in the team ``red``. An agent with another kind of name, and every
+        agent of a turn-based game, is a team of its own.
+        """
         known = set(agents)
-        default = cls({agent: agent if takes_turns else _kind(agent, known) for agent in agents})
+        default = cls({agent: agent if takes_turns else _prefix(agent, known) for agent in agents})
         chosen: dict[Agent, Team] = {}
         for team, names in (given or {}).items():
             members = default.among(names)
@@ -43,17 +48,17 @@ class Teams:
         return cls({a: chosen.get(a, a if t in taken else t) for a, t in default.of.items()})
 
     def among(self, names: Iterable[Agent | Team]) -> list[Agent]:
-        """The agents that these names stand for, in the game's order. Others are passed over."""
-        named = set(names)
-        return [agent for agent, team in self.of.items() if agent in named or team in named]
+        """The agents that these names stand for, in the game's order. Ignores unknown names."""
+        named = {agent for name in names for agent in (name, *self.members.get(name, ()))}
+        return sorted(filter(self.of.__contains__, named), key=self.places.__getitem__)
 
     def check(self, names: Iterable[Agent | Team], what: str) -> None:
-        """Refuses the names of ``what`` that are neither an agent's nor a team's."""
+        """Raises if a name is neither an agent's nor a team's. ``what`` is the option's name."""
         if unknown := [name for name in names if name not in self.of and name not in self.members]:
             raise ArgumentError(f"{what} names {unknown}, but {self}. Choose among those.")
 
     def by_agent(self, values: Mapping[Agent | Team, object], what: str) -> dict[Agent, Hashable]:
-        """For each agent that a key stands for, that key. Its own name wins over its team's."""
+        """Which key of ``values`` applies to each agent: its own name, or else its team's."""
         self.check(values, what)
         return {a: a if a in values else self.of[a] for a in self.among(values)}
 
@@ -71,6 +76,6 @@ class Teams:
         return f"the game's agents are [{', '.join(agents)}]{teams}"
 
 
-def _kind(agent: Agent, agents: set[Agent]) -> Team:
+def _prefix(agent: Agent, agents: set[Agent]) -> Team:
     match = _NUMBERED.fullmatch(agent) if isinstance(agent, str) else None
     return match[1] if match and match[1] not in agents else agent
