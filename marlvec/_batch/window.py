@@ -23,19 +23,20 @@ class OpponentSeats:
     def __init__(
         self, seats: Sequence[tuple[Agent, GroupArrays, int]], episode_seed: Array
     ) -> None:
-        self.episode_seed = episode_seed  # of one entry
+        self.episode_seed = episode_seed  # one entry, from which the caller derives its draws
         self._seats = {
             agent: (group, seat, group.observations.writer(seat, seat + 1))
             for agent, group, seat in seats
         }
-        self._groups: dict[GroupArrays, tuple[int, list[Agent]]] = {}  # from this seat on
+        # For each group, this copy's first seat there, and the agents that sit from that one on.
+        self._groups: dict[GroupArrays, tuple[int, list[Agent]]] = {}
         for agent, group, seat in seats:
             self._groups.setdefault(group, (seat, []))[1].append(agent)
 
     def ask(
         self, agents: Sequence[Agent], observations: Sequence[Any], masks: Sequence[Array | None]
     ) -> None:
-        """Puts these agents on turn, and no others."""
+        """Shows what these agents see, and marks them, and no others, as the ones to move."""
         self.rest()
         for group, (start, own) in self._groups.items():
             group.masks.array[start : start + len(own)] = True
@@ -47,6 +48,7 @@ class OpponentSeats:
                 group.masks.array[seat] = mask
 
     def rest(self) -> None:
+        """Marks that no opponent is to move."""
         for group, (start, own) in self._groups.items():
             group.on_turn.array[start : start + len(own)] = False
 
@@ -73,7 +75,9 @@ class Window:
         self.alive = batch.alive.array[span]
         self.causes = batch.causes.array[span]
         place = copy - batch.plan.first
-        self.opponents = OpponentSeats(seats[len(rows) :], batch.episode_seeds.array[place:][:1])
+        if opponents := seats[len(rows) :]:
+            self.opponents = OpponentSeats(opponents, batch.episode_seeds.array[place:][:1])
+        self._reward_shape = batch.plan.reward_shape
         # Quicker than NumPy, and it refuses None where NumPy would store NaN.
         self.pack_rewards: Callable[..., None] = (
             functools.partial(struct.Struct(f"{len(rows)}d").pack_into, self.rewards.data, 0)
@@ -95,7 +99,8 @@ class Window:
             self.rewards[row] = self.as_reward(value, self._seats[row][0])
 
     def as_reward(self, value: Any, agent: Agent) -> float | Array:
-        shape = self.rewards.shape[1:]
+        """Checks one agent's reward against the shape that was planned for it."""
+        shape = self._reward_shape
         if type(value) in (float, int) and not (shape and value):  # a bare 0 suits any shape
             return float(value)
         try:
@@ -113,7 +118,9 @@ class Window:
             wanted = "be one number"
             cure = (
                 " For several objectives, give the game a reward_space(agent) that is a Box, and "
-                "likewise any wrapper of yours that has a step()."
+                "likewise any wrapper of yours that has a step(). If a wrapper changes the rewards "
+                "but keeps their shape, say so on the outermost one:\n"
+                "    env.reward_space = env.unwrapped.reward_space"
             )
         raise GameDataError(
             f"the reward of agent {agent!r} in copy {self._copy} must {wanted}, but it is "

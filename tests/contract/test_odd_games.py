@@ -7,11 +7,13 @@ from collections import defaultdict
 import gymnasium
 import numpy as np
 import pytest
+import supersuit
 import supersuit as ss
 from games import Comings, Game, Nim, Single
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
+from pettingzoo.utils.conversions import parallel_to_aec
 
 import marlvec
 from marlvec._errors import GameDataError, GameDataWarning
@@ -227,16 +229,65 @@ def test_a_wrapper_that_sums_the_objectives_gives_plain_rewards(vec):
     env.reset()
     assert env.step([0, 2] * 2)[1].tolist() == [-1, 1] * 2
 
-    class Passing(BaseParallelWrapper):
-        def step(self, actions):
-            return super().step(actions)
-
     env = vec(Passing(Objectives()), 1)
     env.reset()
     with pytest.raises(GameDataError, match="likewise any wrapper of yours"):
         env.step([0, 0])
     with pytest.raises(AssertionError, match="reward spaces not consistent"):
         vec([Game(), Objectives()], 2)
+
+
+def double(reward):
+    return np.multiply(reward, 2)
+
+
+class Passing(BaseParallelWrapper):
+    def step(self, actions):
+        return super().step(actions)
+
+
+class SumOfTwo(gymnasium.wrappers.TransformReward):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("wrap", "expected"),
+    [
+        (lambda: gymnasium.wrappers.TransformReward(SingleObjectives(), double), [2, 1]),
+        (lambda: supersuit.reward_lambda_v0(SingleObjectives(), double), [2, 1]),
+        (lambda: supersuit.reward_lambda_v0(Objectives(), double), [2, -2]),
+        (lambda: supersuit.reward_lambda_v0(parallel_to_aec(Objectives()), double), [2, -2]),
+        (lambda: Passing(Objectives()), [1, -1]),
+    ],
+)
+def test_the_cure_for_a_wrapper_that_keeps_the_objectives_works(make, wrap, expected):
+    refused = make(wrap(), 2)
+    refused.reset()
+    with pytest.raises(GameDataError, match=r"env\.reward_space = env\.unwrapped\.reward_space"):
+        refused.step([1] * refused.num_envs)
+    env = wrap()
+    env.reward_space = env.unwrapped.reward_space
+    cured = make(env, 2)
+    cured.reset()
+    assert cured.step([1] * cured.num_envs)[1][0].tolist() == expected
+
+
+@pytest.mark.parametrize("base_class", ["gymnasium", "stable_baselines3"])
+def test_library_wrappers_and_their_subclasses_may_sum_the_objectives(vec, base_class):
+    games = [
+        gymnasium.wrappers.TransformReward(SingleObjectives(), np.sum),
+        SumOfTwo(SingleObjectives(), np.sum),
+        supersuit.reward_lambda_v0(Objectives(), np.sum),
+    ]
+    env = vec(games, 3, base_class=base_class)
+    env.reset()
+    assert env.step(np.full(4, 2))[1].tolist() == [2.5, 2.5, 1, 1]
+
+
+def test_clipping_keeps_the_objectives(vec):
+    env = vec(gymnasium.wrappers.ClipReward(SingleObjectives(), 0, 1), 1)
+    env.reset()
+    assert env.step([2])[1].tolist() == [[1, 0.5]]
 
 
 class Warehouse(gymnasium.Env):

@@ -1,9 +1,13 @@
 """Skipping the observations that PettingZoo's conversion drops: the same bits, and only if safe."""
 
+import ast
 import functools
 import importlib
+import inspect
 import re
+import runpy
 import sys
+import textwrap
 import time
 
 import numpy as np
@@ -247,6 +251,31 @@ def test_an_unknown_conversion_is_not_skipped(skips, monkeypatch):
     other = functools.wraps(step)(lambda self, actions: step(self, actions))
     monkeypatch.setattr(conversions.aec_to_parallel_wrapper, "step", other)
     assert not skips(short)
+
+
+def test_the_conversion_is_known_by_its_statements_alone(tmp_path):
+    source = textwrap.dedent(inspect.getsource(conversions.aec_to_parallel_wrapper.step))
+    head, body = source.split(":\n", 1)
+
+    def is_known(name, text):
+        (path := tmp_path / f"{name}.py").write_text(f"override = lambda f: f\n{text}")
+        code = runpy.run_path(str(path))["step"].__code__
+        return pure_observers._digest(code) in pure_observers._CONVERSIONS
+
+    assert is_known("commented", f'{head}:\n    """Steps."""\n\n    # A comment.\n{body}')
+    assert is_known("formatted", ast.unparse(ast.parse(source)))
+    assert not is_known("changed", source.replace("defaultdict(int)", "defaultdict(float)"))
+
+
+def test_a_known_game_that_takes_the_plain_path_is_logged(vec, caplog):
+    caplog.set_level("INFO", "marlvec")
+    vec(short, 2)
+    vec(own_game, 2)
+    vec(short, 2, pure_observe=False)
+    assert not caplog.messages
+    vec(lambda: within(NoisyWrapper, short()), 2)
+    (message,) = caplog.messages
+    assert "simple_spread computes each observation twice" in message
 
 
 def test_the_users_objects_are_left_as_they_were():

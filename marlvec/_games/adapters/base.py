@@ -1,4 +1,4 @@
-"""What a shard may expect of any copy."""
+"""The base class of the adapters, each of which plays one kind of game into the batch."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ from .masks import KEY, MaskFinder
 
 # A copy's status. Plain integers, as the stepping loop tests them for every copy.
 PLAYING = 0
-FLAGGED = 1  # playing, but its rows still show the flags of a game that ended
-OVER = 2  # the game has ended and is not reset yet
+FLAGGED = 1  # playing, but its rows still show the flags of an episode that ended
+OVER = 2  # the episode has ended, and the game is not reset yet
 WAITING = 3  # in mid-step, until the caller has chosen an opponent's move
 
 Infos = list[Info] | None  # one for each row; None where all are empty
@@ -45,6 +45,7 @@ class Rules:
     restart_on: tuple[type[Exception], ...] = ()
     teams: GivenTeams = None
     shuffle_seats: bool = False
+    # The interface's ``Needs`` of these names.
     every_seat: bool = False
     deals_learners: bool = False
     holds_flags: bool = True
@@ -60,7 +61,7 @@ class Copy(abc.ABC):
     window: Window
     reward_shape: tuple[int, ...] = ()
     outcome: Outcome | None = None  # of its last episode, where there are opponents
-    shows_masks = False  # in its observations or infos
+    shows_masks = False  # whether a mask has been seen in its observations or infos
 
     def __init__(
         self,
@@ -79,18 +80,21 @@ class Copy(abc.ABC):
         self.spaces = tuple(spaces)
         self.status = OVER
         self.seed: int | None = None  # the last that it was given
-        self.episodes = self.steps = 0  # begun since that seed, and in this game
-        self.seen: tuple[Sequence[Any], Any] = ((), None)  # the game's own observations and infos
+        self.episodes = self.steps = 0  # episodes begun since that seed; steps in this episode
+        # Each row's latest observation and info, in which :meth:`masks` looks. Empty until a reset.
+        self.seen: tuple[Sequence[Any], Any] = ((), None)
 
     def spec(self) -> CopySpec:
-        metadata = attributes.find(self.env, "metadata", None) or {}
+        metadata = dict(attributes.find(self.env, "metadata", None) or {})
+        if not is_picklable(metadata):
+            metadata = {key: value for key, value in metadata.items() if is_picklable(value)}
         state_space = attributes.find(self.env, "state_space", None)
         return CopySpec(
             self.agents,
             self.opponents,
             self.spaces,
             state_space if hasattr(state_space, "contains") else None,
-            {key: value for key, value in metadata.items() if is_picklable(value)},
+            metadata,
             attributes.find(self.env, "render_mode", None),
             reward_shape=self.reward_shape,
             everyone=tuple(self.everyone),
@@ -116,11 +120,11 @@ class Copy(abc.ABC):
         """Says which opponents the copy plays itself."""
 
     def final_observations(self) -> list[Any]:
-        """For a game that is ``OVER``: a copy of each row's last observation, or None."""
+        """For an episode that is ``OVER``: a copy of each row's last observation, or None."""
         return self.window.observations()
 
     def endings(self, infos: Infos) -> tuple[Infos, list[Any]]:
-        """For a step that left the copy ``FLAGGED``, as it reset some games itself."""
+        """For a copy that has reset itself in a step: the reset infos and the last observations."""
         raise NotImplementedError
 
     def remember(self, observations: Sequence[Any], infos: Sequence[Any] | None) -> None:
@@ -164,7 +168,7 @@ class Copy(abc.ABC):
 
     def unpack(self, result: Any, count: int, call: str) -> Any:
         """Checks that ``reset`` or ``step`` returned what today's API asks for."""
-        if isinstance(result, tuple | list) and len(result) == count:
+        if isinstance(result, (tuple, list)) and len(result) == count:
             return result
         found = f"{len(result)} values" if isinstance(result, tuple) else type(result).__name__
         names = "observations, " + ("rewards, terminations, truncations, " * (count == 5)) + "infos"
@@ -190,6 +194,7 @@ class Copy(abc.ABC):
             )
 
     def own_infos(self, infos: Sequence[Any]) -> Infos:
+        """Copies of the game's infos, one for each row, that the game cannot change later."""
         try:
             return snapshot_infos(infos) if any(infos) else None
         except (TypeError, ValueError):
@@ -204,4 +209,5 @@ class Copy(abc.ABC):
 
 
 def _masks_alone(values: Sequence[Any]) -> list[Any]:
+    """Replaces each dict that has a mask by one that holds only a copy of that mask."""
     return [{KEY: snapshot(v[KEY])} if isinstance(v, dict) and KEY in v else v for v in values]

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import replace
 from typing import Any
 
 from pettingzoo import AECEnv, ParallelEnv
-from pettingzoo.utils.conversions import aec_to_parallel, aec_to_parallel_wrapper
-from pettingzoo.utils.wrappers import OrderEnforcingWrapper
 
 from ..._errors import ArgumentError, ArgumentTypeError
 from ..quirks import markov
+from ..quirks.pettingzoo_wrappers import as_parallel
 from ..quirks.skipped_observations import parallel_copy
+from ..quirks.vector_envs import has_another_shape
 from . import tuple_env
 from .base import Copy, Rules
 from .single import SingleCopy
@@ -21,12 +20,13 @@ from .vector import VectorCopy
 
 
 def adapt(env: Any, index: int, rules: Rules) -> Copy:
+    """Makes copy ``index`` from what its factory returned, or says why that cannot be one."""
     if markov.is_plain_markov_env(env):
         rules = replace(rules, black_death=rules.black_death or env.black_death)
         env = markov.game_in(env)
     if isinstance(env, AECEnv):
         if getattr(env, "metadata", {}).get("is_parallelizable"):
-            return parallel_copy(_as_parallel(env), index, rules)
+            return parallel_copy(as_parallel(env), index, rules)
         if rules.learners is None and not rules.every_seat:
             agents = list(getattr(env, "possible_agents", ["player_0"]))
             raise ArgumentTypeError(
@@ -55,15 +55,6 @@ def _looks_parallel(env: Any) -> bool:
     )
 
 
-def _as_parallel(env: Any) -> Any:
-    if not hasattr(env, "render_mode"):  # optional, but the conversion warns without it
-        env.render_mode = None
-    # The function unwraps a converted parallel game, and takes SuperSuit's wrappers for that one.
-    return (
-        aec_to_parallel(env) if type(env) is OrderEnforcingWrapper else aec_to_parallel_wrapper(env)
-    )
-
-
 def _check_single_or_vector(env: Any, index: int) -> None:
     found = f"copy {index} is a {type(env).__name__}"
     if not all(hasattr(env, name) for name in ("reset", "step", "observation_space")):
@@ -71,15 +62,7 @@ def _check_single_or_vector(env: Any, index: int) -> None:
             f"{found}, not an environment. A factory must return a PettingZoo, Gymnasium or "
             "SuperSuit-style vector environment."
         )
-    if not hasattr(env, "num_envs") or type(env).__name__ == "MarkovVectorEnv":
-        return
-    sb3 = sys.modules.get("stable_baselines3.common.vec_env")
-    single = getattr(env, "single_observation_space", None)
-    if (
-        (sb3 is not None and isinstance(env, sb3.VecEnv))
-        or callable(env.observation_space)
-        or (single is not None and single != env.observation_space)
-    ):
+    if hasattr(env, "num_envs") and has_another_shape(env):
         raise ArgumentTypeError(
             f"{found}, a vector env that does not have SuperSuit's shape (unbatched spaces and a "
             'list of infos). Pass the game itself, or a result of base_class="gymnasium".'

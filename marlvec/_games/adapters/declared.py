@@ -10,15 +10,11 @@ from pettingzoo import AECEnv, ParallelEnv
 from ..._base.names import Agent
 from ..._batch.spaces import Space
 from ..._errors import ArgumentTypeError, UnlikeSpacesError
-from .. import attributes
-
-# The wrappers of these packages keep a reward's shape, but for the ones named.
-_LIBRARIES = ("gymnasium", "marlvec", "mo_gymnasium", "momaland", "pettingzoo", "supersuit")
-_RESHAPERS = ("LinearReward", "LinearizeReward", "TransformReward", "reward_lambda")
+from ..quirks.reward_wrappers import reward_space
 
 
 def agent_spaces(env: Any, name: str, agents: Sequence[Agent], copy: int) -> list[Space]:
-    """From the method ``name``, or from the dict that older games have in its place."""
+    """Each agent's space, from the method ``name`` or the dict that older games have instead."""
     method = getattr(env, name, None)
     stand_ins = getattr(ParallelEnv, name), getattr(AECEnv, name)  # these only warn
     if callable(method) and getattr(method, "__func__", None) not in stand_ins:
@@ -34,7 +30,9 @@ def agent_spaces(env: Any, name: str, agents: Sequence[Agent], copy: int) -> lis
 
 def reward_shape(env: Any, agents: Sequence[Agent] | None, copy: int) -> tuple[int, ...]:
     """``(k,)`` for k objectives, or ``()``. ``agents`` is None for a Gymnasium game."""
-    declared = _reward_space(env)
+    declared = reward_space(env)
+    if declared is None:
+        return ()
     if agents is None:
         spaces = [declared]
     else:
@@ -48,16 +46,3 @@ def reward_shape(env: Any, agents: Sequence[Agent] | None, copy: int) -> tuple[i
             "learners that have the same objectives."
         )
     return shapes[0]
-
-
-def _reward_space(env: Any) -> Any:
-    """The game's, unless a wrapper around it may have made one number of the objectives."""
-    for layer in attributes.layers(env):
-        if type(layer).__name__.endswith(_RESHAPERS):
-            break
-        if attributes.owns(layer, "reward_space"):
-            return getattr(layer, "reward_space", None)
-        own = (k for k in type(layer).__mro__ if k.__module__.partition(".")[0] not in _LIBRARIES)
-        if any(vars(kind).keys() & {"step", "reward", "last"} for kind in own):
-            break
-    return None

@@ -25,6 +25,7 @@ Source = Callable[[], Any]  # gives one agent's mask, or None
 def hidden_masks(
     env: Any, agents: Sequence[Agent], pairs: Sequence[tuple[Space, Space]]
 ) -> dict[Agent, Source]:
+    """A source for each agent whose observation has a mask in an inner layer, but not outside."""
     sources: dict[Agent, Source] = {}
     lacking = {agent: pair[1] for agent, pair in zip(agents, pairs) if not _has_mask(pair[0])}
     for layer in attributes.layers(env)[1:]:
@@ -43,7 +44,7 @@ def _has_mask(space: Space | None) -> bool:
 
 
 def _source(layer: Any, agent: Agent) -> Source:
-    if type(layer) is aec_to_parallel_wrapper:  # whose step :mod:`.shortcut` may replace
+    if type(layer) is aec_to_parallel_wrapper:  # whose step a ``Shortcut`` may replace
         layer = layer.aec_env
     if isinstance(layer, AECEnv):
         return lambda: _mask_in(layer.observe(agent))
@@ -61,6 +62,8 @@ def _mask_in(observation: Any) -> Any:
 
 
 class _Listener:
+    """Stands in for a layer's ``reset`` or ``step``, and copies the masks that it returns."""
+
     def __init__(self, method: Callable[..., Any], masks: dict[Agent, Any], by_agent: bool) -> None:
         self._method = method
         self.masks = masks

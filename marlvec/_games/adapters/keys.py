@@ -14,6 +14,8 @@ _DICT = frozenset({dict})
 
 
 class Keys:
+    """Checks the keys of one copy's dicts, and shares out the infos that name no agent."""
+
     def __init__(self, copy: int, everyone: Sequence[Agent]) -> None:
         self._copy = copy
         self._everyone = everyone
@@ -26,7 +28,10 @@ class Keys:
         return _DICT.issuperset(map(type, parts)) and all(map(self._agents.issuperset, parts))
 
     def check(self, call: str, expected: Collection[Agent], **parts: Any) -> None:
-        """A stray key is a mistake if one of the ``expected`` agents goes without, else surplus."""
+        """Looks for keys that name no agent, in the dicts that ``call`` returned.
+
+        Such a key is an error if one of the ``expected`` agents has no entry, and else a warning.
+        """
         for name, values in parts.items():
             if type(values) is not dict and not isinstance(values, Mapping):
                 raise GameDataError(
@@ -55,7 +60,7 @@ class Keys:
 
     def infos(self, infos: Mapping[Any, Any], agents: Sequence[Agent]) -> list[Any]:
         """Each agent's info, on top of the entries that are about the whole game."""
-        own = [infos.get(agent) for agent in agents]
+        own = [*map(infos.get, agents)]
         if self._agents.issuperset(infos):
             return own
         wide = {key: value for key, value in infos.items() if key not in self._agents}

@@ -28,6 +28,7 @@ def absent_observation(space: Space) -> Any:
 
 
 def allow_all(mask: Any) -> Any:
+    """A mask of the same form that allows every action."""
     if isinstance(mask, Mapping):
         return {key: allow_all(part) for key, part in mask.items()}
     if isinstance(mask, tuple) or (isinstance(mask, list) and not all(map(np.isscalar, mask))):
@@ -36,7 +37,11 @@ def allow_all(mask: Any) -> Any:
 
 
 def flat_mask(space: Space, mask: Any) -> Array:
-    """sb3-contrib's layout, from that or from what ``space.sample(mask)`` takes. Or ValueError."""
+    """The mask in sb3-contrib's layout: one flat array with a bool for each choice.
+
+    ``mask`` is in that layout or in the form that ``space.sample(mask)`` takes. Any other raises a
+    ValueError, whose text continues "the mask ...".
+    """
     width = mask_width(space)
     if mask is None or not width:
         return np.ones(width, bool)
@@ -103,7 +108,10 @@ class MaskFinder:
     def find(
         self, seat: int, space: Space, observation: Any, info: Any, *, alone: bool = False
     ) -> Array | None:
-        """``alone`` says that a single flat mask from the method belongs to this seat."""
+        """The flat mask of the agent at place ``seat`` in the game's order, or None if it has none.
+
+        ``alone`` says that only this agent is to move, so the method's whole answer is its mask.
+        """
         if type(observation) is np.ndarray and not (info or self._method or self._hidden):
             return None  # at once, as this may be one of hundreds of opponents
         width = mask_width(space)
@@ -112,7 +120,7 @@ class MaskFinder:
         agent = self._agents[seat]
         if self._method_first and (mask := self._ask(seat, alone)) is not None:
             source = "action_masks() method"
-        elif isinstance(observation, Mapping) and KEY in observation:
+        elif isinstance(observation, (dict, Mapping)) and KEY in observation:
             mask, source = observation[KEY], "observation"
         elif isinstance(info, Mapping) and KEY in info:
             mask, source = info[KEY], "info"
@@ -137,6 +145,7 @@ class MaskFinder:
             ) from None
 
     def _ask(self, seat: int, alone: bool) -> Any:
+        """What the game's ``action_masks`` method says of this seat."""
         if self._takes_agent:
             return self._method(self._agents[seat])
         if self._answer is None:

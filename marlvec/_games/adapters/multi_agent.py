@@ -10,10 +10,11 @@ import numpy as np
 
 from ..._base.names import Agent
 from ..._batch.outcome import Outcome, as_number
+from ..._batch.snapshot import Info, snapshot
 from ..._batch.spaces import Array, Space, own_copy, sample_legal
 from ..._batch.teams import Teams
 from ..._errors import AbsentAgentError, ArgumentError, ArgumentTypeError
-from .base import OVER, Copy, Infos, Rules
+from .base import Copy, Infos, Rules
 from .declared import agent_spaces, reward_shape
 from .keys import Keys
 from .masks import KEY, absent_observation, allow_all
@@ -32,27 +33,30 @@ class MultiAgentCopy(Copy):
                 f"the game of copy {index} must have a possible_agents attribute that names each "
                 f"agent once, but found {everyone}. Set it in the constructor: it fixes the rows."
             )
-        teams = Teams.find(everyone, rules.teams, takes_turns=self.takes_turns)
-        learners = everyone if rules.learners is None else rules.learners
-        agents = teams.among(learners)
-        if agents and self.takes_turns and rules.deals_learners:
-            agents = [agents[index % len(agents)]]
-        chosen = set(agents)
+        agents, teams = everyone, None
+        if rules.learners is not None or rules.shuffle_seats:
+            teams = Teams.find(everyone, rules.teams, takes_turns=self.takes_turns)
+            agents = teams.among(everyone if rules.learners is None else rules.learners)
         if not agents:
             raise ArgumentError(
-                f"learners={list(learners)} names no agent or team of copy {index}, where {teams}. "
-                "Choose among those."
+                f"learners={list(rules.learners or ())} names no agent or team of copy {index}, "
+                f"where {teams}. Choose among those."
             )
+        if self.takes_turns and rules.deals_learners:
+            agents = [agents[index % len(agents)]]
+        chosen = set(agents)
         seen = agent_spaces(env, "observation_space", everyone, index)
         spaces = dict(zip(everyone, zip(seen, agent_spaces(env, "action_space", everyone, index))))
         opponents = [agent for agent in everyone if agent not in chosen]
-        self._dealer = Dealer(teams, list(spaces.values())) if rules.shuffle_seats else None
-        if self._dealer is not None:
+        self._dealer = None
+        if teams is not None and rules.shuffle_seats:
+            self._dealer = Dealer(teams, list(spaces.values()))
             opponents = self._dealer.may_be_left(agents)
         super().__init__(env, index, agents, [spaces[a] for a in agents + opponents], opponents)
-        self.opposing = opponents  # in this game
+        self.opposing = opponents  # those that no learner plays in this episode
         self._named = self.agents  # the rows' own agents, whichever seats they are dealt
-        self._deals = np.random.default_rng()
+        self._wants_last_infos = rules.wants_last_infos
+        self.last_infos: dict[Agent, Info] = {}  # of the agents that have left this episode
         self._returns: dict[Agent, float] = {}
         self._sizes: dict[Agent, float] = {}
         self._shown_causes: dict[Agent, tuple[bool, bool]] | None = None
@@ -60,9 +64,10 @@ class MultiAgentCopy(Copy):
         self.keys = Keys(index, everyone)
         self.reward_shape = reward_shape(env, agents, index)
         self.black_death = rules.black_death
-        self.holds_flags = rules.black_death and rules.holds_flags  # until the game ends
-        self.causes: dict[Agent, tuple[bool, bool]] = {}  # terminated, truncated: held to the end
-        self.unobserved: list[int] = []  # rows
+        self.holds_flags = rules.black_death and rules.holds_flags  # until the episode ends
+        # For each agent that the game has flagged: whether it was terminated, and truncated.
+        self.causes: dict[Agent, tuple[bool, bool]] = {}
+        self.unobserved: list[int] = []  # the rows for which the game last gave no observation
         self.random_opponents: frozenset[Agent] = frozenset()
         self.opponent_spaces = {agent: own_copy(spaces[agent][1]) for agent in opponents}
 
@@ -70,32 +75,53 @@ class MultiAgentCopy(Copy):
         self.random_opponents = frozenset(opponents)
 
     def take_seats(self, seed: int | None) -> None:
-        """Comes before each game. Nothing here draws from the bare seed, as the game does."""
-        if seed is not None:
-            self._deals = np.random.default_rng([seed, 0, 2])
+        """Seeds the opponents and deals the seats, before each episode.
+
+        The game gets ``seed`` itself, so each generator here has a salt, to differ from the game's.
+        """
+        if seed is not None and (self.opponents or self._dealer):
+            self._rng = np.random.default_rng([seed, 0, 2])
             for number, space in enumerate(self.opponent_spaces.values()):
                 space.seed(int(np.random.SeedSequence([seed, number + 1]).generate_state(1)[0]))
         if self._dealer is not None:
-            seats = self._dealer.deal(self._deals)
+            seats = self._dealer.deal(self._rng)
             self.agents = tuple(seats[agent] for agent in self._named)
             taken = set(self.agents)
             self.opposing = [agent for agent in self.opponents if agent not in taken]
 
-    def announce_episode(self) -> None:
-        """Shows the caller that its opponents are in a new game."""
+    def begin_episode(self) -> None:
+        """Forgets the last episode, and shows the caller that its opponents are in a new one."""
+        self.causes.clear()
+        self.last_infos.clear()
         if self.opponents:
             self.window.opponents.rest()
-            self.window.opponents.episode_seed[0] = self._deals.integers(2**63)
+            self.window.opponents.episode_seed[0] = self._rng.integers(2**63)
             self._returns = dict.fromkeys(self.everyone, 0.0)
             self._sizes = dict(self._returns)
 
-    def tally(self, rewards: Mapping[Agent, Any]) -> None:
-        """Where there are opponents, the rows alone cannot say who has won."""
+    def add_to_returns(self, rewards: Mapping[Agent, Any]) -> None:
+        """Sums everyone's rewards, if there are opponents: the rows alone cannot say who won."""
         returns = self._returns
         for agent, reward in rewards.items() if returns else ():
             if agent in returns:
                 returns[agent] += (number := as_number(reward))
                 self._sizes[agent] += abs(number)
+
+    def keep_last_info(self, agent: Agent, info: Any) -> None:
+        """Copies the info of an agent that has left, to show it again when the episode ends."""
+        if isinstance(info, Mapping) and info and (self._wants_last_infos or agent in self.agents):
+            # Its mask would say nothing of the row by then, and may allow no action at all.
+            self.last_infos[agent] = snapshot({k: v for k, v in info.items() if k != KEY})
+
+    def end_episode(self, infos: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        """Records the outcome. Returns the game's ``infos``, with those of the agents that left."""
+        kept = {agent: info for agent, info in self.last_infos.items() if not infos.get(agent)}
+        infos = {**infos, **kept} if kept else infos
+        if self.opponents:
+            agents = self.everyone if self._wants_last_infos else ()
+            last = {a: dict(info or ()) for a, info in zip(agents, self.keys.infos(infos, agents))}
+            self.outcome = Outcome(self._returns, self._sizes, self.agents, last and snapshot(last))
+        return infos
 
     def final_observations(self) -> list[Any]:
         observations = super().final_observations()
@@ -129,15 +155,13 @@ class MultiAgentCopy(Copy):
                     own[row].setdefault(KEY, allow_all(mask))
         if self._dealer is not None:
             own = [{**info, "seat": a} for info, a in zip(own or [{}] * self.size, self.agents)]
-        if self.status == OVER and self.opponents:
-            self.outcome = Outcome(self._returns, self._sizes, self.agents, {})
         if self.causes != self._shown_causes:
             self._shown_causes = dict(self.causes)
             self.window.causes[:] = [self.causes.get(a, (False, False)) for a in self.agents]
         return own
 
     def show_causes(self, over: bool = True) -> None:
-        """Sets each row's flags. As the game ends, a row with no cause counts as terminated."""
+        """Sets each row's flags. At an episode's end, a row with no cause counts as terminated."""
         causes = [self.causes.get(agent, (over, False)) for agent in self.agents]
         self.window.terminations[:], self.window.truncations[:] = zip(*causes)
 
@@ -148,6 +172,11 @@ class MultiAgentCopy(Copy):
                 "black_death=True to let agents leave and join: an absent agent's row then has a "
                 "zero observation, and its action is dropped."
             )
+
+    @functools.cached_property
+    def _rng(self) -> np.random.Generator:
+        """For the seats, and for the seeds of opponents in the caller. Most copies need none."""
+        return np.random.default_rng()
 
     @functools.cached_property
     def _places(self) -> dict[Agent, int]:

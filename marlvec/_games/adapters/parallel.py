@@ -13,39 +13,37 @@ from ..._batch.snapshot import Info, snapshot_infos
 from ..._batch.spaces import Array
 from ..._batch.window import Window
 from ..._errors import GameDataError
-from .. import attributes
-from ..quirks.supersuit_cycles import observe_by_cycle
+from ..quirks import supersuit_wrappers
 from .base import OVER, PLAYING, Infos, Rules
 from .keys import EVERYONE
 from .multi_agent import MultiAgentCopy
 
 
 class ParallelCopy(MultiAgentCopy):
+    """Reads each step's results by one of two paths.
+
+    The quick one, in :meth:`step`, is for the usual step: every agent has a row, plays on, and gets
+    what its spaces promise. Anything else goes by :meth:`_read_carefully`.
+    """
+
     def __init__(self, env: Any, index: int, rules: Rules) -> None:
         super().__init__(env, index, rules)
-        observe_by_cycle(env)
+        supersuit_wrappers.observe_by_cycle(env)
         only = self.agents[0]
         self._pick: Callable[[Any], tuple[Any, ...]] = (
             operator.itemgetter(*self.agents) if self.size > 1 else lambda values: (values[only],)
         )
         self._acting: set[Agent] = set()
         self._opponent_masks: dict[Agent, Array | None] = {}
-        self._plain = not (self.opponents or rules.shuffle_seats)
-        self._ordinary = False  # every agent has a row, acts next, and holds no flag
-        self._vetted = False  # the first step is a careful one, as only those look at every key
+        self._may_be_quick = not (self.opponents or rules.shuffle_seats)
+        self._quick = False  # whether the next step may take the quick path
+        self._keys_checked = False  # by the first step, as only a careful one looks at every key
+        self._latest_infos: Any = {}  # the game's own, for an agent that leaves without one
         self._no_flags = dict.fromkeys(self.agents, False)
         self._empty_infos: dict[Agent, Info] = {agent: {} for agent in self.agents}
 
     def spec(self) -> CopySpec:
-        spec = super().spec()
-        if any(type(layer).__name__ == "black_death_par" for layer in attributes.layers(self.env)):
-            warning = (
-                "the game is wrapped in SuperSuit's black_death_v3, which ends episodes a step "
-                "late, with both terminated and truncated set. Remove the wrapper and pass "
-                "black_death=True instead."
-            )
-            return replace(spec, warnings=(*spec.warnings, warning))
-        return spec
+        return replace(super().spec(), warnings=tuple(supersuit_wrappers.find_warnings(self.env)))
 
     def attach(self, window: Window) -> None:
         super().attach(window)
@@ -54,9 +52,8 @@ class ParallelCopy(MultiAgentCopy):
 
     def reset(self, seed: int | None, options: Any) -> Infos:
         self.take_seats(seed)
-        self.announce_episode()
+        self.begin_episode()
         observations, infos = self.unpack(self.env.reset(seed=seed, options=options), 2, "reset")
-        self.causes.clear()
         self._acting = self._listed()
         if not self._acting:
             raise GameDataError(
@@ -69,15 +66,15 @@ class ParallelCopy(MultiAgentCopy):
         return self._show(observations, infos or {})
 
     def step(self, actions: Iterator[Any]) -> Infos:
-        env, ordinary = self.env, self._ordinary
-        moves = dict(zip(self.agents, actions)) if ordinary else self._moves(actions)
+        env, quick = self.env, self._quick
+        moves = dict(zip(self.agents, actions)) if quick else self._moves(actions)
         try:
             result = env.step(moves)
         except AttributeError as error:
             self.explain(error)
             raise
-        if not ordinary:
-            return self._absorb(result)
+        if not quick:
+            return self._read_carefully(result)
         try:
             observations, rewards, terminations, truncations, infos = result
             if len(env.agents) == self.size == len(rewards) == len(observations) and (
@@ -88,6 +85,7 @@ class ParallelCopy(MultiAgentCopy):
                 self._pack_rewards(*pick(rewards))
                 observations = pick(observations)
                 self._observe(observations)
+                self._latest_infos = infos
                 if infos == self._empty_infos or not infos:
                     infos = None
                 elif type(infos) is dict and len(infos) == self.size:  # a defaultdict gains keys
@@ -101,11 +99,11 @@ class ParallelCopy(MultiAgentCopy):
                 return infos and snapshot_infos(infos)
         except Exception:
             pass  # the careful path handles it, or finds the same fault and names it
-        return self._absorb(result)
+        return self._read_carefully(result)
 
     def _moves(self, actions: Iterator[Any]) -> dict[Agent, Any]:
         moves = dict(zip(self.agents, actions))
-        answers = self.window.opponents.answers()
+        answers = self.window.opponents.answers() if self.opponents else {}
         for opponent, mask in self._opponent_masks.items():
             if opponent in self.random_opponents:
                 moves[opponent] = self.random_move(opponent, mask)
@@ -113,8 +111,8 @@ class ParallelCopy(MultiAgentCopy):
                 moves[opponent] = answers[opponent]
         return {agent: moves[agent] for agent in self.everyone if agent in self._acting}
 
-    def _absorb(self, result: Any) -> Infos:
-        """Takes in any step: with deaths, arrivals, opponents, the end of the game, or faults."""
+    def _read_carefully(self, result: Any) -> Infos:
+        """Takes in any step: with deaths, arrivals, opponents, an episode's end, or faults."""
         observations, rewards, terminations, truncations, infos = self.unpack(result, 5, "step")
         listed = self._listed()
         if not self.keys.are_plain(*result):
@@ -122,22 +120,33 @@ class ParallelCopy(MultiAgentCopy):
             flags = {"terminations": terminations, "truncations": truncations}
             self.keys.check("step", self._acting, rewards=rewards, **flags)
             if hasattr(rewards, "__missing__") and not self._acting.issubset(rewards):
-                self._plain = False  # the quick path would read zeros for keys that are wrong
-        self._vetted = True
+                self._may_be_quick = (
+                    False  # the quick path would read zeros for keys that are wrong
+                )
+        self._keys_checked = True
         flagged = bool(self.causes)
         over = self._note_causes(listed, observations, terminations, truncations)
+        self._keep_last_infos(listed, infos or {})
         self._acting = set() if over else listed
         self.status = OVER if over else PLAYING
         self.window.reward([rewards.get(agent, 0) for agent in self.agents])
-        self.tally(rewards)
+        self.add_to_returns(rewards)
         if over or ((flagged or self.causes) and not self.holds_flags):
             self.show_causes(over)
-        return self._show(observations, infos or {})
+        return self._show(observations, self.end_episode(infos or {}) if over else infos or {})
+
+    def _keep_last_infos(self, listed: set[Agent], infos: Any) -> None:
+        for agent in listed.intersection(self.last_infos):  # it has come back
+            del self.last_infos[agent]
+        for agent in self.everyone if listed and len(listed) < len(self.everyone) else ():
+            if agent not in listed:
+                earlier = self._latest_infos if agent in self._acting else None
+                self.keep_last_info(agent, infos.get(agent, earlier and earlier.get(agent)))
 
     def _note_causes(
         self, listed: set[Agent], observations: Any, terminations: Any, truncations: Any
     ) -> bool:
-        """Keeps each agent's flags, and says whether the game is over."""
+        """Keeps each agent's flags, and says whether the episode is over."""
         present = self._acting | listed
         playing = reported = False
         for agent in self.everyone:
@@ -167,7 +176,8 @@ class ParallelCopy(MultiAgentCopy):
                     self.refuse_absence(agent, "has left" if left else "is not among its agents")
                 elif observation is None:
                     self.refuse_absence(agent, "has no observation")
-        self._ordinary = whole and self._vetted and self._plain and not self.causes
+        self._quick = whole and self._keys_checked and self._may_be_quick and not self.causes
+        self._latest_infos = infos
         own = self.show(seen, self.keys.infos(infos, self.agents), acting)
         if self.opponents:
             self._show_opponents(observations, infos)
@@ -185,6 +195,7 @@ class ParallelCopy(MultiAgentCopy):
         self.window.opponents.ask(acting, seen, masks)
 
     def _listed(self) -> set[Agent]:
+        """The game's ``agents``."""
         listed = set(self.env.agents)
         if not listed.issubset(self._places):
             raise GameDataError(

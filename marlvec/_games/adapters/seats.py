@@ -1,7 +1,8 @@
-"""Dealing the learners' seats afresh for each game.
+"""Dealing the learners' seats afresh for each episode, under ``shuffle_seats``.
 
-Dealing each learner any seat with like spaces would scatter a team over both sides of a battle.
-So whole teams change places with teams like them, and then like agents do within a team.
+Giving each learner any seat with the same spaces would scatter a team over both sides of a battle.
+So whole teams change places with teams whose agents have the same spaces. Then, within each team,
+agents with the same spaces change places.
 """
 
 from __future__ import annotations
@@ -28,8 +29,8 @@ class Dealer:
             like.setdefault(tuple(kind[agent] for agent in members), []).append(members)
         self._like_teams = list(like.values())
         self._kind = kind
-        # Agents with one orbit can be dealt each other's seats.
-        self._orbit = {
+        # Agents with the same role can be dealt each other's seats.
+        self._role = {
             agent: (number, kind[agent])
             for number, like_teams in enumerate(self._like_teams)
             for members in like_teams
@@ -38,16 +39,16 @@ class Dealer:
 
     def may_be_left(self, learners: Sequence[Agent]) -> list[Agent]:
         """The agents that some deal leaves to the opponent."""
-        orbit, chosen = self._orbit, set(learners)
-        sizes = Counter(orbit.values())
-        if all(sizes[orbit[agent]] == 1 for agent in learners):
+        role, chosen = self._role, set(learners)
+        sizes = Counter(role.values())
+        if all(sizes[role[agent]] == 1 for agent in learners):
             raise ArgumentError(
                 f"shuffle_seats has no other seat for {list(learners)}: no teammate has the same "
                 "spaces, and no team has the same agents' spaces. Leave it out, or pass teams that "
                 "are alike."
             )
-        unfilled = {orbit[agent] for agent in orbit if agent not in chosen}
-        return [agent for agent in self._kind if orbit[agent] in unfilled]
+        unfilled = {role[agent] for agent in role if agent not in chosen}
+        return [agent for agent in self._kind if role[agent] in unfilled]
 
     def deal(self, rng: np.random.Generator) -> dict[Agent, Agent]:
         """For each agent, the one whose seat it takes."""

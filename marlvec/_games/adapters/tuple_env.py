@@ -18,10 +18,34 @@ _ByAgent = dict[str, Any]
 
 
 def tuple_env_to_parallel(env: Any) -> ParallelEnv[str, Any, Any]:
-    """A ``ParallelEnv`` with the agents ``agent_0``, ``agent_1``, ... from a Gymnasium env.
+    """Makes a PettingZoo game of a Gymnasium env that holds several agents, such as rware.
 
-    ``env`` has ``Tuple`` spaces and returns a list of rewards, with an entry for each agent. Its
-    flags and its info may be lists too, or one value for all.
+    Args:
+        env: A Gymnasium env whose observation and action spaces are `Tuple`s with a part for each
+            agent, and whose `step` returns a list of rewards. Its flags and its info may be lists
+            too, or one value for all agents.
+
+    Returns:
+        A `ParallelEnv` with the agents `agent_0`, `agent_1` and so on. They all stay in `agents`
+        until every one of them is terminated or truncated.
+
+    Raises:
+        ArgumentTypeError: If the spaces are not two `Tuple`s of the same length.
+
+    Example:
+        >>> import gymnasium
+        >>> from gymnasium.spaces import Discrete, Tuple
+        >>> class Pair(gymnasium.Env):
+        ...     observation_space = action_space = Tuple([Discrete(2), Discrete(2)])
+        ...
+        ...     def reset(self, seed=None, options=None):
+        ...         return (0, 0), {}
+        ...
+        ...     def step(self, actions):
+        ...         return actions, [1.0, -1.0], False, False, {}
+        >>> with marlvec.concat_vec_envs(marlvec.tuple_env_to_parallel(Pair()), 2) as env:
+        ...     env.row_agents
+        ['agent_0', 'agent_1', 'agent_0', 'agent_1']
     """
     if not count_parts(env):
         found = [getattr(env, name, None) for name in ("observation_space", "action_space")]
@@ -76,12 +100,16 @@ class TupleGame(ParallelEnv[str, Any, Any]):  # type: ignore[misc,unused-ignore]
         return self._each("observations", observations), self._infos(info)
 
     def step(self, actions: _ByAgent) -> tuple[_ByAgent, _ByAgent, _ByAgent, _ByAgent, _ByAgent]:
-        moves = tuple([actions[agent] for agent in self.possible_agents])
+        moves = tuple(map(actions.__getitem__, self.possible_agents))
         observations, rewards, terminated, truncated, info = self.env.step(moves)
-        terminations = self._flags("terminations", terminated)
-        truncations = self._flags("truncations", truncated)
-        if all(terminations[agent] or truncations[agent] for agent in self.agents):
-            self.agents = []
+        if terminated is truncated is False:  # as in most steps
+            terminations = dict.fromkeys(self.possible_agents, False)
+            truncations = terminations.copy()
+        else:
+            terminations = self._flags("terminations", terminated)
+            truncations = self._flags("truncations", truncated)
+            if all(terminations[agent] or truncations[agent] for agent in self.agents):
+                self.agents = []
         observations = self._each("observations", observations)
         rewards = self._each("rewards", rewards)
         return observations, rewards, terminations, truncations, self._infos(info)
@@ -112,6 +140,6 @@ class TupleGame(ParallelEnv[str, Any, Any]):  # type: ignore[misc,unused-ignore]
         return dict.fromkeys(self.possible_agents, bool(flags))
 
     def _infos(self, info: Any) -> _ByAgent:
-        if isinstance(info, Mapping | None):
+        if info is None or isinstance(info, (dict, Mapping)):
             return {agent: dict(info or {}) for agent in self.possible_agents}
         return self._each("infos", info)

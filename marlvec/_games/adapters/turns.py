@@ -11,10 +11,12 @@ from ..._batch.plan import CopySpec
 from ..._batch.snapshot import snapshot
 from ..._batch.spaces import Array, Space
 from ..._errors import GameDataError, add_note
+from ..quirks.pettingzoo_wrappers import beneath_checks
 from .base import OVER, PLAYING, WAITING, Infos, Rules
 from .multi_agent import MultiAgentCopy
 
 _MAX_DEALS = 1000
+# What a game may raise if it takes the None of a finished agent for a move.
 _NONE_AS_A_MOVE = (TypeError, ValueError, LookupError, AttributeError, AssertionError)
 
 _Play = Generator[None, None, Infos]  # yields when it needs a move from the caller
@@ -27,15 +29,17 @@ class TurnCopy(MultiAgentCopy):
 
     def __init__(self, env: Any, index: int, rules: Rules) -> None:
         super().__init__(env, index, rules)
-        self._earned: list[float | Array] = [0.0] * self.size
-        self._last_sight: dict[Agent, tuple[Any, Any]] = {}  # of learners who have just left
+        self._game = env  # the layer from which ``agents``, ``rewards`` and the like are read
+        self._earned: list[float | Array] = [0.0] * self.size  # by each row, in this step
+        self._no_rewards = dict.fromkeys(self.everyone, 0)
+        self._leaving: dict[Agent, tuple[Any, Any]] = {}  # a learner's last observation and info
 
     def spec(self) -> CopySpec:
         return replace(super().spec(), takes_turns=True)
 
     def reset(self, seed: int | None, options: Any) -> Infos:
         self.take_seats(seed)
-        self._play = self._deal(seed, options)
+        self._play = self._start(seed, options)
         return self.resume()
 
     def step(self, actions: Iterator[Any]) -> Infos:
@@ -55,13 +59,13 @@ class TurnCopy(MultiAgentCopy):
         self.finder.forget()
         return self.finder.find(self._places[agent], space, observation, info, alone=True)
 
-    def _deal(self, seed: int | None, options: Any) -> _Play:
-        """A game that ends before any learner has moved, as when all fold, is dealt again."""
+    def _start(self, seed: int | None, options: Any) -> _Play:
+        """Plays up to a learner's first turn. If an episode ends before that, another begins."""
         for _ in range(_MAX_DEALS):
-            self.announce_episode()
-            self.env.reset(seed=seed, options=options)
-            self.causes.clear()
-            self._last_sight.clear()
+            self.begin_episode()
+            self.env.reset(seed=seed, options=snapshot(options))  # the game may edit them
+            self._game = beneath_checks(self.env)
+            self._leaving.clear()
             self._earned = [0.0] * self.size
             if (yield from self._play_opponents()):
                 return self._show(over=False)
@@ -73,18 +77,19 @@ class TurnCopy(MultiAgentCopy):
         )
 
     def _take_turn(self, actions: dict[Agent, Any]) -> _Play:
-        self._move(actions[self.env.agent_selection])
+        flagged = bool(self.causes)
+        self._move(actions[self._game.agent_selection])
         over = not (yield from self._play_opponents())
         self.window.reward(self._earned)
         self._earned = [0.0] * self.size
-        if over or not self.holds_flags:
+        if over or ((flagged or self.causes) and not self.holds_flags):
             self.show_causes(over)
         return self._show(over)
 
     def _play_opponents(self) -> Generator[None, None, bool]:
-        """Plays until a learner is next (True) or the game ends (False)."""
-        env = self.env
-        dismissed: set[Agent] = set()  # since the last move
+        """Plays until a learner is next (True) or the episode ends (False)."""
+        env = self._game
+        dismissed: set[Agent] = set()  # given their step(None) since the last move
         while env.agents:
             done, agent = self._note_causes(), env.agent_selection
             if agent in done and agent not in dismissed:
@@ -99,9 +104,10 @@ class TurnCopy(MultiAgentCopy):
                     "selected again after its step(None). Call self._was_dead_step(action) there.",
                     kind="agents",
                 )
-            elif agent in self.agents:
-                return True
             else:
+                self.last_infos.pop(agent, None)  # in case it has come back
+                if agent in self.agents:
+                    return True
                 dismissed.clear()
                 self._move((yield from self._opponent_move(agent)))
         self._note_causes()
@@ -109,8 +115,10 @@ class TurnCopy(MultiAgentCopy):
 
     def _note_causes(self) -> set[Agent]:
         """Keeps the learners' flags, and returns the agents that are flagged but still listed."""
-        env = self.env
+        env = self._game
         listed, terminations, truncations = env.agents, env.terminations, env.truncations
+        if not (self.causes or any(terminations.values()) or any(truncations.values())):
+            return set()
         done = {agent for agent in listed if terminations[agent] or truncations[agent]}
         for agent in self.agents:
             cause = bool(terminations.get(agent)), bool(truncations.get(agent))
@@ -120,16 +128,18 @@ class TurnCopy(MultiAgentCopy):
             elif agent not in self.causes:
                 self.causes[agent] = cause
                 if agent in done and agent != env.agent_selection:  # in case its turn never comes
-                    self._last_sight[agent] = snapshot(self._sight(agent))
+                    self._leaving[agent] = snapshot(self._observe(agent))
         return done
 
     def _dismiss(self, agent: Agent, *, at_the_end: bool) -> bool:
-        """A finished agent's last turn. Some wrappers update its observation only now.
+        """Gives a finished agent its ``step(None)``. Some wrappers update its observation only now.
 
-        False: the game takes None for a move, which does no harm once it is over for everyone.
+        Returns False if the game takes None for a move, which does no harm ``at_the_end``, when
+        every agent has finished.
         """
         if agent in self.agents:
-            self._last_sight[agent] = snapshot(self._sight(agent))
+            self._leaving[agent] = snapshot(self._observe(agent))
+        self.keep_last_info(agent, self._game.infos.get(agent))
         try:
             self.env.step(None)
         except Exception as error:
@@ -144,7 +154,7 @@ class TurnCopy(MultiAgentCopy):
         return True
 
     def _opponent_move(self, opponent: Agent) -> Generator[None, None, Any]:
-        observation, info = self._sight(opponent)
+        observation, info = self._observe(opponent)
         mask = self.mask_of(opponent, self.opponent_spaces[opponent], observation, info)
         if opponent in self.random_opponents:
             return self.random_move(opponent, mask)
@@ -160,27 +170,37 @@ class TurnCopy(MultiAgentCopy):
         except AttributeError as error:
             self.explain(error)
             raise
-        rewards = self.env.rewards
-        self.keys.check("step", self.env.agents, rewards=rewards)
-        self.tally(rewards)
+        rewards = self._game.rewards
+        try:
+            if rewards == self._no_rewards:  # as after most moves
+                return
+        except (ValueError, RuntimeError):  # arrays have no single answer
+            pass
+        self.keys.check("step", self._game.agents, rewards=rewards)
+        self.add_to_returns(rewards)
         for row, agent in enumerate(self.agents):
             self._earned[row] += self.window.as_reward(rewards.get(agent, 0), agent)
 
-    def _sight(self, agent: Agent) -> tuple[Any, Any]:
+    def _observe(self, agent: Agent) -> tuple[Any, Any]:
         """The agent's observation and info."""
-        return self.env.observe(agent), self.keys.infos(self.env.infos, [agent])[0]
+        return self.env.observe(agent), self.keys.infos(self._game.infos, [agent])[0]
 
     def _show(self, over: bool) -> Infos:
-        env = self.env
+        env = self._game
         self.status = OVER if over else PLAYING
-        sights = []
+        observations, infos, acting = [], [], []
         for agent in self.agents:
             if agent in env.agents and agent not in self.causes:
-                sight = self._sight(agent)  # the next observe() may reuse its arrays
-                sights.append(sight if self.size == 1 else snapshot(sight))
-                continue
-            if not over:
-                self.refuse_absence(agent, "is out of play")
-            sights.append(self._last_sight.pop(agent, (None, None)))
-        acting = [not over and agent == env.agent_selection for agent in self.agents]
-        return self.show([sight[0] for sight in sights], [sight[1] for sight in sights], acting)
+                seen = self._observe(agent)  # the next observe() may reuse its arrays
+                observation, info = seen if self.size == 1 else snapshot(seen)
+            else:
+                if not over:
+                    self.refuse_absence(agent, "is out of play")
+                observation, info = self._leaving.pop(agent, (None, None))
+            observations.append(observation)
+            infos.append(info)
+            acting.append(not over and agent == env.agent_selection)
+        if over:
+            last = self.keys.infos(self.end_episode(env.infos), self.agents)
+            infos = [kept if info is None else info for info, kept in zip(infos, last)]
+        return self.show(observations, infos, acting)

@@ -26,6 +26,7 @@ class VectorCopy(Copy):
         if len(agents) != size:
             agents = [f"agent_{row}" for row in range(size)]
         super().__init__(env, index, agents, [(env.observation_space, env.action_space)] * size)
+        # ``_inner`` is the marlvec vector env beneath any wrappers, if there is one.
         ours = (layer for layer in attributes.layers(env) if hasattr(type(layer), "worker_pids"))
         self._inner = next((layer for layer in ours if layer.num_envs == size), None)
         game = attributes.find(env, "vec_envs", [env])[0]
@@ -51,7 +52,10 @@ class VectorCopy(Copy):
         return super().has_masks()
 
     def _drop_idle_method(self) -> None:
-        """Ours always have ``action_masks``. Asked before their first reset, they use up a game."""
+        """marlvec's vector envs have ``action_masks`` even if their game has no masks.
+
+        This is not asked at the start, since before the first reset the answer costs an episode.
+        """
         if self._inner is not None and not self._inner.has_attr("action_masks"):
             self.finder.drop_method()
 
@@ -72,7 +76,7 @@ class VectorCopy(Copy):
         window.terminations[:] = terminations
         window.truncations[:] = truncations
         self._ended = ended = window.terminations | window.truncations
-        if self._inner is not None and ended.any():  # a flag alone does not end one of our games
+        if self._inner is not None and ended.any():  # a flag alone does not end an episode there
             games = self._inner.row_copies
             self._ended = ~np.isin(games, games[~ended])
         if self._ended.any():
@@ -85,7 +89,7 @@ class VectorCopy(Copy):
         return state[0] if one_game and isinstance(state, np.ndarray) else state
 
     def endings(self, infos: Infos) -> tuple[Infos, list[Any]]:
-        """After a step that ended games: the infos of their resets, and their last observations."""
+        """After a step that ended episodes: the resets' infos, and the last observations."""
         finals = [info.pop("terminal_observation", None) for info in infos or [{}] * self.size]
         # SuperSuit's own vector envs have mixed the reset's infos into the step's.
         fresh = infos or [{}] * self.size
@@ -112,5 +116,6 @@ class VectorCopy(Copy):
             )
 
     def _scratch(self, name: str, space: Any) -> Field:
+        """Private arrays, which convert between a batch and one value for each row."""
         agents, index = self.agents, self.index
         return Field.alone(name, space, self.size, lambda i: f"agent {agents[i]!r} in copy {index}")

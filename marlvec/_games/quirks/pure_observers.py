@@ -1,22 +1,26 @@
 """The library code that is known to observe without side effects.
 
 Whether an ``observe`` is pure cannot be found out by running it: it may draw a random number once
-in a thousand calls. So each game and wrapper here has been read, and ``tests/test_pure_observe.py``
-proves it bit-equal. Anything else counts as unknown: a subclass, a later version of a game, a
-new option, or a method that somebody has replaced.
+in a thousand calls. So each game and wrapper here has been read, and a test proves that
+skipping its observations changes no bit. Anything else counts as unknown: a subclass, a later
+version of a game, a new option, or a method that somebody has replaced.
 """
 
 from __future__ import annotations
 
+import ast
 import functools
 import hashlib
 import inspect
+import textwrap
 from collections.abc import Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
-# `aec_to_parallel_wrapper.step` in PettingZoo 1.24.3 to 1.26, in 1.27, and in 1.28.
-_CONVERSIONS = {"33455ab01fb58714", "c92602baa0fcd48b", "97c771508e7e8010"}
+from .pettingzoo_wrappers import BOOKKEEPING
+
+# The `_digest` of `aec_to_parallel_wrapper.step` in PettingZoo 1.24.3 to 1.26, 1.27 and 1.28.
+_CONVERSIONS = {"bda80a9e1883ada7", "f4704385d68941ac", "8ff8da2e38490173"}
 
 # PettingZoo and mpe2 raise a game's version with any change that bears on learning.
 GAMES = {
@@ -84,15 +88,17 @@ _TRANSFORMS = {
 }
 _CONVERSION = "pettingzoo.utils.conversions.aec_to_parallel_wrapper"
 _STORED = "pettingzoo.utils.conversions.parallel_to_aec_wrapper"  # `observe` is a look-up
-_BOOKKEEPING = ("agents", "agent_selection", "rewards", "terminations", "truncations", "infos")
 _LIBRARIES = ("pettingzoo", "mpe2", "supersuit", "gymnasium", "abc", "typing", "typing_extensions")
 
 
 class Known:
-    """Judges the layers of one copy. It reads each class once, and each instance every time."""
+    """Says which layers of one copy are known library code.
+
+    It reads each class's methods once, but each instance's attributes at every call.
+    """
 
     def __init__(self) -> None:
-        self._methods = functools.cache(_library_methods)
+        self._methods: dict[type, frozenset[str] | None] = {}
 
     def conversion(self, layer: Any) -> bool:
         """Whether this is the ``aec_to_parallel`` that makes no use of what ``last`` returns."""
@@ -107,7 +113,7 @@ class Known:
         return (
             self._wrapper(layer)
             and _class_name(layer) not in (_ACTION_LAMBDA, _REWARD_LAMBDA)
-            and vars(layer).keys().isdisjoint(_BOOKKEEPING)
+            and vars(layer).keys().isdisjoint(BOOKKEEPING)
         )
 
     def pure(self, layers: Sequence[Any]) -> bool:
@@ -136,9 +142,17 @@ class Known:
         )
 
     def _untouched(self, value: Any) -> bool:
+        """Whether its class is a library's, and no method was replaced there or on the instance."""
         kind: type = type(value)
-        methods, own = self._methods(kind), vars(value)
+        if kind not in self._methods:
+            self._methods[kind] = _library_methods(kind)
+        methods, own = self._methods[kind], vars(value)
         return methods is not None and not any(callable(own[name]) for name in own.keys() & methods)
+
+
+def is_listed_game(layer: Any) -> bool:
+    """Whether its class is one of ``GAMES``, whatever its version and options."""
+    return _class_name(layer) in _GAME_CLASSES
 
 
 def _class_name(value: Any) -> str:
@@ -178,8 +192,18 @@ def _is_transform(function: Any) -> bool:
 
 @functools.cache
 def _digest(code: CodeType) -> str | None:
+    """A hash of a function's statements, which ignores comments, docstrings and layout."""
     try:
-        source = inspect.getsource(code)
-    except OSError:  # installed without its source
+        function: Any = ast.parse(textwrap.dedent(inspect.getsource(code))).body[0]
+    except (OSError, SyntaxError):  # installed without its source, or changed since the import
         return None
-    return hashlib.sha256("".join(source[source.find("def ") :].split()).encode()).hexdigest()[:16]
+    statements = function.body[ast.get_docstring(function) is not None :]
+    return hashlib.sha256(repr(_as_data(statements)).encode()).hexdigest()[:16]
+
+
+def _as_data(node: Any) -> Any:
+    """Like ``ast.dump``, but without empty fields, which differ between versions of Python."""
+    if isinstance(node, ast.AST):
+        fields = [(name, _as_data(v)) for name, v in ast.iter_fields(node) if v not in (None, [])]
+        return type(node).__name__, sorted(fields)
+    return list(map(_as_data, node)) if isinstance(node, list) else node

@@ -20,21 +20,34 @@ from typing import Any
 from gymnasium.spaces import Discrete
 
 from ..._batch.plan import CopySpec
+from ..._errors import log
 from .. import attributes
 from ..adapters.base import Infos, Rules
 from ..adapters.parallel import ParallelCopy
-from .pure_observers import Known
+from .pure_observers import Known, is_listed_game
 
 
 def parallel_copy(env: Any, index: int, rules: Rules) -> ParallelCopy:
     """The copy for a parallel game, with a shortcut wherever ``pure_observe`` allows one."""
     if rules.pure_observe or (rules.pure_observe is None and find_shortcuts(env, False, Known())):
         return ShortcutCopy(env, index, rules)
+    if index == 0 and rules.pure_observe is None:  # the other copies would say the same
+        for game in filter(is_listed_game, attributes.layers(env)):
+            log.info(
+                "%s computes each observation twice, as marlvec does not know this version of it "
+                "or of PettingZoo, one of its options or wrappers, or a method that was replaced. "
+                "marlvec.check tests whether pure_observe=True is safe, and times the gain.",
+                type(game).__module__,
+            )
     return ParallelCopy(env, index, rules)
 
 
 def find_shortcuts(env: Any, vouched: bool, known: Known) -> list[Shortcut]:
-    """One for each conversion among the layers whose observations are vouched for, or known."""
+    """A shortcut for each ``aec_to_parallel`` among the layers that can safely have one.
+
+    ``vouched`` is the user's word that observing changes nothing. Without it, all that lies
+    beneath the conversion must be ``known``.
+    """
     layers, found = attributes.layers(env), []
     for place, layer in enumerate(layers):
         inner = layers[place + 1 :]
@@ -45,6 +58,8 @@ def find_shortcuts(env: Any, vouched: bool, known: Known) -> list[Shortcut]:
 
 
 class ShortcutCopy(ParallelCopy):
+    """Replaces the ``step`` of each conversion with its shortcut, for the length of each step."""
+
     def __init__(self, env: Any, index: int, rules: Rules) -> None:
         super().__init__(env, index, rules)
         self._vouched = bool(rules.pure_observe)
@@ -62,9 +77,9 @@ class ShortcutCopy(ParallelCopy):
         return replace(spec, warnings=(*spec.warnings, warning))
 
     def reset(self, seed: int | None, options: Any) -> Infos:
-        self._take_back()  # in case Ctrl-C struck in the last step's `finally`
+        self._restore()  # in case Ctrl-C struck in the last step's `finally`
         infos = super().reset(seed, options)
-        # Afresh for each game, as a wrapper may rebuild or alter what lies beneath it.
+        # Afresh for each episode, as a wrapper may rebuild or alter what lies beneath it.
         self._shortcuts = find_shortcuts(self.env, self._vouched, self._known)
         return infos
 
@@ -74,15 +89,15 @@ class ShortcutCopy(ParallelCopy):
                 shortcut.conversion.step = shortcut
             return super().step(actions)
         finally:
-            self._take_back()
+            self._restore()
 
-    def _take_back(self) -> None:
+    def _restore(self) -> None:
         for shortcut in self._shortcuts:
             vars(shortcut.conversion).pop("step", None)
 
 
 class Shortcut:
-    """Called, it is one conversion's ``step``. To that step, it is the turn-based game.
+    """Runs one conversion's own ``step``, and stands in for the AEC game during it.
 
     Observations go through every wrapper. The bookkeeping, and moves that are plainly legal, go
     straight to ``holder``, the first layer that does more than pass them on. The conversion reads

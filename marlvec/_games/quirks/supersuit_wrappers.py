@@ -1,4 +1,4 @@
-"""Making SuperSuit's AEC wrappers right for a game that is stepped a whole cycle at a time.
+"""Two faults of SuperSuit's wrappers: one is corrected, and the other gets a warning.
 
 ``frame_stack_v1`` and its kin keep a *modifier* for each agent, and show it a new observation only
 when that agent's turn comes. ``aec_to_parallel`` observes everyone at the end of a cycle, so all
@@ -8,13 +8,24 @@ a gate that shows all of them the game once, as the cycle ends: what the paralle
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from ..._base.names import Agent
 from .. import attributes
 
 
+def find_warnings(env: Any) -> Iterator[str]:
+    if any(type(layer).__name__ == "black_death_par" for layer in attributes.layers(env)):
+        yield (
+            "the game is wrapped in SuperSuit's black_death_v3, which ends episodes a step "
+            "late, with both terminated and truncated set. Remove the wrapper and pass "
+            "black_death=True instead."
+        )
+
+
 def observe_by_cycle(env: Any) -> None:
+    """Puts a gate before each modifier that lies beneath an ``aec_to_parallel``."""
     by_cycle = False
     for layer in attributes.layers(env):
         name = type(layer).__name__
@@ -29,6 +40,8 @@ def observe_by_cycle(env: Any) -> None:
 
 
 class _Cycle:
+    """Follows the agents' moves through one wrapper, to know when all have moved."""
+
     def __init__(self, env: Any, modifiers: dict[Agent, Any]) -> None:
         self.env = env
         self.modifiers = modifiers
@@ -45,7 +58,10 @@ class _Cycle:
 
 
 class _Gate:
-    """The wrapper calls ``modify_action`` before each move, and ``modify_obs`` after it."""
+    """Stands in for one agent's modifier, and holds its observation back until the cycle ends.
+
+    The wrapper calls ``modify_action`` before each move, and ``modify_obs`` after it.
+    """
 
     def __init__(self, cycle: _Cycle, agent: Agent) -> None:
         self._cycle = cycle
