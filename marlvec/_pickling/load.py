@@ -25,7 +25,7 @@ _KNOWN_CLASSES = cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID
 
 
 def loads(data: bytes | bytearray) -> Any:
-    if b"cloudpickle" in data:
+    if b"cloudpickle" in data or b"torch.storage" in data:
         return _Unpickler(data, into_main=False).load()
     return pickle.loads(data)
 
@@ -60,6 +60,8 @@ class _Unpickler(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
+        if (module, name) == ("torch.storage", "_load_from_bytes"):
+            return _load_storage
         if module.startswith("cloudpickle") and name in _STAND_INS:
             return functools.partial(_STAND_INS[name], self, found)
         return found
@@ -121,3 +123,16 @@ def _hooks_off(metaclass: type, bases: tuple[Any, ...]) -> Iterator[None]:
                 restore.callback(setattr, cls, name, vars(cls)[name])
                 delattr(cls, name)
         yield
+
+
+def _load_storage(data: bytes) -> Any:
+    """Loads a tensor's memory as torch does, but onto the CPU if its device is not here."""
+    import torch
+
+    def place(storage: Any, location: str) -> Any:
+        kind, _, index = location.partition(":")
+        count = getattr(getattr(torch, kind, None), "device_count", None)
+        missing = count is not None and int(index or 0) >= count()
+        return storage if missing else None  # torch reads onto the CPU; None sends it on from there
+
+    return torch.load(io.BytesIO(data), place, weights_only=False)
