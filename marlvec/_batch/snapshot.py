@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import gc
-import types
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,40 +15,20 @@ _IMMUTABLE = frozenset(
     {int, float, bool, str, bytes, complex, type(None)}
     | {np.dtype(code).type for code in "?bBhHiIlLqQefdgFDSU"}
 )
-_CODE = (type, types.ModuleType, types.FunctionType, types.FrameType)  # which is never copied
 
 
-def snapshot(value: Any, keep: Sequence[Any] = ()) -> Any:
+def snapshot(value: Any, *, objects: bool = True) -> Any:
     """A deep copy, quick for plain data.
 
-    Passed as they are: the objects in ``keep``, what cannot be copied, and what has a finalizer,
-    since its copy would in the end close a file or a process that the original still uses.
+    Passed as they are: what cannot be copied, and what has a `__del__`, since its copy would in the
+    end close a file or a process that the original still uses. With `objects=False`, so is all but
+    arrays and plain dicts, lists, tuples and sets.
     """
-    kind = type(value)
-    if kind in _IMMUTABLE:
-        return value
-    if kind is np.ndarray and not value.dtype.hasobject:
-        return value.copy()
-    return _copy(value, {id(kept): kept for kept in keep})
+    return _copy(value, {}, objects)
 
 
-def with_finalizers(value: Any, stop_at: Sequence[Any]) -> list[Any]:
-    """The objects deep inside ``value`` that have a finalizer, for :func:`snapshot` to keep."""
-    found, pending, seen = [], [value], {id(stop): stop for stop in stop_at}
-    while pending:
-        kind = type(part := pending.pop())
-        if kind in _IMMUTABLE or id(part) in seen or issubclass(kind, _CODE):
-            continue
-        seen[id(part)] = part
-        if hasattr(kind, "__del__"):
-            found.append(part)
-        else:
-            pending += gc.get_referents(part)
-    return found
-
-
-def _copy(value: Any, made: dict[int, Any]) -> Any:
-    """``made`` has the containers met so far, by id, so that one may contain itself."""
+def _copy(value: Any, made: dict[int, Any], objects: bool = True) -> Any:
+    """`made` has the copies of the containers met so far, by id, as one may contain itself."""
     kind = type(value)
     if kind in _IMMUTABLE:
         return value
@@ -62,21 +41,22 @@ def _copy(value: Any, made: dict[int, Any]) -> Any:
             entries = made[id(value)] = value.copy()
             for key, item in value.items():
                 if type(item) not in _IMMUTABLE:
-                    entries[key] = _copy(item, made)
+                    entries[key] = _copy(item, made, objects)
             return entries
         if kind is list:
             items = made[id(value)] = value.copy()
-            items[:] = [_copy(item, made) for item in value]
+            items[:] = [_copy(item, made, objects) for item in value]
             return items
         if kind is tuple or kind is set:
-            return kind([_copy(item, made) for item in value])
-        return value if hasattr(kind, "__del__") else copy.deepcopy(value, made.copy())
+            return kind([_copy(item, made, objects) for item in value])
+        copied = objects and not hasattr(kind, "__del__")
+        return copy.deepcopy(value, made.copy()) if copied else value
     except Exception:
         return value
 
 
 def snapshot_infos(infos: Sequence[Any]) -> list[Info]:
-    """A dict of its own for each row, which shares nothing mutable with the game's."""
+    """Copies each row's info, so that it shares nothing mutable with the game or other rows."""
     try:
         rows = list(map(dict.copy, infos))
     except TypeError:

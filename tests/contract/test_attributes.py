@@ -86,16 +86,19 @@ def test_cleanrls_attributes_can_be_assigned(vec):
     assert copy.deepcopy(env).num_envs == 4
 
 
-def test_any_object_that_is_read_is_a_copy(make):
+def test_an_object_that_is_read_is_the_games_own_in_process_and_a_copy_from_a_worker(make):
     game = Game()
-    game.history, game.counts = deque([1]), Counter(a=1)
-    game.world = SimpleNamespace(places=[1])
+    game.items, game.counts, game.world = deque([1]), Counter(a=1), SimpleNamespace(dt=0)
     env = make(game, 2)
-    env.get_attr("history")[0].append(2)
+    env.get_attr("items")[0].append(2)
     env.env_method("run", lambda game: [game.counts])[0][0]["a"] += 1
-    env.world.places.clear()
-    assert env.get_attr("rng")[0].random() == env.rng.random()
-    assert (env.history, env.counts, env.world.places) == (deque([1]), {"a": 1}, [1])
+    env.world.dt = 1
+    untouched = [deque([1]), {"a": 1}, 0]
+    first, second = (
+        [env.get_attr(n, row)[0] for n in ("items", "counts", "world.dt")] for row in (0, 2)
+    )
+    assert first == (untouched if env.worker_pids else [deque([1, 2]), {"a": 2}, 1])
+    assert second == untouched
 
 
 def test_in_process_the_game_itself_and_its_open_files_are_not_copied(vec, tmp_path):
@@ -167,7 +170,6 @@ def test_reading_an_object_does_not_free_a_handle_deep_inside_it(vec):
 
     env = vec(Game(), 1)
     env.vec_envs[0].par_env.sim = SimpleNamespace(links=deque([Handle()]), time=[0])
-    env.sim.time.append(1)
     assert env.env_method("run", lambda game: game.sim)[0].time == [0] and not freed
 
 
