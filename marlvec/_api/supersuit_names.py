@@ -19,7 +19,22 @@ from .concat import concat_vec_envs
 
 
 def pettingzoo_env_to_vec_env_v1(parallel_env: Any, black_death: bool = False) -> MarkovVectorEnv:
-    """One game as a vector env with a row for each agent. ``concat_vec_envs`` does not need it."""
+    """Makes one game a vector env with a row for each agent.
+
+    `concat_vec_envs` takes the result, but does not need this step.
+    `pettingzoo_env_to_vec_env_v0` is the same function.
+
+    Args:
+        parallel_env: A PettingZoo parallel game, or an AEC game that is parallelizable.
+        black_death: Lets agents leave and join during an episode.
+
+    Returns:
+        A vector env that plays this very object.
+
+    Raises:
+        ArgumentTypeError: It is no PettingZoo game, or is turn-based.
+        UnlikeSpacesError: The agents have different spaces.
+    """
     if not isinstance(parallel_env, ParallelEnv | AECEnv):
         cure = "Make one with the game's parallel_env()."
         raise ArgumentTypeError(
@@ -31,12 +46,30 @@ def pettingzoo_env_to_vec_env_v1(parallel_env: Any, black_death: bool = False) -
 
 
 def gym_vec_env_v0(env: Any, num_envs: int, multiprocessing: bool = False) -> Any:
-    """Copies of ``env`` as a Gymnasium 1.x ``VectorEnv``."""
+    """SuperSuit's name for `concat_vec_envs(..., base_class="gymnasium_v1")`.
+
+    Args:
+        env: A game or a factory, as for `concat_vec_envs`.
+        num_envs: The number of copies.
+        multiprocessing: Steps them in workers: one for each core, not one for each copy.
+
+    Returns:
+        A [`GymnasiumVecEnv`][marlvec.GymnasiumVecEnv].
+    """
     return concat_vec_envs(env, num_envs, _workers(multiprocessing), "gymnasium_v1")
 
 
 def stable_baselines3_vec_env_v0(env: Any, num_envs: int, multiprocessing: bool = False) -> Any:
-    """Copies of ``env`` as a Stable-Baselines3 ``VecEnv``."""
+    """SuperSuit's name for `concat_vec_envs(..., base_class="stable_baselines3")`.
+
+    Args:
+        env: A game or a factory, as for `concat_vec_envs`.
+        num_envs: The number of copies.
+        multiprocessing: Steps them in workers: one for each core, not one for each copy.
+
+    Returns:
+        An [`SB3VecEnv`][marlvec.sb3.SB3VecEnv].
+    """
     return concat_vec_envs(env, num_envs, _workers(multiprocessing), "stable_baselines3")
 
 
@@ -45,7 +78,22 @@ def _workers(multiprocessing: bool) -> int:
 
 
 def vectorize_aec_env_v0(aec_env: Any, num_envs: int, num_cpus: int = 0) -> AECVecEnv:
-    """Copies of a turn-based game, in which the caller plays every seat."""
+    """Runs copies of a turn-based game, in which you play every seat.
+
+    To train one seat against an opponent, use `concat_vec_envs` with `learners`.
+
+    Args:
+        aec_env: A PettingZoo `AECEnv`. Each copy is loaded from a pickle of it.
+        num_envs: The number of copies.
+        num_cpus: The number of workers. With 0 or 1, the copies step in your own process.
+
+    Returns:
+        The copies, behind an interface like the game's own.
+
+    Raises:
+        ArgumentTypeError: It is no `AECEnv`, or has no `possible_agents`.
+        UnpicklableEnvError: It cannot be pickled.
+    """
     if not isinstance(aec_env, AECEnv) or not hasattr(aec_env, "possible_agents"):
         raise ArgumentTypeError(
             "vectorize_aec_env takes a PettingZoo AECEnv that has possible_agents, but found a "
@@ -55,7 +103,18 @@ def vectorize_aec_env_v0(aec_env: Any, num_envs: int, num_cpus: int = 0) -> AECV
 
 
 def MakeCPUAsyncConstructor(max_num_cpus: int) -> Callable[..., Any]:
-    """A function ``(env_fn_list, obs_space, act_space)`` that runs on so many workers."""
+    """Makes a constructor of vector envs in SuperSuit's shape, for games that differ by copy.
+
+    Args:
+        max_num_cpus: The most workers to start. With 0 or 1, the copies step in your own process.
+
+    Returns:
+        A function `(env_fn_list, obs_space, act_space)`, whose arguments are those of
+            [`ConcatVecEnv`][marlvec.ConcatVecEnv].
+
+    Raises:
+        ArgumentError: `max_num_cpus` is negative.
+    """
     if read_count("max_num_cpus", max_num_cpus, 0) <= 1:
         return ConcatVecEnv
 
@@ -75,7 +134,10 @@ def patch_supersuit() -> None:
     """Replaces SuperSuit's vector functions and classes with marlvec's.
 
     Call it before the code that uses them is imported: a name that was taken earlier with
-    ``from supersuit import ...`` stays SuperSuit's.
+    `from supersuit import ...` stays SuperSuit's. SuperSuit's other wrappers are left as they are.
+
+    Raises:
+        MissingPackageError: SuperSuit is not installed.
     """
     functions = {
         "concat_vec_envs_v1": concat_vec_envs,

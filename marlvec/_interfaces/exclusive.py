@@ -12,6 +12,8 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def exclusive(method: _Method) -> _Method:
+    """Makes a vector env's method raise `OrderError` while another thread is using the env."""
+
     @functools.wraps(method)
     def alone(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         lock = self._engine.in_use

@@ -1,8 +1,9 @@
-"""Stable-Baselines3's ``VecEnv``."""
+"""Stable-Baselines3's `VecEnv`."""
 
 from __future__ import annotations
 
 import copy
+import functools
 import inspect
 from collections.abc import Sequence
 from typing import Any
@@ -18,20 +19,35 @@ from .._games.shard import ResetArguments
 from .._runtime.engine.seeds import random_seed
 from .base import BaseVecEnv
 from .exclusive import exclusive
-from .supersuit import insides
+from .game_access import Indices
+from .supersuit.concat import SuperSuitShape
 from .torch_threads import TorchThreads
 
 StepResult = tuple[Any, Array, Array, list[Info]]
 
 
 class SB3VecEnv(BaseVecEnv, VecEnv):
-    """What ``concat_vec_envs(..., base_class="stable_baselines3")`` returns."""
+    """Stable-Baselines3's `VecEnv`, with one of its envs for each row.
+
+    Make one with `concat_vec_envs(..., base_class="stable_baselines3")`.
+
+    As on SuperSuit, `venv` is the same running copies in SuperSuit's shape, whose `reset` returns
+    two values and whose `step` five: a [`ConcatVecEnv`][marlvec.ConcatVecEnv], or with workers a
+    [`ProcConcatVec`][marlvec.ProcConcatVec]. This env does not step through it, so change what a
+    model sees with a `VecEnvWrapper`. `unwrapped` is this env itself, and has `venv`'s `vec_envs`.
+
+    Example:
+        >>> from mpe2 import simple_spread_v4
+        >>> game = simple_spread_v4.parallel_env()
+        >>> with marlvec.concat_vec_envs(game, 2, base_class="stable_baselines3") as env:
+        ...     observations = env.reset(seed=0)
+        ...     observations, rewards, dones, infos = env.step(np.zeros(env.num_envs, int))
+        >>> rewards.shape
+        (6,)
+    """
 
     _needs = Needs(
-        "stable_baselines3",
-        keeps_observations=True,
-        every_row_acts=True,
-        one_objective=True,
+        "stable_baselines3", keeps_observations=True, every_row_acts=True, one_objective=True
     )
 
     def __init__(self) -> None:
@@ -46,70 +62,136 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
         self.metadata = {**self.metadata, **metadata}  # VecVideoRecorder reads render_fps
         self.reset_infos = self._rows.reset_infos
         self._torch_threads = TorchThreads(self._engine)
+        self._forget_next_reset()
+
+    def _forget_next_reset(self) -> None:
+        """SB3 keeps a seed and options for each of its envs. Here they are for each copy."""
+        self._seeds, self._options = [None] * self.num_copies, [{}] * self.num_copies
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        """Seeds the next reset: copy i with ``seed + i``. Returns the seed of each row's copy."""
-        seeds = self._running().seeds.spread(random_seed() if seed is None else seed)
-        self._seeds = [seeds[index] for index in self._rows.copies_at(None)]
-        return list(self._seeds)
+        """Seeds the next reset, and only that one.
+
+        Args:
+            seed: Copy `i` gets `seed + i`. With `None`, one is drawn at random.
+
+        Returns:
+            The seed of each row's copy.
+        """
+        self._seeds = self._running().seeds.spread(random_seed() if seed is None else seed)
+        return list(map(self._seeds.__getitem__, self._rows.copies.tolist()))
 
     def set_options(self, options: list[dict[str, Any]] | dict[str, Any] | None = None) -> None:
-        """Sets the options of the next reset: one dict, or a list with one a row or one a copy."""
+        """Sets the options of the next reset. For automatic resets, see `set_reset_options`.
+
+        Args:
+            options: One dict for all copies, or a list with one for each row or for each copy.
+
+        Raises:
+            ArgumentError: The list has another length, or gives one copy's rows different options.
+        """
         if isinstance(options, list | tuple):
-            by_copy = self._rows.one_per_copy(options, "options")
+            self._options = copy.deepcopy(self._rows.one_per_copy(options, "options"))
         else:
-            by_copy = [options or {}] * self.num_copies
-        self._options = copy.deepcopy([by_copy[index] for index in self._rows.copies_at(None)])
+            self._options = [copy.deepcopy(options or {})] * self.num_copies
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        """Starts new games, and leaves their infos in ``reset_infos``."""
-        engine = self._running()
+        """Starts a new episode in every copy, and leaves each row's info in `reset_infos`.
+
+        Args:
+            seed: If given, it is passed to `seed` first.
+            options: If given, they are passed to `set_options` first.
+
+        Returns:
+            The observations, with a leading axis of rows.
+        """
+        self._running()
         if seed is not None:
             self.seed(seed)
         if options is not None:
             self.set_options(options)
-        firsts = enumerate(engine.batch.starts[:-1])
-        requests = {
-            i: ResetArguments(self._seeds[row], self._options[row] or None) for i, row in firsts
-        }
-        observations = self._reset(requests)[0]
-        self._reset_seeds()
-        self._reset_options()
+        arguments = map(ResetArguments, self._seeds, [own or None for own in self._options])
+        observations = self._reset(dict(enumerate(arguments)))[0]
+        self._forget_next_reset()
         return observations
 
     @exclusive
     def step_async(self, actions: Any) -> None:
+        """Starts a step, whose results `step_wait` returns.
+
+        Args:
+            actions: One action for each row.
+
+        Raises:
+            ArgumentError: The actions have the wrong number or shape.
+            OrderError: `reset` has not been called, or a step is under way.
+        """
         self._torch_threads.begin_step(self._send, actions)
 
     @exclusive
     def step_wait(self) -> StepResult:
+        """Finishes the step that `step_async` started. A copy whose episode ends is reset at once.
+
+        Returns:
+            Observations, rewards and done flags, each with a leading axis of rows, and a list with
+                each row's info. At an episode's end the info has `"terminal_observation"`, and
+                that of a done row has `"TimeLimit.truncated"`.
+
+        Raises:
+            OrderError: No step is under way.
+        """
         observations, rewards, terminations, truncations, infos = self._receive()
         self._torch_threads.step_ended()
         dones = terminations | truncations
-        for row in dones.nonzero()[0].tolist():
-            infos[row]["TimeLimit.truncated"] = bool(truncations[row] and not terminations[row])
+        if len(rows := dones.nonzero()[0]):
+            for row, truncated in zip(rows.tolist(), (~terminations[rows]).tolist()):
+                infos[row]["TimeLimit.truncated"] = truncated
         self._rows.last_step = {"rewards": rewards, "dones": dones, "infos": infos}
         return observations, rewards, dones, infos
 
-    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+    def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
+        """Reads an attribute of the games, as `ConcatVecEnv.get_attr` does.
+
+        SB3's wrappers all ask for `render_mode`, so that is `None` for a game that has none.
+
+        Args:
+            attr_name: The attribute's name. Dots are followed, as in `"world.dt"`.
+            indices: A row, or several. By default all.
+
+        Returns:
+            The value in each of these rows' copies.
+
+        Raises:
+            AttributeError: Neither the game nor its wrappers have it, or it is a method.
+        """
         try:
             return super().get_attr(attr_name, indices)  # type: ignore[no-any-return]
         except AttributeError:
-            if attr_name != "render_mode":  # optional in a game, but every wrapper asks for it
+            if attr_name != "render_mode":
                 raise
             return [None] * len(self._rows.copies_at(indices))
 
     def get_images(self) -> Sequence[Array | None]:
-        """A frame for each row. Each copy is drawn once."""
+        """Draws each copy once.
+
+        Returns:
+            For each row, its copy's frame. Unless the game was made with `render_mode="rgb_array"`,
+                each is `None`, and there is a warning.
+        """
         if self.render_mode != "rgb_array":
             warn(f'images need a game made with render_mode="rgb_array", not {self.render_mode!r}.')
             return [None] * self.num_envs
         return self.env_method("render")
 
     def render(self, mode: str | None = None) -> Array | None:
-        """In ``"rgb_array"`` mode, one picture with a tile for each copy.
+        """Draws the copies.
 
-        In a mode that SB3 does not know, or with none, it is the first copy's frame.
+        Args:
+            mode: `"human"` shows the pictures of an `"rgb_array"` game in a window, as SB3 does.
+                Any other value is ignored: the game's own `render_mode` decides.
+
+        Returns:
+            With `render_mode="rgb_array"`, one picture with a tile for each copy. In `"human"`
+                mode, `None`. In any other, or with none, the first copy's frame.
         """
         if "human" in (mode, self.render_mode) and self.render_mode in ("human", "rgb_array"):
             return super().render("human")
@@ -121,15 +203,45 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
         return tile_images(frames) if np.ndim(frames[0]) == 3 else frames[0]
 
     def getattr_depth_check(self, name: str, already_found: bool) -> str | None:
-        """A game's attribute must not make a wrapper's of the same name ambiguous."""
+        """Tells SB3's wrappers whether they hide an attribute of this env. A game's does not count.
+
+        Args:
+            name: The attribute's name.
+            already_found: Whether a wrapper around this env has it.
+
+        Returns:
+            The name of this class if its attribute is hidden, or else `None`.
+        """
         if already_found and inspect.getattr_static(self, name, None) is not None:
             return f"{type(self).__module__}.{type(self).__name__}"
         return None
 
     def getattr_recursive(self, name: str) -> Any:
+        """Ends a search that SB3's wrappers make for an attribute.
+
+        Args:
+            name: The attribute's name.
+
+        Returns:
+            This env's attribute, or else the first game's.
+        """
         return getattr(self, name)
 
+    @functools.cached_property
+    def _venv(self) -> SuperSuitShape:
+        """Made on demand: the two refer to each other, which delays the end of a dropped env."""
+        venv = SuperSuitShape._beneath(self)
+        self._ours.add("_venv")  # so that no pickle holds it
+        return venv
+
     def __getattr__(self, name: str) -> Any:
-        if name == "venv":  # SuperSuit's class is a wrapper
-            return insides.Beneath(self)
-        return insides.vec_envs(self._engine) if name == "vec_envs" else super().__getattr__(name)
+        if name in ("venv", "vec_envs"):
+            return self._venv if name == "venv" else self._venv.vec_envs
+        return super().__getattr__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "venv":
+            warn("this env does not step through its venv. Put a VecEnvWrapper around it instead.")
+        elif name == "closed" and "_venv" in vars(self):
+            self._venv.closed = value
+        super().__setattr__(name, value)

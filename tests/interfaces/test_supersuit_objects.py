@@ -1,13 +1,11 @@
 """SuperSuit's objects, as scripts use them."""
 
-import gymnasium
 import numpy as np
 import pytest
 import supersuit
 import supersuit.vector.sb3_vector_wrapper
 from games import Game
-from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
+from stable_baselines3.common.vec_env import VecMonitor
 
 import marlvec
 
@@ -80,16 +78,6 @@ def test_sb3s_render_loses_no_frame(vec, render_mode, mode, frame, expected):
     env = vec(Drawing(render_mode, frame), 2, base_class="stable_baselines3")
     env.reset()
     assert np.array_equal(env.render(mode), expected)
-
-
-def test_the_wrong_base_class_leads_to_the_right_one(vec):
-    env = vec(Game(), 2)
-    for use in (lambda env: PPO("MlpPolicy", env), VecMonitor, VecNormalize):
-        with pytest.raises(ValueError, match='base_class="stable_baselines3"'):
-            use(env)
-    with pytest.raises(ValueError, match='base_class="gymnasium_v1"'):
-        gymnasium.wrappers.vector.NormalizeObservation(env)
-    assert supersuit.vector.sb3_vector_wrapper.SB3VecEnvWrapper(env).get_attr("render_mode")
 
 
 def test_each_row_has_a_terminal_state_of_its_own(vec):

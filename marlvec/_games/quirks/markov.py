@@ -1,4 +1,4 @@
-"""Taking the game out of a ``MarkovVectorEnv``, ours or SuperSuit's, where that loses nothing."""
+"""Taking the game out of a `MarkovVectorEnv`, ours or SuperSuit's, to step it directly."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ _METHODS = ("reset", "step", "render", "close", "concat_obs")
 
 
 def is_plain_markov_env(env: Any) -> bool:
-    """Not a subclass, nor one with a replaced method or space: that must run as it is."""
+    """Whether it is a `MarkovVectorEnv` that adds nothing to its game.
+
+    A subclass, or one whose methods or spaces were replaced, must be stepped as a vector env.
+    """
     kind = type(env)
     if kind.__name__ != "MarkovVectorEnv" or _package(kind.__module__) not in _PACKAGES:
         return False
@@ -35,9 +38,9 @@ def is_plain_markov_env(env: Any) -> bool:
 
 
 def game_in(env: Any) -> Any:
-    """The game, showing the ``render_mode`` and ``metadata`` that ``env`` was assigned.
+    """The game, with any `render_mode` and `metadata` that the user assigned to `env`.
 
-    They go on a wrapper, since a game that found itself in ``"human"`` mode would open a window.
+    They go on a wrapper, since a game that found itself in `"human"` mode would open a window.
     """
     game, assigned = env.par_env, vars(env)
     own_mode = attributes.find(game, "render_mode", None)
@@ -53,12 +56,17 @@ def game_in(env: Any) -> Any:
     return label
 
 
+def unlabelled(game: Any) -> Any:
+    """The game without the wrapper that `game_in` may have added."""
+    return game.env if isinstance(game, AECLabel | ParallelLabel) else game
+
+
 class AECLabel(BaseWrapper):  # type: ignore[misc,type-arg,unused-ignore]
-    pass
+    """A wrapper that only carries a `render_mode` and `metadata`."""
 
 
 class ParallelLabel(BaseParallelWrapper):  # type: ignore[misc,type-arg,unused-ignore]
-    pass
+    """The same for a parallel game."""
 
 
 def _package(module: str) -> str:

@@ -1,8 +1,8 @@
-"""SuperSuit's shape: unbatched spaces, a list of infos, and a reset in the same step."""
+"""SuperSuit's shape: unbatched spaces, a list of infos, and same-step resets."""
 
 from __future__ import annotations
 
-import traceback
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -23,14 +23,16 @@ from ..._runtime.engine.start import start_engine
 from ..._runtime.recipe import as_given, make_recipe
 from ..base import BaseVecEnv, Seed
 from ..exclusive import exclusive
-from ..game_access import Indices
-from . import insides, misfits
+from . import insides
 
 StepResult = tuple[Any, Array, Array, Array, list[Info]]
 
 
 class GameSpec:
-    """``env.spec``: the first copy's, or None as Gymnasium's wrappers expect. Can be assigned."""
+    """A descriptor for `env.spec`: the first game's, or None, as Gymnasium's wrappers expect.
+
+    It has no `__set__`, so a value that the user assigns takes its place.
+    """
 
     def __get__(self, env: BaseVecEnv | None, owner: type) -> Any:
         try:
@@ -40,26 +42,54 @@ class GameSpec:
 
 
 class GymnasiumBase(BaseVecEnv, gymnasium.vector.VectorEnv):  # type: ignore[type-arg,unused-ignore]
-    """What the two interfaces that derive from Gymnasium's ``VectorEnv`` have in common."""
+    """What the two interfaces that derive from Gymnasium's `VectorEnv` have in common."""
 
     spec: Any = GameSpec()
 
-    def _reset(self, requests: Resets) -> tuple[Any, Any]:
-        results = super()._reset(requests)
-        if 0 in requests and requests[0].seed is not None:
-            self._np_random, self._np_random_seed = seeding.np_random(requests[0].seed)
+    def _reset(self, resets: Resets) -> tuple[Any, Any]:
+        results = super()._reset(resets)
+        if 0 in resets and resets[0].seed is not None:
+            self._np_random, self._np_random_seed = seeding.np_random(resets[0].seed)
         return results
 
 
-class SuperSuitShape(GymnasiumBase, metaclass=misfits.NamesItsCure):
+class SuperSuitShape(GymnasiumBase):
+    """The base of `ConcatVecEnv`, `ProcConcatVec` and `MarkovVectorEnv`.
+
+    On SuperSuit, `step_wait` calls `step`, so users' subclasses override only that. Here the work
+    begins in `step_async`. So where `step` is the user's, `step_async` only keeps the actions, and
+    `step_wait` gives them to it. But the user's `step` may itself call those two, and must not then
+    be run a second time. The flag `_in_users_step` tells the two cases apart.
+    """
+
     _needs = Needs("gymnasium")
+    _in_users_step = False
     is_vector_env = True
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if (step := cls.step) is not SuperSuitShape.step:
+
+            @functools.wraps(step)
+            def flagged(self: SuperSuitShape, *args: Any, **kwargs: Any) -> Any:
+                return self._run_users_step(step, self, *args, **kwargs)
+
+            cls.step = flagged  # type: ignore[method-assign]
 
     @classmethod
     def _around(cls, engine: Engine) -> SuperSuitShape:
-        kind = ProcConcatVec if engine.dispatcher.layout.workers else ConcatVecEnv
-        env = kind.__new__(kind)
+        env = _blank(engine)
         env._open(engine)
+        return env
+
+    @classmethod
+    def _beneath(cls, outer: BaseVecEnv) -> SuperSuitShape:
+        """The running copies of an SB3 env, in this shape. The two share all their state."""
+        env = _blank(outer._engine)
+        shared = {name: x for name, x in vars(outer).items() if name != "_ours" and not callable(x)}
+        vars(env).update(shared, _outer=outer)
+        env._describe_shape()
+        env._ours = outer._ours | vars(env).keys()
         return env
 
     def _describe(self) -> None:
@@ -67,68 +97,108 @@ class SuperSuitShape(GymnasiumBase, metaclass=misfits.NamesItsCure):
         # Copies, since wrappers such as VecNormalize edit spaces in place.
         self.observation_space = own_copy(self._group.observations.space)
         self.action_space = own_copy(self._group.actions.space)
+        self._describe_shape()
+
+    def _describe_shape(self) -> None:
         self.single_observation_space = self.observation_space
         self.single_action_space = self.action_space
-        self.metadata["autoreset_mode"] = AutoresetMode.SAME_STEP
-        self._put_off: list[Any] = []
-
-    @property
-    def metadata(self) -> Any:
-        misfits.refuse_gymnasium_wrappers()
-        self._wake()
-        return vars(self).get("metadata", {})
-
-    @metadata.setter
-    def metadata(self, value: Any) -> None:
-        vars(self)["metadata"] = value
+        self.metadata = {**self.metadata, "autoreset_mode": AutoresetMode.SAME_STEP}
+        self._kept_actions: tuple[Any, ...] = ()  # one entry, between step_async and step_wait
+        self._vec_envs: dict[int, list[Any]] = {}  # one entry, under the number of restarts
 
     def reset(  # type: ignore[override]
         self, seed: Seed = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, list[Info]]:
-        """Starts new games. Copy i gets ``seed + i``."""
-        requests = self._requests(seed, options)
-        self._put_off = []
-        return self._reset(requests)
+        """Starts a new episode in every copy.
+
+        Args:
+            seed: Copy `i` gets `seed + i`. A list has a seed for each copy, or for each row.
+            options: Passed to each game's `reset`, this once.
+
+        Returns:
+            The observations, with a leading axis of rows, and a list with each row's info.
+        """
+        resets = self._requests(seed, options)
+        self._kept_actions = ()
+        return self._reset(resets)
 
     @exclusive
     def step(self, actions: Any) -> StepResult:  # type: ignore[override]
-        """Takes one action for each row. A game that ends is reset at once."""
+        """Steps every copy. One whose episode ends is reset at once.
+
+        Args:
+            actions: One action for each row.
+
+        Returns:
+            Observations, rewards, terminations and truncations, each with a leading axis of rows,
+                and a list with each row's info. Where an episode has ended, the observation is the
+                next episode's first, and the info has the last under `"terminal_observation"`.
+
+        Raises:
+            ArgumentError: The actions have the wrong number or shape.
+            OrderError: `reset` has not been called, or a step is under way.
+        """
         self._send(actions)
         return self._receive()
 
     @exclusive
     def step_async(self, actions: Any) -> None:
-        """Starts a step. Where only ``step`` is overridden, :meth:`step_wait` runs that."""
-        if self._put_off:
+        """Starts a step, whose results `step_wait` returns.
+
+        If you have overridden `step` and neither of these two, `step_wait` runs your `step`.
+
+        Args:
+            actions: One action for each row.
+
+        Raises:
+            OrderError: `reset` has not been called, or a step is under way.
+        """
+        if self._kept_actions:
             raise OrderError(Phase.STEPPING.value)
-        if self._has_another_step():
-            self._put_off = [snapshot(actions)]
+        if self._must_run_users_step():
+            self._kept_actions = (snapshot(actions),)
         else:
             self._send(actions)
 
     @exclusive
     def step_wait(self) -> StepResult:
-        return self.step(self._put_off.pop()) if self._put_off else self._receive()
+        """Finishes the step that `step_async` started.
 
-    def _has_another_step(self) -> bool:
-        """An override may itself be built on the two halves, and must then not run twice."""
-        step = self.step
-        if getattr(step, "__func__", None) is SuperSuitShape.step:
-            return False
+        Returns:
+            What `step` returns.
+
+        Raises:
+            OrderError: No step is under way.
+        """
+        kept, self._kept_actions = self._kept_actions, ()
+        return self._run_users_step(self.step, *kept) if kept else self._receive()  # type: ignore[no-any-return]
+
+    def _must_run_users_step(self) -> bool:
         kind, ours = type(self), SuperSuitShape
-        if (kind.step_async, kind.step_wait) != (ours.step_async, ours.step_wait):
-            return False  # what those add would be added again
-        code = getattr(step, "__code__", None)
-        return not any(frame.f_code is code for frame, _ in traceback.walk_stack(None))
+        if self._in_users_step or getattr(self.step, "__func__", None) is ours.step:
+            return False
+        # If the user's `step` called overridden halves, they would run twice.
+        return (kind.step_async, kind.step_wait) == (ours.step_async, ours.step_wait)
 
-    def get_attr(self, attr_name: str, indices: Indices = None) -> Any:
-        """The attribute of each row's copy."""
-        if attr_name == "render_mode":
-            misfits.refuse_sb3_wrappers()
-        return super().get_attr(attr_name, indices)
+    def _run_users_step(self, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        was, self._in_users_step = self._in_users_step, True
+        try:
+            return step(*args, **kwargs)
+        finally:
+            self._in_users_step = was
 
     def concat_obs(self, observations: Any) -> Any:
-        """One batch, from a batch for each copy or from one game's observations by agent."""
+        """Joins observations into one batch. Unlike on SuperSuit, `step` and `reset` do not use it.
+
+        Args:
+            observations: A batch for each copy, or one game's observations in a dict by agent.
+
+        Returns:
+            The observations, with a leading axis of rows.
+
+        Raises:
+            AbsentAgentError: The dict lacks an agent, and `black_death` is off.
+        """
         space = self._group.observations.space
         if isinstance(observations, Mapping):
             missing = [agent for agent in self.row_agents if agent not in observations]
@@ -142,19 +212,32 @@ class SuperSuitShape(GymnasiumBase, metaclass=misfits.NamesItsCure):
         field.put(rows)
         return field.take(copy=False)
 
+    def render(self) -> Any:
+        """Draws the first copy.
+
+        Returns:
+            What its game's `render` returns.
+        """
+        return self._frames([0])[0]
+
     def __getattr__(self, name: str) -> Any:
         if name == "vec_envs" and not isinstance(self, MarkovVectorEnv):
-            return insides.vec_envs(self._engine)
+            if self.restarts not in self._vec_envs:  # a restart brings new games
+                self._vec_envs = {self.restarts: insides.vec_envs(self)}
+            return self._vec_envs[self.restarts]
+        if "_outer" in vars(self) and not name.startswith("_") and name != "venv":
+            return getattr(self._outer, name)  # SB3's own methods, such as `seed`
         return super().__getattr__(name)
 
-    def render(self) -> Any:
-        """The first copy's frame."""
-        return self._frames([0])[0]
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "step":
+            value = functools.partial(self._run_users_step, value)
+        super().__setattr__(name, value)
 
     def _check_claims(
         self, observation_space: Space | None, action_space: Space | None, rows: int | None
     ) -> None:
-        """SuperSuit's constructors are told what the games are like. Those claims must be true."""
+        """Checks the spaces and the row count that SuperSuit's constructors are given."""
         try:
             for name, claimed in (("observation", observation_space), ("action", action_space)):
                 actual = getattr(self, f"{name}_space")
@@ -169,8 +252,37 @@ class SuperSuitShape(GymnasiumBase, metaclass=misfits.NamesItsCure):
             raise
 
 
+def _blank(engine: Engine) -> SuperSuitShape:
+    """An empty instance of the class that SuperSuit has for this layout."""
+    return object.__new__(ProcConcatVec if engine.dispatcher.layout.workers else ConcatVecEnv)
+
+
 class ConcatVecEnv(SuperSuitShape):
-    """Copies that step in the caller's process, one from each function."""
+    """Copies that step in your own process, in SuperSuit's shape.
+
+    `concat_vec_envs` returns one by default. Its spaces are those of one row, its infos are a
+    list, and an episode that ends is reset in the same step.
+
+    As on SuperSuit, `vec_envs[i]` is copy `i` as a vector env of its own, with spaces, `num_envs`,
+    `reset` and `step`, and `vec_envs[i].par_env` is its game. Read `vec_envs` again after a
+    restart. An array game has no `vec_envs`, as its copies cannot be taken apart.
+
+    Args:
+        vec_env_fns: For each copy, a function that returns its game or vector env.
+        obs_space: If given, it is checked against the games' observation space.
+        act_space: If given, it is checked against the games' action space.
+
+    Raises:
+        UnlikeSpacesError: The games' spaces differ from each other, or from those given.
+
+    Example:
+        >>> from mpe2 import simple_spread_v4
+        >>> env = marlvec.ConcatVecEnv([simple_spread_v4.parallel_env] * 2)
+        >>> observations, infos = env.reset(seed=0)
+        >>> len(observations), env.vec_envs[1].par_env.agents
+        (6, ['agent_0', 'agent_1', 'agent_2'])
+        >>> env.close()
+    """
 
     def __init__(
         self,
@@ -184,7 +296,23 @@ class ConcatVecEnv(SuperSuitShape):
 
 
 class ProcConcatVec(SuperSuitShape):
-    """Copies that step in workers. Built directly, it starts one worker for each function."""
+    """Copies that step in worker processes, in SuperSuit's shape.
+
+    `concat_vec_envs` returns one by default when it starts workers. It is used like
+    [`ConcatVecEnv`][marlvec.ConcatVecEnv], but has no `vec_envs`: reach the games with `get_attr`,
+    `set_attr` and `env_method`. Built directly, it starts one worker for each function.
+
+    Args:
+        vec_env_constrs: For each copy, a function that returns its game or vector env.
+        observation_space: If given, it is checked against the games' observation space.
+        action_space: If given, it is checked against the games' action space.
+        tot_num_envs: If given, it is checked against the number of rows.
+        metadata: Entries to add to the first game's `metadata`.
+
+    Raises:
+        UnlikeSpacesError: The games' spaces differ from each other, or from those given.
+        ArgumentError: `tot_num_envs` is not the number of rows.
+    """
 
     def __init__(
         self,
@@ -202,7 +330,25 @@ class ProcConcatVec(SuperSuitShape):
 
 
 class MarkovVectorEnv(SuperSuitShape):
-    """One PettingZoo game as a vector env with a row for each agent. It uses ``par_env`` as is."""
+    """One PettingZoo game as a vector env with a row for each agent, in SuperSuit's shape.
+
+    It plays the object that you pass, not a copy of it, and keeps it as `par_env`.
+
+    Args:
+        par_env: A parallel game, or an AEC game that is parallelizable.
+        black_death: Lets agents leave and join during an episode. You may also assign the
+            attribute afterwards, and must then call `reset`.
+
+    Raises:
+        UnlikeSpacesError: The agents have different spaces.
+
+    Example:
+        >>> from mpe2 import simple_spread_v4
+        >>> env = marlvec.MarkovVectorEnv(simple_spread_v4.parallel_env())
+        >>> env.row_agents
+        ['agent_0', 'agent_1', 'agent_2']
+        >>> env.close()
+    """
 
     def __init__(self, par_env: Any, black_death: bool = False) -> None:
         self.par_env = par_env
@@ -218,10 +364,10 @@ class MarkovVectorEnv(SuperSuitShape):
         return {}  # par_env and black_death are stored as attributes
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # SuperSuit's function has no such argument, so its users assign it afterwards.
+        # SuperSuit's function takes no black_death, so its users assign that afterwards.
         changed = name == "black_death" and "_ours" in vars(self) and value != self.black_death
         if name in ("render_mode", "metadata", "observation_space", "action_space"):
-            vars(self).get("_ours", set()).discard(name)  # the user's from now on, so it is stored
+            vars(self).get("_ours", set()).discard(name)  # so that a pickle keeps the user's value
         super().__setattr__(name, value)
         if changed:
             for ours in vars(self).pop("_ours"):
