@@ -101,6 +101,7 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
+    from . import mpe as mpe
     from . import sb3 as sb3
     from ._interfaces.agilerl import AgileRLVecEnv as AgileRLVecEnv
     from ._interfaces.torchrl.env import TorchRLEnv as TorchRLEnv

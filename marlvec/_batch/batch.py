@@ -34,9 +34,22 @@ class GroupArrays:
         describe = functools.partial(_describe_seat, plan, number, self.starts)
         self.observations = Field("observation", group.observation_space, self.starts, describe)
         self.actions = Field("action", group.action_space, self.starts, describe)
+        # Where an array game puts what a same-step reset is about to overwrite.
+        self.last_observations = Field(
+            "observation", group.observation_space, self.starts, describe
+        )
+        self._plan, self._number = plan, number
         width = mask_width(group.action_space)
         self.masks = Column(self.starts, (width,), bool, active=group.for_opponent)
         self.on_turn = Column(self.starts, (), bool, active=group.for_opponent)
+
+    @functools.cached_property
+    def rows(self) -> Array:
+        """The row of each seat."""
+        groups = [
+            g for seating in self._plan.seatings for g in seating.groups[: len(seating.agents)]
+        ]
+        return np.flatnonzero(np.equal(groups, self._number))
 
 
 class Batch:
@@ -66,19 +79,17 @@ class Batch:
         opposed = len(self.row_groups) < len(self.groups)
         # What follows from each copy's seed, for its opponents' draws in the game under way.
         self.episode_seeds = Column(range(len(plan.seatings) + 1), (), np.int64, active=opposed)
-        self.states = Field(
-            "state",
-            spaces.Space() if plan.state_space is None else plan.state_space,
-            range(len(plan.seatings) + 1),
-            lambda index: f"copy {plan.first + index}",
-        )
-        for column in self.states.columns:
-            column.active = False
+        self.states = _state_field(plan)
+        self.last_states = _state_field(plan)  # as ``last_observations`` are
         self.inputs = [column for group in self.groups for column in group.actions.columns]
         self.outputs = [self.rewards, self.terminations, self.truncations, self.alive, self.causes]
         for group in self.groups:
             self.outputs += [*group.observations.columns, group.masks, group.on_turn]
         self.outputs += [self.episode_seeds, *self.states.columns]
+        self.shown = list(self.outputs)  # what the rows show until the next step
+        if plan.is_array:
+            kept = [self.last_states, *(group.last_observations for group in self.row_groups)]
+            self.outputs += [column for field in kept for column in field.columns]
         self._columns = self.inputs + self.outputs
         self.tracked: set[str] = set()  # which of "masks" and "state" the shards write
         self._note_activity()
@@ -119,9 +130,14 @@ class Batch:
         """Says whether the ``"masks"`` or the ``"state"`` are wanted."""
         (self.tracked.add if active else self.tracked.discard)(what)
         masks = [group.masks for group in self.row_groups]
-        for column in self.states.columns if what == "state" else masks:
+        for column in self.states.columns + self.last_states.columns if what == "state" else masks:
             column.active = active
         self._note_activity()
+
+    def last_values(self) -> list[tuple[Field, Field]]:
+        """Each field whose last values of an episode an array game keeps, with where they go."""
+        pairs = [(group.observations, group.last_observations) for group in self.row_groups]
+        return pairs + [(self.states, self.last_states)] * ("state" in self.tracked)
 
     def _note_activity(self) -> None:
         self.all_fixed = not any(c.active and c.dtype.hasobject for c in self.outputs)
@@ -165,6 +181,15 @@ class Batch:
     def _span(self, column: Column, copies: range) -> slice:
         first = self.plan.first
         return slice(column.starts[copies.start - first], column.starts[copies.stop - first])
+
+
+def _state_field(plan: Plan) -> Field:
+    space = spaces.Space[Any]() if plan.state_space is None else plan.state_space
+    copies = range(len(plan.seatings) + 1)
+    field = Field("state", space, copies, lambda index: f"copy {plan.first + index}")
+    for column in field.columns:
+        column.active = False
+    return field
 
 
 def _padded(column: Column) -> int:

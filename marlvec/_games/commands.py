@@ -93,13 +93,13 @@ class Reset(Command[Report]):
 
     activity, writes_rows = "reset", True
 
-    arguments: Sequence[ResetArguments]
+    arguments: Mapping[int, ResetArguments]  # by copy
     automatic: bool
 
     def run(self, host: Host, copies: range) -> Report:
         arguments, stored = self.arguments, host.shard.reset_options
         if self.automatic:
-            arguments = [ResetArguments(a.seed, stored.get(c)) for c, a in zip(copies, arguments)]
+            arguments = {c: ResetArguments(own.seed, stored.get(c)) for c, own in arguments.items()}
         return host.shard.reset(copies, arguments)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -15,6 +15,7 @@ from .._batch.window import Window
 from .._errors import blame
 from . import attributes
 from .adapters.base import FLAGGED, OVER, PLAYING, WAITING, Copy, Infos, Rules
+from .building import Builder
 from .report import EpisodeEnd, LastStep, NewEpisode, Report, new_report
 from .shard import ResetArguments, Shard, Use
 
@@ -22,8 +23,9 @@ _Sequel = Callable[[Copy, Infos, Report], None]  # what is left to do when a res
 
 
 class CopyShard(Shard):
-    def __init__(self, span: range, rules: Rules) -> None:
+    def __init__(self, span: range, rules: Rules, builder: Builder) -> None:
         super().__init__(span, rules)
+        self._builder = builder
         self.copies: dict[int, Copy] = {}
         self._all_actions: Callable[[], Sequence[Any]] | None = None
         self._waiting: dict[int, _Sequel] = {}  # for an opponent's move
@@ -63,9 +65,9 @@ class CopyShard(Shard):
                 actions = self._actions(range(copy.index + 1, copies.stop))
         return report if any(report) else None
 
-    def reset(self, copies: range, arguments: Sequence[ResetArguments]) -> Report:
+    def reset(self, copies: range, arguments: Mapping[int, ResetArguments]) -> Report:
         report = new_report()
-        for copy, (seed, options) in zip(self._select(copies), arguments):
+        for copy, (seed, options) in zip(self._select(arguments), arguments.values()):
             if copy.index in self.crashes:  # in a step that nobody waited for
                 report.crashes.append(range(copy.index, copy.index + 1))
                 continue
@@ -139,7 +141,7 @@ class CopyShard(Shard):
             self._put_off.pop(index, None)
         return {index: self.copies.pop(index).env for index in copies if index in self.copies}
 
-    def _select(self, copies: range) -> list[Copy]:
+    def _select(self, copies: Iterable[int]) -> list[Copy]:
         return [self.copies[index] for index in copies]
 
     def _actions(self, copies: range) -> Iterator[Any]:
@@ -189,7 +191,7 @@ class CopyShard(Shard):
     def _start_afresh(self, copy: Copy, seed: int | None, options: Any, report: Report) -> None:
         copy.window.clear_flags()
         copy.window.rewards.fill(0)
-        self._after_reset(copy, _new_episode(copy, seed, options), report)
+        self._after_reset(copy, self._new_episode(copy, seed, options), report)
 
     def _after_reset(self, copy: Copy, infos: Infos, report: Report) -> None:
         if copy.status == WAITING:
@@ -211,7 +213,7 @@ class CopyShard(Shard):
         elif copy.status == OVER and self.rules.same_step_reset:
             report.ends[copy.index] = self._keep_ending(copy)
             options = self.reset_options.get(copy.index)
-            self._after_same_step_reset(copy, _new_episode(copy, None, options), report)
+            self._after_same_step_reset(copy, self._new_episode(copy, None, options), report)
         elif copy.status == OVER:
             report.ends[copy.index] = EpisodeEnd(outcome=copy.outcome)
 
@@ -234,10 +236,9 @@ class CopyShard(Shard):
             self._after_reset(copy, infos, report)
             copy.status = FLAGGED
 
-
-def _new_episode(copy: Copy, seed: int | None, options: Any) -> Infos:
-    if seed is not None:
-        copy.seed, copy.episodes = seed, 0
-    copy.episodes += 1
-    copy.steps = 0
-    return copy.reset(seed, snapshot(options))
+    def _new_episode(self, copy: Copy, seed: int | None, options: Any) -> Infos:
+        if seed is not None:
+            copy.seed, copy.episodes = seed, 0
+        copy.episodes += 1
+        copy.steps = 0
+        return copy.reset(seed, snapshot(options))

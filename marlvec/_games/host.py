@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from .._batch.batch import Batch
 from .._errors import blame
-from .adapters.base import Rules
+from .adapters.base import Copy, Rules
+from .adapters.multi_agent import MultiAgentCopy
+from .arrays.game import ArrayGame
+from .arrays.shard import ArrayShard
 from .building import Builder
 from .copy_shard import CopyShard
 from .report import Built
@@ -31,12 +35,14 @@ class Host:
         self, copies: range, env_fns: Sequence[Callable[[], Any]], rules: Rules, room: Sequence[int]
     ) -> list[Built]:
         if not hasattr(self, "shard"):
-            self.shard = CopyShard(self._span, rules)
+            self.shard = CopyShard(self._span, rules, self._builder)
         self._close(copies)  # first, as an old game may hold a port
-        built = []
+        built: list[Built] = []
         for index, env_fn, its_room in zip(copies, env_fns, room):
             try:
                 adapter, facts = self._builder.build(index, env_fn, rules, its_room)
+                if isinstance(adapter.env, ArrayGame):
+                    return built + self._build_arrays(range(index, copies.stop), adapter, facts)
             except Exception as error:
                 blame(error, range(index, index + 1), "construction")
                 raise
@@ -44,6 +50,15 @@ class Host:
             self.shard.copies[index] = adapter
             built.append(facts)
         return built
+
+    def _build_arrays(self, copies: range, adapter: Copy, facts: Built) -> list[Built]:
+        """An array game declares its agents and spaces as PettingZoo's do, so ``adapter`` has read
+        those. It is not used to play."""
+        assert isinstance(adapter, MultiAgentCopy)
+        self._close(self._span)  # of a list that mixes both kinds, which the caller refuses
+        self.shard = ArrayShard(copies, self.shard.rules, adapter.env, adapter._dealer)
+        spec = replace(facts.spec, is_array=True, reward_shape=())
+        return [Built(spec, facts.streams)] + [Built(spec, frozenset())] * (len(copies) - 1)
 
     def attach(
         self, copies: range, shared: Mapping[int, frozenset[bytes]], rebuilds: Mapping[int, int]

@@ -6,10 +6,14 @@ may hold any key.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._base.names import Agent
+from .._batch.batch import Batch
 from .._batch.outcome import Outcome
 from .._batch.plan import CopySpec
 from .._batch.snapshot import Info
@@ -57,6 +61,14 @@ class InfoColumn(NamedTuple):
     rows: Array
     values: Array | Sequence[Any]  # one for each of those rows
 
+    def fill_in(self, infos: Any) -> None:
+        """Puts each value into its row's info. ``infos`` is a list or a dict by row."""
+        key, rows, values = self
+        if isinstance(values, np.ndarray) and values.ndim == 1:
+            values = values.tolist()
+        for row, value in zip(rows.tolist(), values):
+            infos[row][key] = value
+
 
 class Report(NamedTuple):
     """The reply to a reset or a step. The dicts are by copy, and leave out the quiet ones."""
@@ -67,6 +79,15 @@ class Report(NamedTuple):
     crashes: list[range]  # the copies of each game object that raised one of ``restart_on``
     columns: list[InfoColumn]  # more of the step's infos
     reset_columns: list[InfoColumn]  # more of the new episodes' infos
+
+    def last_infos(self, batch: Batch) -> dict[int, list[Info]]:
+        """For each copy whose episode has ended, its rows' infos of that last step."""
+        infos: dict[int, Info] = defaultdict(dict)
+        for copy in self.ends:
+            infos.update(zip(batch.rows(copy), map(dict, self.infos.get(copy, ()))))
+        for column in self.columns:
+            column.fill_in(infos)
+        return {copy: [infos[row] for row in batch.rows(copy)] for copy in self.ends}
 
     def join(self, later: Report) -> Report:
         """Both reports as one. This may change the first."""

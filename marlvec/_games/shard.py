@@ -7,7 +7,7 @@ An ``ArrayShard`` has one object, which steps all its copies at once. Neither kn
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from .._base.names import Agent
@@ -51,8 +51,8 @@ class Shard(abc.ABC):
         """Gives newly built copies their rows."""
 
     @abc.abstractmethod
-    def reset(self, copies: range, arguments: Sequence[ResetArguments]) -> Report:
-        """Starts new episodes."""
+    def reset(self, copies: range, arguments: Mapping[int, ResetArguments]) -> Report:
+        """Starts new episodes in those of the copies that have arguments."""
 
     @abc.abstractmethod
     def step(self, copies: range) -> Report | None:

@@ -107,6 +107,7 @@ class BaseVecEnv(GameAccess):
     @exclusive
     def async_reset(self, seed: Seed = None, options: dict[str, Any] | None = None) -> None:
         """Starts resetting every copy. Go on with :meth:`recv` and :meth:`send`."""
+        self._engine.require_separate_copies("first-ready stepping")
         if self._engine.options.autoreset_mode is AutoresetMode.DISABLED:
             raise ArgumentError("first-ready stepping needs automatic resets: set autoreset_mode.")
         requests = self._requests(seed, options)

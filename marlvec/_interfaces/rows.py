@@ -14,7 +14,7 @@ from .._batch.field import ALL, Index
 from .._batch.snapshot import Info, snapshot
 from .._batch.spaces import Array
 from .._errors import ArgumentError, RowIndexError
-from .._games.report import QUIET, InfoColumn, Report
+from .._games.report import QUIET, Report
 
 _MASK = "action_mask"
 
@@ -32,6 +32,7 @@ class Rows:
         # Episodes finished, by row. A done flag alone does not count: the agent may keep playing.
         self.endings = np.zeros(self.count, int)
         self.last_step: dict[str, Any] = {}  # for callbacks whose model shows them none
+        self.last_report = QUIET
         self.resets = 0  # of any copy, but for those that end a step
 
     def of(self, copies: Sequence[int]) -> Array:
@@ -78,6 +79,7 @@ class Rows:
     def infos(self, report: Report, index: Index = ALL) -> list[Info]:
         """A dict for each of these rows, from the report of their last reset or step."""
         wanted: list[Any] = self.agents if isinstance(index, slice) else index.tolist()
+        self.last_report = report
         if report is QUIET:
             return [{} for _ in wanted]
         infos: Any  # by row
@@ -88,7 +90,8 @@ class Rows:
         else:
             infos = [{} for _ in wanted]
         self._spread(report.infos.items(), infos)
-        _fill_in(report.columns, infos)
+        for column in report.columns:
+            column.fill_in(infos)
         if report.starts:
             self._begin_episodes(report, infos)
         return infos if isinstance(index, slice) else [infos[row] for row in wanted]
@@ -107,7 +110,8 @@ class Rows:
         batch = self._batch
         firsts: dict[int, Info] = defaultdict(dict)
         self._spread(((copy, start.infos) for copy, start in report.starts.items()), firsts)
-        _fill_in(report.reset_columns, firsts)
+        for column in report.reset_columns:
+            column.fill_in(firsts)
         if plain := report.starts.keys() - report.ends.keys():
             self.resets += len(plain)
             for row in batch.rows_of(plain).tolist():
@@ -131,8 +135,12 @@ class Rows:
             if nested:
                 infos[row] = {**(first or {}), "final_info": last}
             elif first or last:
-                last.pop(_MASK, None)  # a mask describes the observation that is returned
                 infos[row] = {**(first or {}), **last}
+                if _MASK in last:  # a mask describes the observation that is returned
+                    del infos[row][_MASK]
+                    infos[row].update({_MASK: first[_MASK]} if first and _MASK in first else {})
+            elif report.infos:
+                infos[row] = {}  # as the report keeps its own
         observations, states = self._last_seen(rows, report)
         names = (
             ("final_obs", "final_state") if nested else ("terminal_observation", "terminal_state")
@@ -149,19 +157,18 @@ class Rows:
         """By row, the last observations and the last states of the episodes that have ended."""
         observations: dict[int, Any] = {}
         states: dict[int, Any] = {}
+        if (batch := self._batch).plan.is_array:
+            for group in batch.row_groups:
+                seats = np.flatnonzero(np.isin(group.rows, rows, kind="table"))
+                values = group.last_observations.split_at(seats)
+                observations.update(zip(group.rows[seats].tolist(), values))
+            if "state" in batch.tracked:
+                states.update(zip(rows.tolist(), batch.last_states.split_at(self.copies[rows])))
         self._spread(((copy, end.observations) for copy, end in report.ends.items()), observations)
         for copy, end in report.ends.items():
             if end.state is not None:
                 states.update((row, snapshot(end.state)) for row in self._batch.rows(copy))
         return observations, states
-
-
-def _fill_in(columns: Sequence[InfoColumn], infos: Any) -> None:
-    """Gives each row's dict its value from each column."""
-    for key, rows, values in columns:
-        scalars = isinstance(values, np.ndarray) and values.ndim == 1
-        for row, value in zip(rows.tolist(), values.tolist() if scalars else values):  # type: ignore[union-attr]
-            infos[row][key] = value
 
 
 def read_indices(indices: Any, count: int, kind: str) -> list[int]:

@@ -75,7 +75,10 @@ def test_the_public_names():
         "learn_together",
         "team_envs",
     }
-    assert [m.name for m in pkgutil.iter_modules([str(PACKAGE)]) if m.name[0] != "_"] == ["sb3"]
+    assert [m.name for m in pkgutil.iter_modules([str(PACKAGE)]) if m.name[0] != "_"] == [
+        "mpe",
+        "sb3",
+    ]
 
 
 def test_the_public_members():
@@ -147,6 +150,7 @@ LAYERS = [
     "_api",
     "_training",
     "_tools",
+    "mpe",
     "sb3",
     "__main__",
     "__init__",

@@ -205,6 +205,8 @@ class GroupedGames(ByCopy):
         engine = self._engine
         engine.require(Phase.READY)
         chosen = np.ones(self.num_copies, bool) if chosen is None else chosen
+        if not chosen.all():
+            engine.require_separate_copies('a "_step" mask')
         if (ended := chosen & engine.episodes.ended).any():
             raise OrderError(
                 f"the game has ended in {name_copies(np.flatnonzero(ended).tolist())}. Reset it "

@@ -108,7 +108,7 @@ class RemoteShard:
         if payload:
             batch.unpack(batch.inputs, copies, payload)
         if type(command) is Reset:  # this process is marlvec's, so its generators may be seeded
-            seed = next((seed for seed, _ in command.arguments if seed is not None), None)
+            seed = next((seed for seed, _ in command.arguments.values() if seed is not None), None)
             if seed is not None:
                 generators.seed(seed, gpus=True)
         result = command.run(self.host, copies)

@@ -59,7 +59,7 @@ class Access:
         if self._has_masks or not self.can_mask:
             return self._has_masks
         self._has_masks = any(engine.ask(HasMasks()).values())
-        if not self._has_masks and engine.phase is Phase.NEW:
+        if not self._has_masks and engine.phase is Phase.NEW and not engine.steps_as_one:
             spaces = [group.observations.space for group in engine.batch.row_groups]
             self._has_masks = any("action_mask" in getattr(space, "spaces", ()) for space in spaces)
             if not self._has_masks:

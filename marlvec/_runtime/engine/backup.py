@@ -25,13 +25,13 @@ class Backup:
         return spare
 
     def save(self, copies: range) -> None:
-        rows = self._batch.pack(self._batch.outputs, copies, shared=False)
-        self._spare.unpack(self._spare.outputs, copies, rows)
+        rows = self._batch.pack(self._batch.shown, copies, shared=False)
+        self._spare.unpack(self._spare.shown, copies, rows)
         self._saved.update(rows)
 
     def restore(self, copy: int, columns: Sequence[Column] | None = None) -> None:
         for number in self._saved:
-            ours, kept = self._batch.outputs[number], self._spare.outputs[number]
+            ours, kept = self._batch.shown[number], self._spare.shown[number]
             if columns is None or ours in columns:
                 span = slice(ours.starts[copy], ours.starts[copy + 1])
                 ours.array[span] = kept.array[span]

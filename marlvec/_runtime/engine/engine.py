@@ -16,7 +16,7 @@ from ..._base.needs import AutoresetMode
 from ..._batch.batch import Batch
 from ..._batch.limits import check_memory, explained
 from ..._batch.snapshot import snapshot
-from ..._errors import ClosedError, OrderError, name_copies
+from ..._errors import ArgumentError, ClosedError, OrderError, UnsupportedError, name_copies
 from ..._games.commands import Attach, CopyCommand, PlayRandomly, Resume, Step
 from ..._games.report import QUIET, Report
 from ..._games.shard import ResetArguments
@@ -121,6 +121,13 @@ class Engine:
             raise type(failure)(f"this vector env lost a worker, so make a new one: {failure}")
         if phases and self.phase not in phases:
             raise OrderError(self.phase.value)
+
+    def require_separate_copies(self, what: str) -> None:
+        if self.steps_as_one:
+            raise UnsupportedError(
+                f"{what} steps some copies without the others, but an array game steps all at "
+                "once. Step them all, or use the PettingZoo game."
+            )
 
     def is_under_way(self, copy: int) -> bool:
         return copy in self._rounds or self.phase is Phase.STEPPING
@@ -269,7 +276,12 @@ class Engine:
     def ask(self, command: CopyCommand[T], copies: Iterable[int] | None = None) -> dict[int, T]:
         """The result of each of these copies, or of all."""
         self.require()
-        copies = self.copies if copies is None else copies
+        copies = self.copies if copies is None else set(copies)
+        if self.steps_as_one and command.changes_game and len(copies) < len(self.copies):
+            raise ArgumentError(
+                "an array game holds its copies in one object, so set_attr and env_method reach "
+                "them all. Leave indices out, or use set_reset_options(options, indices)."
+            )
         return self.recovery.ask(command, copies, playing=self.phase is not Phase.NEW)
 
     def configure(

@@ -41,6 +41,11 @@ def find_teams(specs: Sequence[CopySpec], recipe: Recipe) -> Teams:
 def check_options(specs: Sequence[CopySpec], recipe: Recipe) -> None:
     """Refuses the options that these games cannot honour."""
     options = recipe.options
+    if any(spec.is_array for spec in specs) and len(set(map(id, recipe.env_fns))) > 1:
+        raise ArgumentError(
+            "an array game holds many copies in one object, so it cannot be an entry of a list. "
+            "Pass it alone. To make its copies differ, use set_reset_options(options, indices)."
+        )
     for copy, spec in enumerate(specs):
         if spec.resets_itself and not options.same_step_reset:
             mode = 'autoreset_mode="SameStep", or ' * ("SameStep" in recipe.needs.reset_modes)

@@ -195,10 +195,11 @@ class Recovery:
         self, requests: dict[int, ResetArguments], automatic: bool
     ) -> list[Job[Report]]:
         self._blank.difference_update(requests)
-        runs = self._dispatcher.runs(requests)
-        return [
-            self._dispatcher.post(r, Reset([requests[copy] for copy in r], automatic)) for r in runs
-        ]
+        dispatcher = self._dispatcher
+        # An array game shows all its copies after each reset, so it is asked only once.
+        runs = dispatcher.spans if self._batch.plan.is_array else dispatcher.runs(requests)
+        own = {run: {copy: requests[copy] for copy in run if copy in requests} for run in runs}
+        return [dispatcher.post(run, Reset(own[run], automatic)) for run in runs if own[run]]
 
     def _pay_for_worker(self, loss: Exception) -> None:
         if self.restarts == self._options.max_restarts:
