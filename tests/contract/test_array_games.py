@@ -28,7 +28,9 @@ def legal(env, rng):
 def without_times(value):
     if isinstance(value, dict):
         return {k: without_times(v) for k, v in value.items() if k != "t"}
-    return list(map(without_times, value)) if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object):
+        return list(map(without_times, value))
+    return value
 
 
 def assert_same_play(ours, theirs, steps=25):
