@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 
+from .._base.mapping import make_private
 from .field import Column
-from .mapping import make_private
 from .spaces import Array
 
 _SLOTS = 3  # SB3 holds two batches while it asks for the next

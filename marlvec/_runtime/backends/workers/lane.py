@@ -16,7 +16,7 @@ import os
 import socket
 from typing import Any
 
-from ...._batch.mapping import map_file
+from ...._base.mapping import map_file
 from . import semaphore
 from .channel import RESULT, STEP, Channel, Message
 from .semaphore import Semaphore
