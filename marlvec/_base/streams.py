@@ -8,19 +8,26 @@ the generators themselves are found, and those that would repeat another copy's 
 
 from __future__ import annotations
 
+import copy
 import gc
 import hashlib
 import logging
 import pickle
 import random
-import sys
 import threading
 import types
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from . import generators
+
+_MOST_OBJECTS = 250_000  # that one search looks into
+_MANY_PARTS = 50  # the contents of a larger container are searched last
+_LOOK_AHEAD = 1 << 18  # numbers. To a watch, more draws than this pass for a new seed.
+_MOST_LOOKS = 16  # of one watch
 _PLAIN = frozenset({int, float, bool, complex, str, bytes, type(None)})
 _METHODS = (types.MethodType, types.BuiltinMethodType)
 # Past these lies the whole interpreter.
@@ -28,111 +35,160 @@ _NOT_THE_GAMES = (type, types.ModuleType, types.FrameType, logging.Logger, threa
 
 
 class Stream:
-    """A generator, and its state when it was found."""
+    """A generator, and a fingerprint of the state in which it was found.
+
+    Two fingerprints are equal only if their ``scope`` is too.
+    """
 
     def __init__(self, generator: Any, scope: bytes) -> None:
-        self._owner = generator
-        if isinstance(generator, np.random.RandomState):
-            generator = generator._bit_generator
-        self._generator = generator
-        if isinstance(generator, random.Random):
-            state = pickle.dumps(generator.getstate())
-        elif isinstance(generator, np.random.BitGenerator):
-            state = repr(_listed(generator.state)).encode()
-        else:
-            state = generator.get_state().numpy().tobytes()
-        self.fingerprint = hashlib.sha256(scope + state).digest()
+        self.owner, self.generator = generator, _core(generator)
+        self.fingerprint = hashlib.sha256(scope + _state_bytes(self.generator)).digest()
 
     def derive(self, *salt: int) -> None:
         """Gives the generator a state that follows from the one that it had, and from the salt."""
-        generator = self._generator
-        sequence = np.random.SeedSequence(
-            int.from_bytes(self.fingerprint, "little"), spawn_key=salt
-        )
+        generator, owner = self.generator, self.owner
+        entropy = int.from_bytes(self.fingerprint, "little")
+        sequence = np.random.SeedSequence(entropy, spawn_key=salt)
         if hasattr(generator, "random_raw"):  # NumPy's
             generator.__init__(sequence)  # spawn() needs the sequence, which no state holds in 1.26
-            if self._owner is not generator:  # a RandomState may hold its next normal number
-                self._owner.set_state({**self._owner.get_state(legacy=False), "has_gauss": 0})
+            if owner is not generator:  # a RandomState may hold its next normal number
+                owner.set_state({**owner.get_state(legacy=False), "has_gauss": 0})
         else:
-            seed = int(sequence.generate_state(1, np.uint64)[0])
-            (generator.seed if isinstance(generator, random.Random) else generator.manual_seed)(
-                seed
-            )
+            seed = generator.seed if isinstance(generator, random.Random) else generator.manual_seed
+            seed(int(sequence.generate_state(1, np.uint64)[0]))
+
+
+class Watch:
+    """Tells whether a generator that was just moved is drawn from.
+
+    A changed state does not show that, as many games seed their generator in place. So the numbers
+    that it would give next are looked up in the stream to which it was moved.
+    """
+
+    def __init__(self, generator: Any) -> None:
+        self._generator = generator
+        self._is_torch = hasattr(generator, "initial_seed")  # which remembers its last seed
+        self._origin = generator.initial_seed() if self._is_torch else _clone(generator)
+        self._state = b""
+        self._looks_left = 0
+
+    def begin(self) -> None:
+        """Only draws after the first call count."""
+        if not self._state:
+            self._state, self._looks_left = _state_bytes(self._generator), _MOST_LOOKS
+
+    def has_seen_draws(self) -> bool:
+        self._looks_left -= 1
+        if self._looks_left < 0 or _state_bytes(self._generator) == self._state:
+            return False
+        self._looks_left = 0
+        if self._is_torch:
+            return bool(self._generator.initial_seed() == self._origin)
+        return _draw(_clone(self._generator), 4) in _draw(self._origin, _LOOK_AHEAD)
 
 
 class Finder:
-    """Credits each generator of a process to the first copy that has it.
+    """Finds the generators of one shard's copies.
 
-    Copies that draw from one generator in turn do not repeat each other, so it is left alone here.
-    Its twin in the next worker is not.
+    A copy owns the generators that it holds, unless they belong to the process (the global ones,
+    class attributes, and the globals of its classes' modules) or an earlier copy holds them too.
+    Copies that draw from one generator in turn do not repeat each other.
     """
 
     def __init__(self) -> None:
         self._seen: dict[int, object] = {}  # held, or their ids could be used again
-        self._found: dict[int, object] = {}
+        self._held: dict[int, list[Any]] = {}  # by copy
+        self._old: dict[int, Any] = {}  # what copies held before the present round of building
 
-    def find(self, root: object, classes: Iterable[type]) -> list[Stream]:
-        """The generators that ``root`` holds, and those that the code of these classes names."""
-        kinds = _generator_classes()
-        named = (x.__self__ if type(x) in _METHODS else x for x in self._named_by(classes))
-        shared = [value for value in named if issubclass(type(value), kinds)]
-        streams = [Stream(found, b"process") for found in self._walk(_globals() + shared, kinds)]
-        return streams + [Stream(found, b"copy") for found in self._walk([root], kinds)]
+    def find(
+        self, index: int, root: object, classes: Iterable[type], with_process: bool
+    ) -> list[Stream]:
+        """The generators that the copy owns and, if asked, the process's that are new to it."""
+        of_process = self._walk(
+            self._named_by(classes)
+        )  # first, so that the copy does not own them
+        found = [(held, b"copy") for held in self._walk([root])]
+        found += [(held, b"process") for held in of_process if with_process]
+        self._held[index] = [held for held, _ in found]
+        return [Stream(held, scope) for held, scope in found if id(_core(held)) not in self._old]
 
     def let_go(self) -> None:
-        """Stops holding the games' objects."""
-        self._seen = dict(self._found)
+        """Ends a round of building, and stops holding the games' objects."""
+        if self._seen:
+            self._seen = {}
+            self._old = {id(_core(held)): held for own in self._held.values() for held in own}
 
-    def _walk(self, pending: list[Any], kinds: tuple[type, ...]) -> Iterator[Any]:
-        seen = self._seen
-        while pending:
-            value = pending.pop()
-            kind = type(value)
-            if kind in _PLAIN or id(value) in seen:
+    def _walk(self, roots: list[Any]) -> list[Any]:
+        """The generators that the roots lead to, and that no search of this round has met."""
+        found, seen, pending = [], self._seen, deque(roots)
+        kinds, limit = generators.kinds(), len(seen) + _MOST_OBJECTS
+        while pending and len(seen) < limit:
+            if id(value := pending.pop()) in seen:
                 continue
             seen[id(value)] = value
-            if issubclass(kind, kinds):
-                if issubclass(kind, np.random.Generator):
-                    pending.append(value.bit_generator)
-                elif not issubclass(kind, random.SystemRandom):
-                    core = getattr(value, "_bit_generator", value)
-                    if id(core) not in self._found:
-                        seen[id(core)] = self._found[id(core)] = core
-                        yield value
-            elif kind is types.FunctionType:  # not its globals
-                pending += (value.__closure__, value.__defaults__, value.__kwdefaults__)
-            elif kind is np.ndarray:
-                pending += value.flat if value.dtype == object else ()
-            elif not issubclass(kind, _NOT_THE_GAMES):
-                pending += [part for part in gc.get_referents(value) if type(part) not in _PLAIN]
+            if not issubclass(type(value), kinds):
+                parts = [part for part in _parts(value) if type(part) not in _PLAIN]
+                (pending.extendleft if len(parts) > _MANY_PARTS else pending.extend)(parts)
+            elif (core := _core(value)) is value or id(core) not in seen:
+                seen[id(core)] = core
+                found.append(value)
+        return [value for value in found if not isinstance(value, random.SystemRandom)]
 
-    def _named_by(self, classes: Iterable[type]) -> Iterator[Any]:
-        """Class attributes, and the globals of the methods' modules."""
-        namespaces = {}
+    def _named_by(self, classes: Iterable[type]) -> list[Any]:
+        """The global generators, and those in class attributes and the methods' globals."""
+        named, namespaces = [], {}
         for base in {base for kind in classes for base in kind.__mro__}:
             for value in list(vars(base).values()) if id(base) not in self._seen else ():
-                yield value
+                named.append(value)
                 for held in [value, *gc.get_referents(value)] if callable(value) else ():
                     if type(held) is types.FunctionType:  # a method, or one beneath a decorator
                         namespaces[id(held.__globals__)] = held.__globals__
             self._seen[id(base)] = base
-        for namespace in namespaces.values():
-            yield from list(namespace.values())
+        named += [value for namespace in namespaces.values() for value in list(namespace.values())]
+        named = [value.__self__ if type(value) in _METHODS else value for value in named]
+        kinds = np.random.Generator, *generators.kinds()
+        named = [value for value in named if issubclass(type(value), kinds)]
+        return [*generators.process_wide().values(), *named]
 
 
-def _generator_classes() -> tuple[type, ...]:
-    torch = sys.modules.get("torch")
-    own = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
-    return (*own, torch.Generator) if torch else own
+def _parts(value: Any) -> Iterable[Any]:
+    kind = type(value)
+    if kind is types.FunctionType:  # not its globals
+        return value.__closure__, value.__defaults__, value.__kwdefaults__
+    if kind is np.ndarray:
+        return value.flat if value.dtype == object else ()  # type: ignore[no-any-return]
+    if issubclass(kind, np.random.Generator):
+        return [value.bit_generator]
+    return () if issubclass(kind, _NOT_THE_GAMES) else gc.get_referents(value)
 
 
-def _globals() -> list[Any]:
-    torch = sys.modules.get("torch")
-    methods: list[Any] = [random.getstate, np.random.get_state]
-    return [method.__self__ for method in methods] + ([torch.default_generator] if torch else [])
+def _core(generator: Any) -> Any:
+    """What holds the state. Several ``RandomState`` objects may share one."""
+    return getattr(generator, "_bit_generator", generator)
+
+
+def _state_bytes(generator: Any) -> bytes:
+    """Fingerprints, and so the streams that seeded runs get, depend on these very bytes."""
+    if isinstance(generator, random.Random):
+        return pickle.dumps(generator.getstate())
+    state = generators.get_state(generator)
+    return repr(_listed(state)).encode() if isinstance(state, dict) else bytes(state)
 
 
 def _listed(state: Any) -> Any:
     if isinstance(state, dict):
         return {key: _listed(value) for key, value in state.items()}
     return state.tolist() if isinstance(state, np.ndarray) else state
+
+
+def _clone(generator: Any) -> Any:
+    if isinstance(generator, random.Random):  # a subclass's constructor may need arguments
+        (plain := random.Random()).setstate(random.Random.getstate(generator))
+        return plain
+    return copy.deepcopy(generator)
+
+
+def _draw(generator: Any, count: int) -> bytes:
+    if isinstance(generator, random.Random):
+        return generator.randbytes(4 * count)
+    return bytes(generator.random_raw(count))

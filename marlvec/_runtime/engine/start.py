@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import pickle
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ..._base import generators
 from ..._base.machine import CLOCK_TICK, usable_cores
 from ..._base.needs import AutoresetMode
+from ..._base.streams import Finder
 from ..._batch.spaces import own_copy, sample_legal
 from ..._errors import log, warn
+from ..._games.attributes import layers
 from ..._games.commands import Ping, ReadRebuilt
 from ..._games.quirks.ezpickle.lost import warn_of_lost_changes
 from ..._games.shard import ResetArguments
@@ -78,8 +81,10 @@ def _measure(recipe: Recipe, isolate: bool) -> Cost | None:
         max_restarts=0,
         restart_on=(),
     )
-    trial = replace(recipe, env_fns=recipe.env_fns[:1], options=options)
-    with generators.kept():
+    with generators.kept(), contextlib.ExitStack() as undo:
+        env_fn = recipe.env_fns[0]
+        env_fn = env_fn if isolate else functools.partial(_build_throwaway, env_fn, undo)
+        trial = replace(recipe, env_fns=(env_fn,), options=options)
         try:
             engine = Engine(trial, Layout(1) if isolate else IN_PROCESS)
         except TimeoutError:
@@ -93,6 +98,20 @@ def _measure(recipe: Recipe, isolate: bool) -> Cost | None:
             return None
         finally:
             engine.close(hastily=True)
+
+
+def _build_throwaway(env_fn: Callable[[], Any], undo: contextlib.ExitStack) -> Any:
+    """Builds a game in this process, and has ``undo`` take back its draws from shared generators.
+
+    Which those are is known only once the game exists, and its constructor may draw from them. So
+    all are saved first. Only the game's are restored, as another thread may be using the rest.
+    """
+    saved = generators.save_all()
+    game = env_fn()
+    for stream in Finder().find(0, game, map(type, layers(game)), with_process=True):
+        state = saved.get(stream.owner, generators.get_state(stream.owner))
+        undo.callback(generators.set_state, stream.owner, state)
+    return game
 
 
 def _play(engine: Engine) -> Cost:
