@@ -30,7 +30,7 @@ LAYOUTS = {
     "ray": {"num_cpus": 2, "backend": "ray"},
 }
 ALL = ["in-process", "workers"] + ["fork", "macos"] * (sys.platform == "linux")
-USUAL = ",".join(name if name in ("in-process", "fork") else f"{name}/8" for name in ALL)
+USUAL = ",".join("macos/8" if name == "macos" else name for name in ALL)
 
 
 def pytest_addoption(parser):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._base.options import Options
 from ..._batch.batch import Batch
@@ -13,7 +13,11 @@ from ..._errors import WorkerDiedError
 from ..._games.commands import Command
 from ..._games.host import Host
 
-Reply = tuple[int, Any, BaseException | None]  # the command's number, its result, its error
+
+class Reply(NamedTuple):
+    number: int  # that of its command
+    result: Any = None
+    error: BaseException | None = None
 
 
 class Link(abc.ABC):
@@ -98,6 +102,6 @@ class LocalLink(Link):
             return None
         number, copies, command = self._queue.popleft()
         try:
-            return number, command.run(self.host, copies), None
+            return Reply(number, command.run(self.host, copies))
         except Exception as error:
-            return number, None, error
+            return Reply(number, error=error)

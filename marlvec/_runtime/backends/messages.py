@@ -60,15 +60,15 @@ def encode_error(error: BaseException) -> bytes:
     fields = {key: _or_repr(value) for key, value in vars(error).items()}
     parts = tuple(map(_or_repr, error.args)), fields
     kinds = [kind for kind in type(error).__mro__ if issubclass(kind, BaseException)]
-    pickles = [_attempt(_pickling.dumps, each) for each in (error, parts, *kinds)]
+    pickles = [attempt(_pickling.dumps, each) for each in (error, parts, *kinds)]
     trace = "".join(traceback.format_exception(error))
     return pickle.dumps((pickles, type(error).__name__, _text(error), trace))
 
 
 def decode_error(data: bytes | bytearray) -> BaseException:
     (whole, parts, *kinds), name, text, trace = pickle.loads(data)
-    args, fields = _attempt(_pickling.loads, parts) or ((text,), {})
-    error: BaseException | None = _attempt(_pickling.loads, whole)
+    args, fields = attempt(_pickling.loads, parts) or ((text,), {})
+    error: BaseException | None = attempt(_pickling.loads, whole)
     if not isinstance(error, BaseException) or type(error).__name__ != name or _text(error) != text:
         error = _rebuild(kinds, args)
     vars(error).update(fields)
@@ -91,14 +91,14 @@ def _rebuild(kinds: list[bytes], args: tuple[Any, ...]) -> BaseException:
 
 
 def _text(error: BaseException) -> Any:
-    return _attempt(str, error, repr(type(error)))
+    return attempt(str, error, repr(type(error)))
 
 
 def _or_repr(value: Any) -> Any:
     return value if _pickling.is_picklable(value) else repr(value)
 
 
-def _attempt(convert: Callable[[Any], Any], value: Any, otherwise: Any = None) -> Any:
+def attempt(convert: Callable[[Any], Any], value: Any, otherwise: Any = None) -> Any:
     try:
         return convert(value)
     except Exception:

@@ -6,7 +6,8 @@ Columns that the two cannot share travel as *payload*: actions with a command, r
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,16 +16,25 @@ from ..._base import generators
 from ..._batch.batch import Batch, Payload
 from ..._batch.images import ImageRing
 from ..._errors import UnsendableError, add_note
+from ..._games.building import Builder
 from ..._games.commands import Attach, Build, Command, Reset
 from ..._games.host import Host
 from ..._games.report import Built
 from .base import Link, Reply
 from .inheritance import Inheritance
+from .relay import Listener, Relay, Settings, read_settings
 
 
 class Delivery(NamedTuple):
     copies: range
     payload: Payload
+
+
+class Answer(NamedTuple):
+    """What a worker has to send back for one command."""
+
+    result: Any
+    delivery: Delivery | None = None
 
 
 class _Arrival(NamedTuple):
@@ -45,9 +55,11 @@ class RemoteLink(Link):
 
     shared: bool  # whether the worker maps the caller's block
 
-    def __init__(self, copies: range, inheritance: Inheritance) -> None:
+    def __init__(self, copies: range, inheritance: Inheritance, listener: Listener) -> None:
         super().__init__(copies)
         self._inheritance = inheritance
+        self.listener = listener
+        self.filters: Sequence[Any] = ()  # the warning filters that the worker was last given
 
     def load(self, copies: range, command: Command[Any]) -> Payload:
         """The actions that must go with a command."""
@@ -57,12 +69,17 @@ class RemoteLink(Link):
 
     def encode(self, copies: range, command: Command[Any], payload: Payload) -> bytes:
         """Loads as the arguments of :meth:`RemoteShard.run`."""
+        settings = None
+        # Reading the loggers takes too long for every step, but comparing the filters does not.
+        if isinstance(command, Build | Reset) or self.filters != warnings.filters:
+            settings, self.filters = read_settings(), list(warnings.filters)
         if isinstance(command, Build):
             command = _MoveIn(self._inheritance, command)
-        if command.reads_actions and not any(part.dtype.hasobject for part in payload.values()):
-            return pickle.dumps((copies, command, payload), pickle.HIGHEST_PROTOCOL)  # quicker
-        name = "actions" if payload else "the arguments"
-        return _pickling.dumps_to_send((copies, command, payload), name)
+        arguments = copies, command, payload, settings
+        is_plain = not (settings or any(part.dtype.hasobject for part in payload.values()))
+        if command.reads_actions and is_plain:
+            return pickle.dumps(arguments, pickle.HIGHEST_PROTOCOL)  # quicker
+        return _pickling.dumps_to_send(arguments, "actions" if payload else "the arguments")
 
     def decode(self, number: int, body: bytes | bytearray, more: Payload | None = None) -> Reply:
         """Reads a result, and puts the rows that came with it into the batch."""
@@ -74,19 +91,23 @@ class RemoteLink(Link):
                 f"({type(cause).__name__}: {cause}). Replace that object with plain data."
             )
             error.__cause__ = cause
-            return number, None, error
+            return Reply(number, error=error)
         if delivery and self.batch is not None:
             self.batch.unpack(self.batch.outputs, delivery.copies, delivery.payload | (more or {}))
         if isinstance(result, _Arrival):
             self._inheritance.compare(self.copies, result.stamps)
             result = result.built
-        return number, result, None
+        return Reply(number, result)
 
 
 class RemoteShard:
-    """The worker's end."""
+    """The worker's end. ``say`` sends a log record or a warning to the caller's listener."""
 
-    def __init__(self, copies: range, open_block: Callable[[int], Any] | None) -> None:
+    def __init__(
+        self, copies: range, open_block: Callable[[int], Any] | None, say: Callable[[bytes], Any]
+    ) -> None:
+        Builder.owns_process = True
+        self._relay = Relay(say)
         self.host = Host(copies)
         self.batch: Batch | None = None
         self._copies = copies
@@ -95,14 +116,19 @@ class RemoteShard:
         self._ring: ImageRing | None = None
 
     def run(
-        self, copies: range, command: Command[Any], payload: Payload
-    ) -> tuple[Any, Delivery | None]:
+        self, copies: range, command: Command[Any], payload: Payload, settings: Settings | None
+    ) -> Answer:
+        if type(command) is _MoveIn and self._inheritance is None:  # a later one only rebuilds
+            command.inheritance.apply()  # first, or worker_init's basicConfig() would do nothing
+            self._inheritance = command.inheritance
+        if settings:
+            self._relay.apply(settings)
         if type(command) is _MoveIn:
-            return self._move_in(copies, command), None
+            return Answer(self._move_in(copies, command))
         if (batch := self.batch) is None:
             if isinstance(command, Attach):
                 self._lay_out(command)
-            return command.run(self.host, copies), None
+            return Answer(command.run(self.host, copies))
         if self._ring is not None:
             self._ring.follow()
         if payload:
@@ -114,13 +140,11 @@ class RemoteShard:
         result = command.run(self.host, copies)
         shared = self._open_block is not None
         if (shared and batch.all_fixed) or not command.writes_rows:
-            return result, None
-        return result, Delivery(copies, batch.pack(batch.outputs, copies, shared=shared))
+            return Answer(result)
+        return Answer(result, Delivery(copies, batch.pack(batch.outputs, copies, shared=shared)))
 
     def _move_in(self, copies: range, command: _MoveIn) -> _Arrival:
-        if self._inheritance is None:  # or else a copy is only being rebuilt
-            command.inheritance.apply()
-            self._inheritance = command.inheritance
+        assert self._inheritance is not None
         try:
             return _Arrival(command.build.run(self.host, copies), self._inheritance.stamps())
         except ModuleNotFoundError as error:

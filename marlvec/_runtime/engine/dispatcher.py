@@ -180,13 +180,14 @@ class Dispatcher:
             return False
         if reply is None:
             return False
-        number, jobs = reply[0], self._jobs[shard]
+        number, jobs = reply.number, self._jobs[shard]
         if self._overtaken and (late := self._overtaken.pop(number, None)):
-            _, late.result, late.error = reply  # a signal handler made a call in the midst of it
+            # A signal handler made a call of its own while this reply was being received.
+            late.result, late.error = reply.result, reply.error
         while jobs and jobs[0].number <= number:
             job = jobs[0]
             if job.number == number:
-                _, job.result, job.error = reply
+                job.result, job.error = reply.result, reply.error
             elif not job.done:
                 job.error = OrderError("an interrupt swallowed a worker's reply. Call reset().")
                 self._overtaken = {job.number: job}

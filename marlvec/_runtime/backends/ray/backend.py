@@ -28,11 +28,12 @@ from ...._games.commands import Close, Command
 from ..base import Backend, Link, Reply
 from ..inheritance import Inheritance
 from ..messages import decode_error
+from ..relay import Listener
 from ..remote import RemoteLink
 from ..workers.postmortem import game_frames
 from . import actor as on_the_node
 from . import cluster
-from .parcels import Failure, set_aside, unwrap, wrap
+from .parcels import Failure, WithRelayed, set_aside, unwrap, wrap
 from .settings import PACKAGE, actor_settings, check_ray_options
 
 ray.cloudpickle.register_pickle_by_value(on_the_node)
@@ -55,6 +56,7 @@ class RayBackend(Backend):
     def __init__(self, options: Options, workers: int, cores_to_spare: bool) -> None:
         check_ray_options(options)
         self.inheritance = Inheritance(options)
+        self.listener = Listener()
         self.start_timeout = options.start_timeout
         self.links: set[ActorLink] = set()  # those not yet killed
         cluster.connect()
@@ -122,7 +124,7 @@ class ActorLink(RemoteLink):
     shared = False
 
     def __init__(self, backend: RayBackend, copies: range, actor: Any) -> None:
-        super().__init__(copies, backend.inheritance)
+        super().__init__(copies, backend.inheritance, backend.listener)
         self._backend = backend
         self._actor = actor
         self._closing = False
@@ -158,8 +160,12 @@ class ActorLink(RemoteLink):
         if (parcel := self._fetch(self.awaited(), timeout)) is None:
             return None
         number = self._calls.popleft()[0]
+        if isinstance(parcel, WithRelayed):
+            for body in parcel.relayed:
+                self.listener.hear(body)
+            parcel = parcel.reply
         if isinstance(parcel, Failure):
-            return number, None, decode_error(parcel.error)
+            return Reply(number, error=decode_error(parcel.error))
         return self.decode(number, *unwrap(parcel))
 
     def death(self) -> WorkerDiedError | None:

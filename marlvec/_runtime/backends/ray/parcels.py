@@ -20,6 +20,13 @@ class Failure(NamedTuple):
     error: bytes
 
 
+class WithRelayed(NamedTuple):
+    """An actor cannot speak unasked, so its log records and warnings wait for its next reply."""
+
+    relayed: list[bytes]
+    reply: Parcel | Failure
+
+
 def set_aside(payload: Payload) -> Payload:
     """Takes the large arrays out of the payload."""
     large = [n for n, part in payload.items() if part.nbytes >= _LARGE and not part.dtype.hasobject]

@@ -13,22 +13,28 @@ from ...._games.commands import Close
 from ..messages import encode_error, encode_result
 from ..remote import RemoteShard
 from ..workers.system import kill_descendants
-from .parcels import Failure, Parcel, set_aside, unwrap, wrap
+from .parcels import Failure, Parcel, WithRelayed, set_aside, unwrap, wrap
 
 _GRACE = 5.0  # seconds for the process to exit, which a game's own threads may hold up
 
 
 class Server:
     def __init__(self, copies: range) -> None:
-        self._remote = RemoteShard(copies, None)
+        self._relayed: list[bytes] = []
+        self._remote = RemoteShard(copies, None, self._relayed.append)
 
-    def run(self, request: Parcel) -> Parcel | Failure:
+    def run(self, request: Parcel) -> Parcel | Failure | WithRelayed:
+        reply, relayed = self._run(request), self._relayed[:]
+        del self._relayed[: len(relayed)]  # the game's threads may be adding more
+        return WithRelayed(relayed, reply) if relayed else reply
+
+    def _run(self, request: Parcel) -> Parcel | Failure:
         """Returns an error rather than raising it, as Ray would change its type and its text."""
         command = None
         try:
             body, large = unwrap(request)
-            copies, command, payload = _pickling.loads(body)
-            result, rows = self._remote.run(copies, command, payload | large)
+            copies, command, payload, settings = _pickling.loads(body)
+            result, rows = self._remote.run(copies, command, payload | large, settings)
             large = set_aside(rows.payload) if rows else {}
             return wrap(encode_result(copies, command, result, rows, self._remote.batch), large)
         except SystemExit:

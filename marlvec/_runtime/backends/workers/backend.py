@@ -8,6 +8,7 @@ import re
 import socket
 import sys
 import time
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,9 +21,10 @@ from ...._games.commands import Command, Step
 from ..base import Backend, Link, Reply
 from ..inheritance import Inheritance
 from ..messages import decode_error
+from ..relay import Listener
 from ..remote import RemoteLink
 from . import semaphore
-from .channel import COMMAND, ERROR, RESULT, STDOUT, STEP, Channel, wait_for_any
+from .channel import COMMAND, ERROR, RELAYED, RESULT, STDOUT, STEP, Channel, wait_for_any
 from .interrupts import interrupts_deferred
 from .lane import CallerEnd, Lane
 from .launch import Launcher, Process, wait_for_exit
@@ -44,6 +46,7 @@ class WorkerBackend(Backend):
 
     def __init__(self, options: Options, workers: int, cores_to_spare: bool) -> None:
         self.inheritance = Inheritance(options)
+        self.listener = Listener()
         self.launcher = Launcher(options)
         self.spin = _SPIN if cores_to_spare and hasattr(os, "sched_yield") else 0.0
         self.links: set[WorkerLink] = set()  # those not yet killed
@@ -101,7 +104,7 @@ class WorkerLink(RemoteLink):
     shared = True
 
     def __init__(self, backend: WorkerBackend, copies: range) -> None:
-        super().__init__(copies, backend.inheritance)
+        super().__init__(copies, backend.inheritance, backend.listener)
         self._backend = backend
         self.process: Process | None = None
         self._death: str | None = None
@@ -146,7 +149,8 @@ class WorkerLink(RemoteLink):
         self._bare_step = not any(column.dtype.hasobject for column in batch.inputs)
 
     def post(self, number: int, copies: range, command: Command[Any]) -> None:
-        if not (type(command) is Step and self._bare_step and copies == self.copies):
+        is_bare = type(command) is Step and self._bare_step and copies == self.copies
+        if not is_bare or self.filters != warnings.filters:
             payload = self.load(copies, command)
             self.channel.send(number, COMMAND, self.encode(copies, command, payload))
         elif command.in_lockstep:
@@ -168,10 +172,13 @@ class WorkerLink(RemoteLink):
                 break
             number, kind, body = message
             if kind == RESULT:
-                return self.decode(number, body) if body else (number, None, None)
+                return self.decode(number, body) if body else Reply(number)
             if kind == ERROR:
-                return number, None, decode_error(body)
-            print(body.decode(), end="", file=sys.stdout if kind == STDOUT else sys.stderr)
+                return Reply(number, error=decode_error(body))
+            if kind == RELAYED:
+                self.listener.hear(body)
+            else:
+                print(body.decode(), end="", file=sys.stdout if kind == STDOUT else sys.stderr)
             until = until or time.monotonic() + max(timeout, 0.01)
             if time.monotonic() > until:  # a game may print for ever
                 return None

@@ -21,7 +21,7 @@ from collections import deque
 from collections.abc import Sequence
 from time import perf_counter, sleep
 
-STEP, COMMAND, RESULT, ERROR, STDOUT, STDERR = range(6)
+STEP, COMMAND, RESULT, ERROR, STDOUT, STDERR, RELAYED = range(7)
 
 Message = tuple[int, int, bytes | bytearray]  # number, kind, body
 

@@ -22,7 +22,7 @@ from .... import _pickling
 from ...._games.commands import Close, Command, Step
 from ..messages import encode_error, encode_result
 from ..remote import RemoteShard
-from .channel import ERROR, RESULT, STDERR, STDOUT, STEP, Channel
+from .channel import ERROR, RELAYED, RESULT, STDERR, STDOUT, STEP, Channel
 from .lane import Lane, WorkerEnd
 from .system import kill_descendants, native
 
@@ -95,26 +95,29 @@ class _Worker:
     def __init__(
         self, end: socket.socket, lane: Lane | None, block: Any, copies: range, spin: float
     ) -> None:
-        self.remote = RemoteShard(copies, functools.partial(native.open_block, block))
         # Apart, since a channel that waits also sends.
         self._incoming = WorkerEnd(end, lane) if lane else Channel(end)
         self._outgoing = WorkerEnd(end, lane) if lane else Channel(end)
         self._copies = copies
         self._spin = spin
         self._sending = threading.RLock()  # the game's own threads may print
+        self._pid = os.getpid()
+        say = functools.partial(self.say, RELAYED)
+        self.remote = RemoteShard(copies, functools.partial(native.open_block, block), say)
 
     def serve(self) -> None:
         remote, spin = self.remote, 0.0
         command: Command[Any] = Step(in_lockstep=True)
-        bare_step: tuple[range, Command[Any], dict[int, Any]] = self._copies, command, {}
+        bare_step: Any = self._copies, command, {}, None
         while type(command) is not Close:
             if (message := self._incoming.receive(None, spin)) is None:
                 continue
             began = time.perf_counter()
             number, kind, body = message
             try:
-                copies, command, payload = bare_step if kind == STEP else _pickling.loads(body)
-                result, rows = remote.run(copies, command, payload)
+                arguments = bare_step if kind == STEP else _pickling.loads(body)
+                copies, command, payload, settings = arguments
+                result, rows = remote.run(copies, command, payload, settings)
                 quiet = kind == STEP and not result and not rows
                 reply = b"" if quiet else encode_result(copies, command, result, rows, remote.batch)
             except SystemExit:
@@ -126,6 +129,12 @@ class _Worker:
                     self.send(number, RESULT, reply)
             # The longer a step, the longer the wait for the slowest shard.
             spin = self._spin and min(self._spin + (time.perf_counter() - began) / 2, _LONGEST_SPIN)
+
+    def say(self, kind: int, body: bytes) -> bool:
+        """Sends what is no reply. False in a child that the game forked, which cannot."""
+        if is_worker := os.getpid() == self._pid:
+            self.send(0, kind, body)
+        return is_worker
 
     def send(self, number: int, kind: int, body: bytes) -> None:
         with self._sending:
@@ -142,7 +151,6 @@ class _Forwarder(io.TextIOBase):
         self._worker = worker
         self._kind = kind
         self._real = real
-        self._pid = os.getpid()
         self._line = ""
 
     def writable(self) -> bool:
@@ -156,9 +164,7 @@ class _Forwarder(io.TextIOBase):
 
     def flush(self) -> None:
         text, self._line = self._line, ""
-        if text and os.getpid() == self._pid:
-            self._worker.send(0, self._kind, text.encode(errors="replace"))
-        elif text and self._real is not None:  # a child that the game forked
+        if text and not self._worker.say(self._kind, text.encode(errors="replace")) and self._real:
             print(text, end="", file=self._real, flush=True)
 
     def __getattr__(self, name: str) -> Any:  # buffer, reconfigure and the like

@@ -1,0 +1,141 @@
+"""Making a game's log records and warnings behave in a worker as they would in the caller.
+
+The caller sends its :class:`Settings`: warning filters, and the loggers' levels. The worker applies
+them, so a filter such as ``"error"`` raises at the line that warned, and a record that nobody wants
+costs nothing. What gets through is sent back, and the caller's own handlers deal with it.
+"""
+
+from __future__ import annotations
+
+import functools
+import logging
+import logging.handlers
+import pickle
+import sys
+import traceback
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ... import _pickling
+from ..._errors import MarlvecWarning, warn
+from .messages import attempt, decode_error, encode_error
+
+
+class Settings(NamedTuple):
+    filters: list[tuple[Any, ...]]  # as in `warnings.filters`, with classes replaced by names
+    loggers: dict[str, tuple[int, bool, bool]]  # its level, whether it propagates, has handlers
+
+
+_IMPORTING = "<frozen importlib._bootstrap>"
+_PLAIN = (str, int, float, type(None))
+_NEW_LOGGER = (logging.NOTSET, True, False)
+
+
+def read_settings() -> Settings:
+    filters = [(*f[:2], _names(f[2]), *f[3:]) for f in warnings.filters]
+    loggers = {
+        logger.name: (logger.level, logger.propagate, bool(logger.handlers))
+        for logger in _loggers()
+        if logger.level or logger.handlers or not logger.propagate
+    }
+    return Settings(filters, loggers)
+
+
+class Relay:
+    """The worker's end. ``send`` must bring its argument to the caller's :class:`Listener`."""
+
+    def __init__(self, send: Callable[[bytes], Any]) -> None:
+        self._send = send
+        self._settings = Settings([], {})
+        # A fork inherits these from the caller, and the settings take their place. What the game
+        # or worker_init adds later is kept.
+        self._filters = list(warnings.filters)
+        self._handlers = {handler for logger in _loggers() for handler in logger.handlers}
+        warnings.showwarning = self._show_warning
+
+    def apply(self, settings: Settings) -> None:
+        before, self._settings = self._settings, settings
+        if settings.filters != before.filters:
+            own = [entry for entry in warnings.filters if entry not in self._filters]
+            self._filters = [(*f[:2], _stand_in(f[0], f[2]), *f[3:]) for f in settings.filters]
+            warnings.resetwarnings()  # also forgets which warnings were shown, as any change does
+            warnings.filters.extend(own + self._filters)  # type: ignore[attr-defined]
+        for name in {name for name, _ in settings.loggers.items() ^ before.loggers.items()}:
+            logger = logging.getLogger(name)
+            level, logger.propagate, has_handlers = settings.loggers.get(name, _NEW_LOGGER)
+            logger.setLevel(level)
+            logger.handlers = [h for h in logger.handlers if h not in self._handlers]
+            if has_handlers:
+                logger.addHandler(handler := _Forward(logger, self._send))
+                self._handlers.add(handler)
+
+    def _show_warning(self, message: Any, category: Any, file: str, line: int, *_: Any) -> None:
+        self._send(pickle.dumps((encode_error(message), file, line)))
+
+
+class _Forward(logging.handlers.QueueHandler):
+    """Stands in for the handlers that the caller has on the logger of the same name."""
+
+    def __init__(self, logger: logging.Logger, send: Callable[[bytes], Any]) -> None:
+        logging.Handler.__init__(self)
+        self._logger, self._send = logger, send
+
+    def enqueue(self, record: logging.LogRecord) -> None:
+        whole = attempt(_pickling.dumps, vars(record))  # `extra=` may have added anything
+        plain = {k: v if type(v) in _PLAIN else repr(v) for k, v in vars(record).items()}
+        self._send(pickle.dumps((self._logger.name, whole, plain, repr(self._logger.handlers))))
+
+
+class Listener:
+    """The caller's end, for all the workers of one vector env."""
+
+    def __init__(self) -> None:
+        self._own_warnings: set[str] = set()
+
+    def hear(self, body: bytes | bytearray) -> None:
+        match pickle.loads(body):
+            case name, whole, plain, in_worker:
+                record = logging.makeLogRecord(attempt(_pickling.loads, whole, plain))
+                for handler in logging.getLogger(name).handlers:
+                    # A module that adds a handler when imported has added it in the worker too.
+                    if record.levelno >= handler.level and repr(handler) not in in_worker:
+                        handler.handle(record)
+            case encoded, file, line:
+                warning: Any = decode_error(encoded)
+                if not isinstance(warning, MarlvecWarning):
+                    warnings.showwarning(warning, type(warning), file, line)
+                elif str(warning) not in self._own_warnings:  # each worker says it
+                    self._own_warnings.add(str(warning))
+                    warn(str(warning), type(warning))
+
+
+def _loggers() -> list[logging.Logger]:
+    named = list(logging.root.manager.loggerDict.values())
+    return [logging.root, *(logger for logger in named if isinstance(logger, logging.Logger))]
+
+
+@functools.lru_cache
+def _names(classes: type | tuple[type, ...]) -> frozenset[str]:
+    classes = classes if isinstance(classes, tuple) else (classes,)
+    return frozenset(f"{kind.__module__}.{kind.__qualname__}" for kind in classes)
+
+
+class _MatchesByName(type):
+    """The class in a worker's filter. The real one may be torch's, say, which is slow to import.
+
+    An ``"error"`` filter spares imports: the caller may have done them before it set the filter.
+    """
+
+    names: frozenset[str]
+    action: str
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        if cls.names.isdisjoint(_names(other.__mro__)):
+            return False
+        stack = traceback.walk_stack(sys._getframe()) if cls.action == "error" else ()
+        return all(frame.f_code.co_filename != _IMPORTING for frame, _ in stack)
+
+
+def _stand_in(action: str, names: frozenset[str]) -> type:
+    return _MatchesByName("StandIn", (Warning,), {"names": names, "action": action})
