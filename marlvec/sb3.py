@@ -1,6 +1,7 @@
-"""What needs Stable-Baselines3: the vector env's class, callbacks, and training by team."""
+"""What needs Stable-Baselines3: its vector env, callbacks, frozen policies, training by team."""
 
 from ._interfaces.sb3 import SB3VecEnv
+from ._opponents.frozen import FrozenPolicy
 from ._training.sb3.evaluation import GameEvalCallback
 from ._training.sb3.self_play import SelfPlayCallback
 from ._training.sb3.statistics import AgentStatistics
@@ -10,6 +11,7 @@ from ._training.sb3.together import learn_together
 
 __all__ = [
     "AgentStatistics",
+    "FrozenPolicy",
     "GameEvalCallback",
     "RolloutThreads",
     "SB3VecEnv",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -13,40 +12,28 @@ from gymnasium import spaces
 
 from .._base.names import Agent
 from .._batch.spaces import Leaf, Space, leaves
-from .._errors import ArgumentError, add_note, warn
-from .snapshots import lacks_statistics
+from .._errors import ArgumentError, add_note
+from .frozen import FrozenPolicy
+from .predictor import Predictor, join, shape_fits, split
+from .preprocessing import preprocessing_of, warn_of_missing_statistics, warn_of_unknown_wrappers
 from .turn import Player, Turn
-from .wrappers import as_seen, sight_of, warn_of_unknown_wrappers
 
 
 class ModelPlayer(Player):
-    """One forward pass for a whole turn, whichever agents and copies are in it."""
+    """Makes one forward pass for a whole turn, whichever agents and copies are in it."""
 
     def __init__(self, model: Any, deterministic: bool | None) -> None:
-        if lacks_statistics(model):
-            warn(
-                "this model learned under VecNormalize but was loaded without it, so it will be "
-                "given raw observations. Attach the statistics:\n"
-                "    PPO.load(path, env=VecNormalize.load(statistics_path, env))\n"
-                "or, if only rewards were normalised, pass model.policy."
-            )
-        self._model = model
-        takes = inspect.signature(model.predict).parameters
-        self._takes_masks = "action_masks" in takes
-        self._lstm = getattr(getattr(model, "policy", model), "lstm_actor", None)
-        if hasattr(model, "exploration_rate"):
-            deterministic = True  # a DQN would explore, drawing from the caller's NumPy generator
-        has_choice = "deterministic" in takes or any(
-            p.kind is p.VAR_KEYWORD for p in takes.values()
-        )
-        chosen = has_choice and deterministic is not None
-        self._fixed = {"deterministic": deterministic} if chosen else {}
+        warn_of_missing_statistics(model)
+        self._predictor = model._predictor if isinstance(model, FrozenPolicy) else Predictor(model)
+        self._deterministic = deterministic
+        self.uses_masks = self._predictor.uses_masks
 
     def check(self, agent: Agent, observation_space: Space, action_space: Space) -> None:
-        warn_of_unknown_wrappers(self._model)
+        model = self._predictor.model
+        warn_of_unknown_wrappers(model)
         pairs = {
-            "observation": (sight_of(self._model)[0], observation_space),
-            "action": (getattr(self._model, "action_space", None), action_space),
+            "observation": (preprocessing_of(model)[0], observation_space),
+            "action": (getattr(model, "action_space", None), action_space),
         }
         for kind, (own, space) in pairs.items():
             if isinstance(own, spaces.Space) and not _fits(own, space):
@@ -58,43 +45,31 @@ class ModelPlayer(Player):
                 )
 
     def play(self, turn: Turn) -> Any:
-        model = self._model
-        observations = as_seen(model, turn, self)
-        keywords: dict[str, Any] = dict(self._fixed)
-        if self._takes_masks and turn.masks.size:
-            keywords["action_masks"] = turn.masks
-        if self._lstm is not None:
-            keywords["state"] = self._recall(turn)
+        predictor = self._predictor
+        blank = predictor.blank_memory()
+        seats = turn.seats() if blank else []  # a model without memory costs nothing for each row
+        memory = join([episode.notes.get((self, agent), blank) for episode, agent in seats])
         try:
-            with _seeded(model, turn.rng), _same_mode(model):
-                result = model.predict(observations, **keywords)
+            with _seeded(predictor.model, turn.rng):
+                actions, memory = predictor.predict(
+                    turn.observations, len(turn), memory, turn.masks, self._deterministic
+                )
         except Exception as error:
             add_note(error, f"Raised while its policy chose moves for {turn.agents[0]!r}.")
             raise
-        if self._lstm is not None:
-            for row, (game, agent) in enumerate(turn.seats()):
-                game.notes[self, agent] = [part[:, row].copy() for part in result[1]]
-        return result[0]
-
-    def _recall(self, turn: Turn) -> tuple[Any, ...]:
-        """Each agent's hidden and cell state, which are zeros as its game begins."""
-        lstm: Any = self._lstm
-        blank = np.zeros((2, lstm.num_layers, lstm.hidden_size), np.float32)
-        states = [game.notes.get((self, agent), blank) for game, agent in turn.seats()]
-        return tuple(np.stack(part, axis=1) for part in zip(*states))
+        for (episode, agent), own in zip(seats, split(memory)):
+            episode.notes[self, agent] = own
+        return actions
 
 
 def _fits(own: Space, space: Space) -> bool:
-    """Bounds and dtypes may differ, as ``VecNormalize`` changes both."""
+    """Compares shapes and numbers of choices. ``VecNormalize`` changes bounds and dtypes."""
     ours, theirs = ({leaf.path: leaf for leaf in leaves(each)} for each in (own, space))
     return ours.keys() == theirs.keys() and all(_leaf_fits(ours[k], theirs[k]) for k in ours)
 
 
 def _leaf_fits(own: Leaf, leaf: Leaf) -> bool:
-    is_image = len(leaf.shape) == 3 and own.dtype == np.uint8
-    if is_image and own.shape == (leaf.shape[2], *leaf.shape[:2]):
-        return True  # SB3 puts the channels first
-    return own.shape == leaf.shape and all(
+    return shape_fits(own, leaf.shape) and all(
         np.array_equal(getattr(own.space, size, ()), getattr(leaf.space, size, ()))
         for size in ("n", "nvec")
     )
@@ -102,7 +77,7 @@ def _leaf_fits(own: Leaf, leaf: Leaf) -> bool:
 
 @contextlib.contextmanager
 def _seeded(model: Any, rng: np.random.Generator) -> Iterator[None]:
-    """The model's draws follow our seed, and leave the caller's stream as it was."""
+    """Seeds torch's generator for the model's device from ``rng``, and then puts it back."""
     torch = sys.modules.get("torch")
     device = getattr(model, "device", None)
     if torch is None or not isinstance(device, torch.device):
@@ -112,21 +87,13 @@ def _seeded(model: Any, rng: np.random.Generator) -> Iterator[None]:
     if device.type == "cuda":
         index = torch.cuda.current_device() if device.index is None else device.index
         generator = torch.cuda.default_generators[index]
-    saved = generator.get_state()
-    generator.manual_seed(int(rng.integers(2**63)))
+    get_state, set_state, seed = generator.get_state, generator.set_state, generator.manual_seed
+    if device.type == "mps":  # its generator is public only through these functions
+        mps = torch.mps
+        get_state, set_state, seed = mps.get_rng_state, mps.set_rng_state, mps.manual_seed
+    saved = get_state()
+    seed(int(rng.integers(2**63)))
     try:
         yield
     finally:
-        generator.set_state(saved)
-
-
-@contextlib.contextmanager
-def _same_mode(model: Any) -> Iterator[None]:
-    """``predict`` leaves a policy in evaluation mode, though it may be in the midst of learning."""
-    policy = getattr(model, "policy", model)
-    training = hasattr(policy, "set_training_mode") and policy.training
-    try:
-        yield
-    finally:
-        if training:
-            policy.set_training_mode(True)
+        set_state(saved)

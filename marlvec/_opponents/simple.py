@@ -1,4 +1,4 @@
-"""The players that are not pools: chance, a function or a model."""
+"""The players that are not pools: random play, a function or a model."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _KEYWORDS = ("masks", "copies", "new_game")
 
 
 def simple_player(opponent: Any, deterministic: bool | None) -> Player:
+    """The player for anything that can be a pool's member."""
     if is_random(opponent):
         return RandomPlayer()
     if isinstance(opponent, type) and hasattr(opponent, "learn"):
@@ -40,16 +41,18 @@ def is_random(opponent: Any) -> bool:
 
 
 class RandomPlayer(Player):
-    """Legal moves that follow from the game's seed, whichever games are played beside it."""
+    """Makes legal moves that follow from the episode's seed, whatever is played beside it."""
+
+    uses_masks = True
 
     def play(self, turn: Turn) -> Any:
-        moves = []
-        for (game, _), mask in zip(turn.seats(), turn.masks):
-            key = RandomPlayer, id(turn.action_space)
-            if key not in game.notes:
-                game.notes[key] = space = own_copy(turn.action_space)
-                space.seed(int(np.random.default_rng([game.seed, len(game.notes)]).integers(2**31)))
-            moves.append(sample_legal(game.notes[key], None if mask.all() else mask))
+        moves, key = [], (RandomPlayer, id(turn.action_space))
+        for (episode, _), mask in zip(turn.seats(), turn.masks):
+            notes = episode.notes
+            if key not in notes:
+                notes[key] = space = own_copy(turn.action_space)
+                space.seed(int(np.random.default_rng([episode.seed, len(notes)]).integers(2**31)))
+            moves.append(sample_legal(notes[key], None if mask.all() else mask))
         return moves
 
 
@@ -59,28 +62,33 @@ class FunctionPlayer(Player):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._wanted = _keywords_of(function)
+        self.uses_masks = "masks" in self._wanted
 
     def play(self, turn: Turn) -> Any:
         answers = turn.answers()
         for agent, rows in rows_by(turn.agents.tolist()).items():
-            part = turn.part(rows)
-            keywords = {"masks": part.masks, "copies": part.copies}
-            games = [game for game, _ in part.seats()] if "new_game" in self._wanted else []
-            key = self, agent
-            keywords["new_game"] = np.array([key not in game.notes for game in games], bool)
+            part, has_moved = turn.part(rows), (self, agent)
+            copies = part.copies.tolist() if "new_game" in self._wanted else []
+            notes = [turn.episodes[copy].notes for copy in copies]
+            new_game = np.array([has_moved not in own for own in notes], bool)
+            keywords = {"masks": part.masks, "copies": part.copies, "new_game": new_game}
             try:
                 wanted = {name: keywords[name] for name in self._wanted}
                 answers.put(self._function(agent, part.observations, **wanted), rows)
             except Exception as error:
                 add_note(error, f"Raised while its policy chose moves for {agent!r}.")
                 raise
-            for game in games:
-                game.notes[key] = True
+            for own in notes:
+                own[has_moved] = True
         return answers.take(copy=False)
 
 
 def _keywords_of(function: Callable[..., Any]) -> list[str]:
-    """The keywords that it names, other than as its first two arguments or as a partial's."""
+    """Those of our keywords that the function asks for.
+
+    A parameter that has a value already is the function's own, whether that is a default other
+    than None or was bound by ``partial``. So are the first two, which take the agent and the batch.
+    """
     bound = function.keywords if isinstance(function, functools.partial) else {}
     try:
         parameters = list(inspect.signature(function).parameters.values())
@@ -91,6 +99,7 @@ def _keywords_of(function: Callable[..., Any]) -> list[str]:
         for place, each in enumerate(parameters)
         if each.name in _KEYWORDS
         and each.name not in bound
+        and (each.default is each.empty or each.default is None)
         and (
             each.kind is each.KEYWORD_ONLY
             or (each.kind is each.POSITIONAL_OR_KEYWORD and place > 1)

@@ -1,41 +1,55 @@
-"""What is kept of a model: its policy, with the sight that it has through its env's wrappers."""
+"""What a pool or a stored env keeps of a model."""
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping
 from typing import Any
 
-from .. import _pickling
-from .wrappers import SIGHT, sight_of, warn_of_unknown_wrappers
+from .._batch.spaces import Array
+from .frozen import FrozenPolicy, read_leaves
+from .networks import copy_policy, is_policy
+from .preprocessing import preprocessing_of
+
+
+class Snapshot(FrozenPolicy):
+    """A frozen policy that also stands in for the SB3 policy of which it is a copy.
+
+    Programs treat a pool's snapshots as SB3 policies: they read ``state_dict()`` back into a model,
+    for example, or open a saved one with the policy class's ``load``. So a snapshot keeps the
+    critics' weights, and passes on to the policy whatever it does not have itself.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self._hold(copy_policy(model))
+
+    def predict(self, observation: Any, *args: Any, **kwargs: Any) -> tuple[Array, Any]:
+        """Also takes observations whose shape shows that wrappers have already processed them."""
+        policy = self._predictor.model
+        fits_game, fits_network = (
+            any(read_leaves(space, observation, batched=batched) for batched in (False, True))
+            for space in (preprocessing_of(policy)[0], policy.observation_space)
+        )
+        predict = policy.predict if fits_network and not fits_game else super().predict
+        return predict(observation, *args, **kwargs)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._predictor.model(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "_predictor":  # copy and pickle ask before it is set
+            raise AttributeError(name)
+        return getattr(self._predictor.model, name)
+
+    def _file_contents(self) -> dict[str, Any]:
+        """Adds the two entries that an SB3 policy's ``load`` reads."""
+        theirs = {"state_dict": self.state_dict(), "data": self._get_constructor_parameters()}
+        return {**super()._file_contents(), **theirs}
 
 
 def storable(opponent: Any) -> Any:
-    """An SB3 model holds its env and its log files. Its policy alone can play."""
+    """Replaces each model by its policy, as a model holds its env and its open log files."""
     if isinstance(opponent, Mapping):
         return {name: storable(player) for name, player in opponent.items()}
     if not (hasattr(opponent, "learn") and hasattr(getattr(opponent, "policy", None), "predict")):
         return opponent
-    policy = copy.copy(opponent.policy)
-    setattr(policy, SIGHT, sight_of(opponent))
-    return policy
-
-
-def snapshot_of(model: Any) -> Any:
-    """A policy that plays as the model does now, whatever that learns later."""
-    warn_of_unknown_wrappers(model)
-    policy = storable(model)
-    policy.optimizer = None  # twice the size of the weights
-    # Not deepcopy, which refuses the tensors that a policy keeps from its last update.
-    frozen = _pickling.loads(_pickling.dumps_to_send(policy, "model's policy"))
-    frozen.set_training_mode(False)
-    return frozen.requires_grad_(False)
-
-
-def lacks_statistics(model: Any) -> bool:
-    """Whether it learned under ``VecNormalize``, and was loaded without that.
-
-    Only then does an on-policy model hold a raw observation. An off-policy one always does.
-    """
-    raw = getattr(model, "_last_original_obs", None) if hasattr(model, "rollout_buffer") else None
-    return raw is not None and model.get_vec_normalize_env() is None
+    return Snapshot(opponent) if is_policy(opponent.policy) else opponent.policy

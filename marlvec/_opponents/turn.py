@@ -15,16 +15,25 @@ from .._batch.spaces import Array, Space, assemble, leaves
 
 @dataclass(eq=False)
 class Episode:
-    """One game, from its reset to its end. What players remember is kept here, and ends with it."""
+    """One play of a copy, from its reset to its end.
 
-    seed: int  # for the players' draws
+    Players keep what they remember in ``notes``, so that it is forgotten when the episode ends.
+    """
+
+    seed: int  # for the players' random draws
     notes: dict[Hashable, Any] = field(default_factory=dict)
-    salt: int = 0  # NumPy takes [seed, 0] for seed, so not 0 if the game was reset with this seed
+    # Joins the seed in a pool's draw. ``default_rng([s, 0])`` equals ``default_rng(s)``, so the
+    # salt must not be 0 if the game got the seed ``s`` too.
+    salt: int = 0
 
 
 @dataclass(frozen=True)
 class Turn:
-    """Agents with like spaces that are to move. The arrays have an entry for each observation."""
+    """A batch of observations for which one player must choose actions.
+
+    All have the same spaces, but they may be of several agents and copies. Each array has an entry
+    for each observation.
+    """
 
     observation_space: Space
     action_space: Space
@@ -32,16 +41,22 @@ class Turn:
     masks: Array  # all True where the game has none
     agents: Array  # of objects: see :func:`names`
     copies: Array
-    games: Mapping[int, Episode]  # by copy
-    rng: np.random.Generator  # for the draws that cannot be made game by game
+    episodes: Mapping[int, Episode]  # by copy
+    rng: np.random.Generator  # for draws that are made for the whole batch, as a model's are
 
     def __len__(self) -> int:
         return len(self.copies)
 
     def seats(self) -> list[tuple[Episode, Agent]]:
-        return [(self.games[c], a) for c, a in zip(self.copies.tolist(), self.agents.tolist())]
+        """The episode and the agent of each observation."""
+        return list(zip(map(self.episodes.__getitem__, self.copies.tolist()), self.agents.tolist()))
+
+    @property
+    def games(self) -> Mapping[int, Episode]:
+        return self.episodes
 
     def part(self, rows: Array) -> Turn:
+        """The turn of only these observations."""
         space = self.observation_space
         wholes = [leaf.pick(self.observations) for leaf in leaves(space)]
         parts = (
@@ -56,7 +71,7 @@ class Turn:
         )
 
     def answers(self) -> Field:
-        """A place to put together the actions for the parts of this turn."""
+        """An empty batch of actions, in which to collect those for the parts of this turn."""
         return Field.alone(
             "action",
             self.action_space,
@@ -68,8 +83,10 @@ class Turn:
 class Player:
     """Chooses moves. :func:`.players.make_player` makes one of anything that ``opponent`` takes."""
 
+    uses_masks = False  # whether it is given the masks
+
     def check(self, agent: Agent, observation_space: Space, action_space: Space) -> None:
-        """Raises if it is known not to fit an agent with these spaces."""
+        """Raises if this player is known not to fit an agent with these spaces."""
 
     def play(self, turn: Turn) -> Any:
         """An action for each observation, in any form that ``Field.put`` takes."""
@@ -82,7 +99,7 @@ def names(agents: Iterable[Agent]) -> Array:
 
 
 def rows_by(keys: Iterable[Hashable]) -> dict[Any, Array]:
-    """Where each key occurs."""
+    """The indices at which each key occurs, in the order of the keys' first occurrences."""
     rows: dict[Hashable, list[int]] = {}
     for row, key in enumerate(keys):
         rows.setdefault(key, []).append(row)

@@ -1,4 +1,4 @@
-"""Feeding a pool of opponents with a model's earlier selves."""
+"""Adding snapshots of a learning model to its pool of opponents."""
 
 from __future__ import annotations
 
@@ -9,20 +9,44 @@ from stable_baselines3.common.callbacks import BaseCallback
 from ..._base.options import read_count
 from ..._errors import ArgumentTypeError, warn
 from ..._opponents.pool import OpponentPool
-from ..._opponents.snapshots import snapshot_of
+from ..._opponents.preprocessing import warn_of_unknown_wrappers
+from ..._opponents.snapshots import Snapshot
 
 _SNAPSHOT = re.compile(r"step_\d+")
 
 
 class SelfPlayCallback(BaseCallback):
-    """Adds a frozen snapshot of the model to a pool, as ``"step_<timesteps>"``.
+    """Adds a frozen snapshot of the model to a pool, as `"step_<timesteps>"`.
 
-    A snapshot is a copy of the policy, which sees through SB3's wrappers as they were then.
+    A snapshot is a [`FrozenPolicy`][marlvec.sb3.FrozenPolicy]: it takes raw observations, and
+    processes them as the wrappers of the model's env did when it was taken. It also has the SB3
+    policy's attributes and all its weights, so that a model can go back to it with
+    `model.policy.load_state_dict(snapshot.state_dict())`. `FrozenPolicy(snapshot)` keeps only what
+    acts.
+
+    To resume a run, store the pool beside the model and learn with `reset_num_timesteps=False`.
+    Otherwise new snapshots replace the old ones of the same names.
 
     Args:
-        pool: The ``OpponentPool`` that the env has as its opponent.
+        pool: The `OpponentPool` that the env has as its opponent.
         every: The timesteps between snapshots. Each is taken after the next update.
-        keep: How many of the newest snapshots stay, or None for all. Other members always do.
+        keep: How many of the newest snapshots stay, or `None` for all. Other members always stay.
+
+    Raises:
+        ArgumentTypeError: If `pool` is not an `OpponentPool`.
+        ArgumentError: If `every` or `keep` is below 1.
+
+    Example:
+        >>> from stable_baselines3 import PPO
+        >>> from mpe2 import simple_spread_v3
+        >>> game = simple_spread_v3.parallel_env()
+        >>> pool = marlvec.OpponentPool({"random": "random"})
+        >>> options = {"base_class": "stable_baselines3", "learners": ["agent_0"], "opponent": pool}
+        >>> with marlvec.concat_vec_envs(game, 2, **options) as env:
+        ...     model = PPO("MlpPolicy", env, n_steps=8, batch_size=16, n_epochs=1)
+        ...     model = model.learn(48, marlvec.sb3.SelfPlayCallback(pool, every=16, keep=2))
+        >>> list(pool.members)
+        ['random', 'step_32', 'step_48']
     """
 
     def __init__(self, pool: OpponentPool, *, every: int = 10_000, keep: int | None = 10) -> None:
@@ -52,8 +76,9 @@ class SelfPlayCallback(BaseCallback):
         pool, steps = self._pool, self.model.num_timesteps
         if steps // self._every > self._periods:
             self._periods = steps // self._every
-            pool.add(f"step_{steps}", snapshot_of(self.model))
-            # By name, so that a pool that was stored and loaded goes on as it would have.
+            warn_of_unknown_wrappers(self.model)
+            pool.add(f"step_{steps}", Snapshot(self.model))
+            # Snapshots are known by their names, so that those of a resumed run's pool count too.
             snapshots = [name for name in pool.members if _SNAPSHOT.fullmatch(str(name))]
             for name in snapshots[: -self._keep] if self._keep else ():
                 pool.remove(name)
