@@ -68,6 +68,7 @@ def test_the_public_names():
     assert public(marlvec) - {"mpe", "sb3"} == expected
     assert public(marlvec.sb3) == {
         "AgentStatistics",
+        "FrozenPolicy",
         "GameEvalCallback",
         "RolloutThreads",
         "SB3VecEnv",
