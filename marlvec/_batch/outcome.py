@@ -1,53 +1,101 @@
-"""How a game ended for all its agents, of whom the rows show only the learners."""
+"""How an episode ended for all its agents, and the one rule that says who won it.
+
+Evaluations, pools and statistics group the agents into different sides. Each asks for the winning
+agents, and then looks at which of its sides hold one.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .._base.names import Agent, Team
+from .._base.names import Agent
+from .._errors import ArgumentError, add_note
 from .teams import Teams
 
 _NUMBERS = float, int, np.number
 
+# The share of its summed rewards by which a return may be off through rounding. Many games compute
+# rewards in float32, whatever type they return. Whole numbers are scores, where each point counts.
+_ROUNDING = float(np.finfo(np.float32).eps)
+_ROUNDING_OF_WHOLE_NUMBERS = 1e-12
+
 Result = Literal["wins", "draws", "losses"]
+Sides = Mapping[Hashable, Sequence[Agent]]
 
 
 class Outcome(NamedTuple):
+    """One finished episode. The mappings have the agents of its copy, opponents included."""
+
     returns: Mapping[Agent, float]
     sizes: Mapping[Agent, float]  # the sum of each agent's rewards without their signs
     learners: Sequence[Agent]
-    infos: Mapping[Agent, dict[Any, Any]]  # each agent's last; empty unless ``winner`` needs them
+    infos: Mapping[Agent, dict[Any, Any]]  # each agent's last; may be empty without ``winner``
+    named: frozenset[Agent] | None = None  # the winners by the option ``winner``, if it is set
+
+    def judged(self, winner: Callable[..., Any] | None, teams: Teams) -> Outcome:
+        """This outcome, with the agents that the user's function names as its winners."""
+        if winner is None:
+            return self
+        try:
+            answer = winner(dict(self.returns), {a: self.infos.get(a, {}) for a in self.returns})
+        except Exception as error:
+            add_note(error, "Raised by winner(returns, infos), at the end of an episode.")
+            raise
+        return self._replace(named=frozenset(teams.among(_read_winners(answer, teams))))
+
+    def winning_side(self, sides: Sides) -> Hashable | None:
+        """The side that alone holds a winner. None stands for a draw."""
+        winners = self._winners(sides.values())
+        holders = [side for side, agents in sides.items() if not winners.isdisjoint(agents)]
+        return holders[0] if len(holders) == 1 else None
 
     def result(self, teams: Teams) -> Result:
-        """The learners' mean return against that of the best team that has no learner.
+        """How the learners did against their rivals, which are the teams that have no learner.
 
-        If every team has one, it is against the mean of all other agents.
+        If every team has one, all the other agents together are the rival.
         """
         ours = {teams.of[agent] for agent in self.learners}
-        theirs = [mean for team, mean in by_team(self.returns, teams).items() if team not in ours]
-        others = self.returns.keys() - set(self.learners)
-        best = max(theirs) if theirs else _mean(self.returns[agent] for agent in others)
-        winner = alone_ahead({"wins": _mean(map(self.returns.get, self.learners)), "losses": best})
-        return "draws" if winner is None else "wins" if winner == "wins" else "losses"
+        present = dict.fromkeys(map(teams.of.get, self.returns))
+        rivals = [teams.members[team] for team in present if team not in ours]
+        rivals = rivals or [list(self.returns.keys() - set(self.learners))]
+        winners = self._winners([self.learners, *rivals])
+        theirs = {agent for rival in rivals for agent in rival if agent in winners}
+        if not theirs:
+            return "wins" if winners else "draws"
+        return "losses" if theirs == winners else "draws"
+
+    def _winners(self, sides: Iterable[Sequence[Agent]]) -> frozenset[Agent]:
+        """Unless the user has named them, the agents of each side with the highest mean return."""
+        if self.named is not None:
+            return self.named
+        returns, sizes = self.returns, self.sizes
+        scores = [
+            (_mean(returns, present), _mean(sizes, present), present)
+            for agents in sides
+            if (present := [agent for agent in agents if agent in returns])
+        ]
+        best, its_size, _ = max(scores, key=lambda score: score[0])
+        whole = all(value % 1 == 0 for value in returns.values())
+        rounding = _ROUNDING_OF_WHOLE_NUMBERS if whole else _ROUNDING
+        return frozenset(
+            agent
+            for mean, size, agents in scores
+            if math.isclose(mean, best, rel_tol=0, abs_tol=rounding * max(size, its_size))
+            for agent in agents
+        )
 
 
-def by_team(returns: Mapping[Agent, float], teams: Teams) -> dict[Team, float]:
-    """The mean return of each team that played."""
-    grouped: dict[Team, list[float]] = {}
-    for agent, value in returns.items():
-        grouped.setdefault(teams.of[agent], []).append(value)
-    return {team: _mean(values) for team, values in grouped.items()}
-
-
-def alone_ahead(returns: Mapping[Team, float]) -> Team | None:
-    """The side with the highest return, unless another has the same but for rounding."""
-    best = max(returns.values())
-    ahead = [side for side, value in returns.items() if math.isclose(value, best)]
-    return ahead[0] if len(ahead) == 1 else None
+def side_returns(returns: Mapping[Agent, float], sides: Sides) -> dict[Hashable, float]:
+    """The mean return of each side that has an agent in this episode."""
+    return {
+        side: _mean(returns, present)
+        for side, agents in sides.items()
+        if (present := [agent for agent in agents if agent in returns])
+    }
 
 
 def as_number(reward: Any) -> float:
@@ -58,6 +106,28 @@ def as_number(reward: Any) -> float:
         return 0.0
 
 
-def _mean(values: Iterable[Any]) -> float:
-    listed = list(values)
-    return math.fsum(listed) / len(listed)
+def _mean(values: Mapping[Agent, float], agents: Sequence[Agent]) -> float:
+    return sum(map(values.__getitem__, agents)) / len(agents)
+
+
+def _read_winners(answer: Any, teams: Teams) -> list[Any]:
+    """The names in what ``winner`` returned. A tuple may be one agent's name, or several names."""
+
+    def is_name(value: Any) -> bool:
+        try:  # True would pass for an agent named 1
+            return not isinstance(value, bool | np.bool_) and (
+                value in teams.of or value in teams.members
+            )
+        except TypeError:
+            return False
+
+    if answer is None:
+        return []
+    is_several = np.iterable(answer) and not isinstance(answer, str | Mapping)
+    names = list(answer) if is_several and not is_name(answer) else [answer]
+    if not all(map(is_name, names)):
+        raise ArgumentError(
+            f"winner returned {answer!r:.100}, but {teams}. Return one of those names, a list of "
+            "them, or None for a draw."
+        )
+    return names

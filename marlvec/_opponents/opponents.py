@@ -24,7 +24,8 @@ from .pool import PoolPlayer
 from .simple import is_random
 from .turn import Episode, Player, Turn, names, rows_by
 
-_PLAYED_BY_HALVES = "played by halves"  # a game's note: its opponent was changed on the way
+_OPPONENT_CHANGED = "opponent changed"  # an episode's note, which keeps it out of pools' results
+_NO_SEED = -1
 
 
 class _Seats(NamedTuple):
@@ -38,11 +39,15 @@ class _Seats(NamedTuple):
 
 
 class Opponents:
-    def __init__(self, batch: Batch, specs: Sequence[CopySpec], teams: Teams) -> None:
-        self.in_caller = False
+    """Plays the agents that are not learners, and keeps how each copy's last episode ended."""
+
+    def __init__(
+        self, batch: Batch, specs: Sequence[CopySpec], teams: Teams, winner: Any = None
+    ) -> None:
+        self.in_caller = False  # whether any of them plays here, and not in its copy
         self.given: Any = None  # the opponent as the user last gave it
-        self.outcomes: dict[int, Outcome] = {}  # of each copy's last game, unless that was lost
-        self._batch, self._teams = batch, teams
+        self.outcomes: dict[int, Outcome] = {}  # of each copy's last episode, unless it was lost
+        self._batch, self._teams, self._winner = batch, teams, winner
         self._seats = [
             (agent, group, seat, copy)
             for copy, spec in enumerate(specs)
@@ -51,16 +56,17 @@ class Opponents:
         self.exist = bool(self._seats)
         self._takes_turns = [spec.takes_turns for spec in specs]
         self._made: dict[int, tuple[Any, Player]] = {}  # by the opponent's id
-        self._pools: dict[PoolPlayer, list[Agent]] = {}
+        self._pools: dict[PoolPlayer, list[Agent]] = {}  # the teams and agents that each plays
         self._turn_players: dict[Agent, Player] = {}
         self._before_step: list[_Seats] = []
         self._mid_step: list[_Seats] = []
-        self._games: dict[int, Episode] = {}
-        self._stepping: dict[int, Episode] = {}  # the game in which each copy's step began
+        self._episodes: dict[int, Episode] = {}  # by copy
+        self._seeds = np.full(len(specs), _NO_SEED)  # of those episodes
+        self._stepping: dict[int, Episode] = {}  # the episode in which each copy's step began
         self._rng = np.random.default_rng()
 
     def assign(self, opponent: Any) -> list[Agent]:
-        """Returns the opponents that play at random."""
+        """Sets who plays each agent. Returns the agents that their copies are to play at random."""
         chosen = self._read(opponent)
         made = {
             key: self._made.get(key) or (own, make_player(own))
@@ -71,15 +77,16 @@ class Opponents:
             if agent in players:
                 players[agent].check(agent, group.observations.space, group.actions.space)
         if made.keys() != self._made.keys():
-            for copy in range(len(self._takes_turns)):
-                self._game(copy).notes[_PLAYED_BY_HALVES] = True
+            self._notice_new_episodes(range(len(self._seeds)))
+            for episode in self._episodes.values():
+                episode.notes[_OPPONENT_CHANGED] = True
         self._made = made
         self._pools = {
-            player: [agent for agent in players if players[agent] is player]
+            player: self._teams.shorten(agent for agent in players if players[agent] is player)
             for _, player in made.values()
             if isinstance(player, PoolPlayer)
         }
-        # A copy may be waiting for a move from a player that has just been relieved.
+        # A copy may be waiting for a move from a player that has just been replaced.
         self._turn_players.update(players if any(self._takes_turns) else {})
         self._before_step = self._seat(players, takes_turns=False)
         self._mid_step = self._seat(self._turn_players, takes_turns=True)
@@ -92,7 +99,7 @@ class Opponents:
         if seed is not None:
             self._rng = np.random.default_rng([seed, 0])
         for copy in copies if self.exist else ():
-            self._games.pop(copy, None)  # a game with the same seed is still another
+            self._seeds[copy] = _NO_SEED  # an episode with the same seed is still a new one
             self._stepping.pop(copy, None)
 
     def move(self, copies: range, *, mid_step: bool, skip: set[int]) -> set[int]:
@@ -100,45 +107,45 @@ class Opponents:
 
         They move before the step of a simultaneous game, and during that of a turn-based one.
         """
+        episodes, seated = self._episodes, self._mid_step if mid_step else self._before_step
+        if seated or not mid_step:
+            self._notice_new_episodes(copies)
         if self._pools and not mid_step:
-            self._stepping.update((copy, self._game(copy)) for copy in copies)
+            self._stepping.update(zip(copies, map(episodes.__getitem__, copies)))
         moved: set[int] = set()
-        for player, group, seats, agents, copy_of in (self._before_step, self._mid_step)[mid_step]:
+        for player, group, seats, agents, copy_of in seated:
             start, stop = copy_of.searchsorted([copies.start, copies.stop])
             rows = start + np.flatnonzero(group.on_turn.array[seats[start:stop]])
             if skip:
                 rows = rows[~np.isin(copy_of[rows], list(skip))]
             if len(rows):
                 seats, own = seats[rows], copy_of[rows]
-                games = {copy: self._game(copy) for copy in set(own.tolist())}
                 spaces = group.observations.space, group.actions.space
                 seen = group.observations.take(seats), group.masks.array[seats]
-                turn = Turn(*spaces, *seen, agents[rows], own, games, self._rng)
+                turn = Turn(*spaces, *seen, agents[rows], own, episodes, self._rng)
                 group.actions.put(player.play(turn), seats)
-                moved.update(games)
+                moved.update(own.tolist())
         return moved
 
     def conclude(self, report: Report) -> None:
         """Tells each pool how its member did in the episodes that have ended."""
+        members: dict[int, Any] = {}  # by copy, for info["opponent"]
         for copy, end in report.ends.items():
-            outcome = end.outcome
             self.outcomes.pop(copy, None)
-            if outcome is not None:
+            if outcome := end.outcome and end.outcome.judged(self._winner, self._teams):
                 self.outcomes[copy] = outcome
-            if not self._pools or (game := self._stepping.pop(copy, None)) is None:
+            if not self._pools or (episode := self._stepping.pop(copy, None)) is None:
                 continue
-            drawn = {pool: pool.drawn(game) for pool in self._pools}
-            if outcome is not None and _PLAYED_BY_HALVES not in game.notes:
+            drawn = {pool: pool.drawn(episode) for pool in self._pools}
+            if outcome and _OPPONENT_CHANGED not in episode.notes:
                 for member in drawn.values():
                     member.results[outcome.result(self._teams)] += 1
-            named = {
-                side: member.name
-                for pool, member in drawn.items()
-                for side in self._teams.shorten(self._pools[pool])
-            }
-            rows = self._batch.rows(copy)
-            names = [dict(named) if len(drawn) > 1 else next(iter(named.values())) for _ in rows]
-            report.columns.append(InfoColumn("opponent", np.array(rows), names))
+            members[copy] = {side: drawn[p].name for p, own in self._pools.items() for side in own}
+        if members:
+            rows = self._batch.rows_of(members)
+            named = map(members.__getitem__, self._batch.row_copies[rows].tolist())
+            values = [dict(n) if len(self._pools) > 1 else next(iter(n.values())) for n in named]
+            report.columns.append(InfoColumn("opponent", rows, values))
 
     def _read(self, opponent: Any) -> dict[Agent, Any]:
         """What plays each agent that is not a learner."""
@@ -178,9 +185,12 @@ class Opponents:
             seated.append(_Seats(player, group, np.array(seats), names(agents), np.array(copies)))
         return seated
 
-    def _game(self, copy: int) -> Episode:
-        """A copy may begin a game in mid-step, so only its seed in the batch says that it has."""
-        seed = int(self._batch.episode_seeds.array[copy])
-        if copy not in self._games or self._games[copy].seed != seed:
-            self._games[copy] = Episode(seed)
-        return self._games[copy]
+    def _notice_new_episodes(self, copies: range) -> None:
+        """A copy may begin an episode in mid-step, so only a new seed in the batch shows it."""
+        span = slice(copies.start, copies.stop)
+        seeds = self._batch.episode_seeds.array[span]
+        if len(new := np.flatnonzero(seeds != self._seeds[span])):
+            self._episodes.update(
+                zip((new + span.start).tolist(), map(Episode, seeds[new].tolist()))
+            )
+            self._seeds[span] = seeds

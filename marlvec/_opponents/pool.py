@@ -1,4 +1,4 @@
-"""Opponents of which each game draws one."""
+"""A pool of opponents, of which each episode draws one."""
 
 from __future__ import annotations
 
@@ -35,17 +35,38 @@ class Results(dict[str, int]):
 
 
 class OpponentPool:
-    """An opponent that draws one of its members for each game, and keeps it to the game's end.
+    """An opponent that draws one of its members for each episode, and keeps it to the end.
 
-    The draw follows from the copy's seed. As the game ends, ``info["opponent"]`` names the member.
-    A pool can be pickled, with its weights and results. Of a model it then keeps the policy.
+    The draw follows from the copy's seed. In the step that ends the episode, `info["opponent"]`
+    names the member; with several pools, it is a dict by team.
+
+    A pool can be pickled, with its weights and results. Of a model it then keeps the policy, and
+    what its env's wrappers do to observations, such as the statistics of `VecNormalize`.
 
     Args:
-        members: Opponents by name: ``"random"``, functions, and SB3 models or policies.
-        weights: Each member's share of the games, by name or in order. By default they are equal.
+        members: Opponents by name: `"random"`, functions, SB3 models or policies, and
+            `FrozenPolicy` objects.
+        weights: Each member's share of the episodes, by name or in order. By default all are 1.
 
     Attributes:
-        results: By name, the learners' ``wins``, ``draws`` and ``losses`` against that member.
+        results: By name, the learners' `wins`, `draws` and `losses` against that member, as keys
+            and as attributes. The learners' rivals are the teams that have no learner or, if every
+            team has one, all other agents together. The env's `winner` decides, or else the highest
+            mean return. Not counted are an episode that a restart cuts short, one that was under
+            way at `set_opponent()`, and those of `evaluate`.
+
+    Raises:
+        ArgumentError: There are no members, or the weights cannot be used.
+        ArgumentTypeError: A member cannot play.
+
+    Example:
+        >>> pool = marlvec.OpponentPool({"random": "random"})
+        >>> pool.add("still", lambda agent, observations: [0] * len(observations), weight=3)
+        >>> game = marlvec.mpe.simple_tag(max_cycles=1)
+        >>> with marlvec.concat_vec_envs(game, 8, learners=["agent"], opponent=pool) as env:
+        ...     _ = env.reset(seed=0), env.step([0] * 8)
+        >>> sum(sum(results.values()) for results in pool.results.values())
+        8
     """
 
     def __init__(self, members: Mapping[Any, Any], weights: Weights = None) -> None:
@@ -66,12 +87,16 @@ class OpponentPool:
 
     @property
     def members(self) -> Mapping[Any, Any]:
-        """The opponents by name, oldest first."""
+        """The opponents by name, oldest first. Change them with `add` and `remove`."""
         return MappingProxyType(self._members)
 
     @property
     def weights(self) -> dict[Any, float]:
-        """Each member's weight in the draws to come. Edit the dict, or assign another."""
+        """Each member's weight in the draws to come.
+
+        Edit the dict, or assign another, or a list in the members' order. Weights are numbers from
+        0 up, and their sum must be positive and finite.
+        """
         return self._weights
 
     @weights.setter
@@ -82,13 +107,25 @@ class OpponentPool:
         self._weights = dict(zip(self._members, self._read(given)))
 
     def add(self, name: Hashable, opponent: Any, weight: float = 1.0) -> None:
-        """Adds a member for the games to come, in place of any with this name and its results."""
+        """Adds a member for the episodes to come, in place of any with this name and its results.
+
+        Args:
+            name: Its key in `members`, `weights` and `results`.
+            opponent: `"random"`, a function, an SB3 model or policy, or a `FrozenPolicy`.
+            weight: Its weight in the draws.
+
+        Raises:
+            ArgumentError: The weight cannot be used, or a model does not fit the seats that the
+                pool plays.
+            ArgumentTypeError: The opponent cannot play, or is a dict or another pool.
+        """
         if isinstance(opponent, Mapping | OpponentPool):
             raise ArgumentTypeError(
                 f"the member {name!r} is a {type(opponent).__name__}, but a member must be one "
                 "player. For several teams, give each a pool: opponent={team: pool, ...}."
             )
         _check_weight(name, weight)
+        _check_sum({**self._weights, name: weight})
         simple_player(opponent, None)
         for player in self._players:
             player.check_member(name, opponent)
@@ -97,7 +134,14 @@ class OpponentPool:
         self.results[name] = Results()
 
     def remove(self, name: Hashable) -> None:
-        """Leaves a member out of the games to come. Its results stay."""
+        """Leaves a member out of the episodes to come. Its results stay.
+
+        Args:
+            name: The member's name.
+
+        Raises:
+            ArgumentError: There is no such member, or it is the last.
+        """
         if name not in self._members:
             raise ArgumentError(f"the pool has no {name!r}. Choose among {list(self._members)}.")
         if len(self._members) == 1:
@@ -113,13 +157,14 @@ class OpponentPool:
             )
         for name, weight in weights.items():
             _check_weight(name, weight)
+        _check_sum(weights)
         if not any(weights.values()):
             raise ArgumentError("every weight is 0, so nobody can be drawn. Make one positive.")
         return [float(weights[name]) for name in self._members]
 
     def _draw(self, rng: np.random.Generator) -> Hashable:
         bounds = np.cumsum(self._read(self._weights))
-        return list(self._members)[int(bounds.searchsorted(rng.random() * bounds[-1], "right"))]
+        return list(self._members)[int((bounds / bounds[-1]).searchsorted(rng.random(), "right"))]
 
     def __repr__(self) -> str:
         return f"<OpponentPool of {list(self._members)}>"
@@ -154,12 +199,22 @@ _EXAMPLE = '{"random": "random"}'
 
 
 def _check_weight(name: Hashable, weight: Any) -> None:
-    if not (isinstance(weight, numbers.Real) and 0 <= float(weight) < math.inf):
+    if not (issubclass(type(weight), numbers.Real) and 0 <= weight < math.inf):
         raise ArgumentError(f"the weight of {name!r} must be a number from 0 up, not {weight!r}.")
 
 
+def _check_sum(weights: Mapping[Any, Any]) -> None:
+    try:
+        math.fsum(weights.values())
+    except OverflowError:
+        raise ArgumentError(
+            f"the sum of the weights {weights!r:.200} is too large for a float. Only their ratios "
+            "count, so divide them all by the largest."
+        ) from None
+
+
 class Drawn(NamedTuple):
-    """All that a game needs of its member, which may leave the pool before the game ends."""
+    """What an episode keeps of its member, which may leave the pool before the episode ends."""
 
     name: Hashable
     player: Player
@@ -167,12 +222,14 @@ class Drawn(NamedTuple):
 
 
 class PoolPlayer(Player):
-    """One call of each member that has been drawn, for all its games together."""
+    """Plays a pool. Each member is called once a turn, for all the episodes that drew it."""
 
     def __init__(self, pool: OpponentPool, deterministic: bool | None) -> None:
         self._pool = pool
         self._deterministic = deterministic
-        self._seats: dict[tuple[int, int], tuple[Agent, Space, Space]] = {}  # one of each kind
+        self._seats: dict[
+            tuple[int, int], tuple[Agent, Space, Space]
+        ] = {}  # one for each pair of spaces
         self._players: dict[Hashable, tuple[Any, Player]] = {}
         pool._players.add(self)
 
@@ -195,26 +252,27 @@ class PoolPlayer(Player):
             add_note(error, f"That model is the pool's member {name!r}.")
             raise
 
-    def drawn(self, game: Episode) -> Drawn:
-        """The game's member, which is drawn when it is first asked for."""
+    def drawn(self, episode: Episode) -> Drawn:
+        """The episode's member, which is drawn when it is first asked for."""
         pool = self._pool
-        if pool not in game.notes:
-            others = sum(isinstance(key, OpponentPool) for key in game.notes)
-            name = pool._draw(np.random.default_rng([game.seed, game.salt, others]))
+        if pool not in episode.notes:
+            others = sum(isinstance(key, OpponentPool) for key in episode.notes)
+            name = pool._draw(np.random.default_rng([episode.seed, episode.salt, others]))
             results = pool.results.setdefault(name, Results())
-            game.notes[pool] = Drawn(name, self._player(name), results)
-        drawn: Drawn = game.notes[pool]
+            episode.notes[pool] = Drawn(name, self._player(name), results)
+        drawn: Drawn = episode.notes[pool]
         return drawn
 
     def play(self, turn: Turn) -> Any:
-        copies = turn.copies.tolist()
-        players = {copy: self.drawn(turn.games[copy]).player for copy in dict.fromkeys(copies)}
+        pool, episodes = self._pool, map(turn.games.__getitem__, turn.copies.tolist())
+        players = [(each.notes.get(pool) or self.drawn(each)).player for each in episodes]
         answers = turn.answers()
-        for player, rows in rows_by(map(players.get, copies)).items():
+        for player, rows in rows_by(players).items():
             answers.put(player.play(turn.part(rows)), rows)
         return answers.take(copy=False)
 
     def _player(self, name: Hashable) -> Player:
+        """The member's player, which is made once, and dropped when the member is."""
         members = self._pool.members
         self._players = {n: own for n, own in self._players.items() if members.get(n) is own[0]}
         if name not in self._players:

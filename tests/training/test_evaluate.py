@@ -53,6 +53,7 @@ def test_a_known_result_and_its_table():
         "p0    3.00 ± 0.00     5  100.0 ± 0.0 %",
         "p1    0.00 ± 0.00     0    0.0 ± 0.0 %",
         "5 games of 3.0 ± 0.0 steps, 0 drawn. ± is the standard error.",
+        "A win means the higher return. Pass winner= for the game's own rule.",
     ]
     assert str(marlvec.evaluate(Single(), "random", 1)).splitlines() == [
         "side   mean return",
@@ -111,12 +112,14 @@ def test_deaths_arrivals_and_masks():
         assert result.lengths.tolist() == [4] * 3
 
 
+@pytest.mark.filterwarnings("ignore:all 3 episodes were identical")
 def test_a_game_may_end_before_a_seat_has_moved():
     result = marlvec.evaluate(Nim(1), {"first": "random", "second": lambda *_: 1 / 0}, 3)
     assert result.returns["second"].tolist() == [-0.75] * 3
     assert (result.lengths.tolist(), result.wins) == ([1] * 3, {"first": 3, "second": 0})
 
 
+@pytest.mark.filterwarnings("ignore:all 6 episodes were identical")
 @pytest.mark.parametrize("name", ["tictactoe-v3", "leduc_holdem-v4"])
 def test_turn_based_games_agree_with_a_plain_loop(name):
     def choose(observation, mask):

@@ -141,6 +141,7 @@ def test_the_callback_scores_one_team_of_several_that_learn():
     assert scoring.evaluations_timesteps == [8, 16] and 3 <= scoring.best_mean_reward <= 9
 
 
+@pytest.mark.filterwarnings("ignore:all 2 episodes were identical")
 def test_with_shuffled_seats_the_callback_scores_both(vec):
     env = vec(Nim(5), 1, learners=["first"], opponent="random", shuffle_seats=True, **SB3)
     scoring = marlvec.sb3.GameEvalCallback(Nim(1), games=4, eval_freq=4, verbose=0)

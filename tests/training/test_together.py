@@ -149,6 +149,7 @@ def test_ppo_predators_and_dqn_prey_repeat_in_any_layout_and_play_alone(teams, v
     assert loaded.learn(8).num_timesteps == 8
 
 
+@pytest.mark.filterwarnings("ignore:all 2 episodes were identical")
 def test_each_model_learns_what_pays_its_own_team(teams):
     class Opposed(Game):
         def observe(self, agent, action=0):

@@ -1,1 +1,1 @@
-"""Scoring policies on whole games."""
+"""Scoring policies on whole episodes."""

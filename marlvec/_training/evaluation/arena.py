@@ -1,14 +1,15 @@
-"""Playing a series of whole games, with every agent's moves chosen in the caller.
+"""Playing a series of whole episodes, with every agent's moves chosen in the caller.
 
-Taking the first games that a vector env finishes would favour the short ones. And a model's moves
-depend on the batch that it is shown: on its draws, and on how its sums are rounded. So the games
-are played in waves, one in each copy, and a copy whose game has ended rests until the next wave.
-The number of copies does not depend on ``num_cpus``, so every layout sees the same batches.
+Taking the first episodes that a vector env finishes would favour the short ones. And a model's
+moves depend on the batch that it is shown: on its draws, and on how its sums are rounded. So the
+episodes are played in *waves*, one in each copy, and a copy whose episode has ended rests until the
+next wave. The number of copies does not depend on ``num_cpus``, so all layouts see equal batches.
 """
 
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from ..._base import generators
 from ..._base.names import Agent
 from ..._base.needs import Needs
 from ..._batch.batch import GroupArrays
+from ..._batch.outcome import Outcome
 from ..._batch.spaces import Array
 from ..._errors import (
     ArgumentError,
@@ -37,9 +39,11 @@ from ..._runtime.engine.engine import Engine
 from ..._runtime.engine.phase import Phase
 from ..._runtime.engine.start import start_engine
 from ..._runtime.recipe import Cpus, make_recipe
+from ..totals import Totals
+from .doubts import Doubts
 from .lineup import Lineup
 from .progress import Progress
-from .result import Evaluation, tally
+from .result import Played
 from .video import Camera
 
 _COPIES = 32
@@ -67,15 +71,17 @@ class _Seats(NamedTuple):
 
 @contextlib.contextmanager
 def open_arena(
-    game: Any, games: int, num_cpus: Cpus, options: Mapping[str, Any]
+    game: Any, episodes: int, num_cpus: Cpus, options: Mapping[str, Any]
 ) -> Iterator[Arena]:
-    """Whatever games and policies draw meanwhile, the caller's generators are left as they were."""
+    """Starts and closes the copies. The caller's global generators are restored afterwards."""
     if unfit := [name for name in options if name in _NOT_OURS]:
         raise ArgumentTypeError(
-            f"an evaluation has no option {unfit[0]!r}: it runs the games itself, and the policies "
-            "play every agent. Leave it out."
+            f"an evaluation has no option {unfit[0]!r}: it runs the copies itself, and the "
+            "policies play every agent. Leave it out."
         )
-    sources = list(game[:games]) if isinstance(game, list | tuple) else [game] * min(games, _COPIES)
+    sources = (
+        list(game[:episodes]) if isinstance(game, list | tuple) else [game] * min(episodes, _COPIES)
+    )
     if any(hasattr(type(s), "step_wait") and not is_plain_markov_env(s) for s in sources):
         raise ArgumentTypeError(
             "an evaluation makes its own copies of the game, but was given a vector env. Pass the "
@@ -85,8 +91,7 @@ def open_arena(
         raise ArgumentError("the list of games is empty. Pass a game, or a list of some.")
     with generators.kept():
         try:
-            given = {k: v for k, v in options.items() if not (k == "black_death" and v is None)}
-            recipe = make_recipe(sources, len(sources), num_cpus, _NEEDS, given)
+            recipe = make_recipe(sources, len(sources), num_cpus, _NEEDS, options)
             engine = start_engine(recipe, sources)
         except (UnpicklableEnvError, BatchTooLargeError) as error:
             add_note(error, f"An evaluation makes up to {_COPIES} copies. For one, pass [game].")
@@ -111,11 +116,11 @@ class Arena:
         self.teams = engine.teams
         self.specs = engine.specs
         self._engine = engine
-        self._copy_of = np.repeat(engine.copies, np.diff(engine.batch.starts))  # by row
-        Access(engine).track("masks")
+        self._access = Access(engine)
+        self._access.track("masks")
 
     def seat(self, lineup: Lineup, deterministic: bool) -> list[_Seats]:
-        """Raises if a policy does not fit its seats."""
+        """Gives each policy its seats. Raises if one does not fit their spaces."""
         batch = self._engine.batch
         policies = {id(policy): policy for policy in lineup.policies.values()}
         players = {key: make_player(p, deterministic=deterministic) for key, p in policies.items()}
@@ -139,83 +144,104 @@ class Arena:
         self,
         lineup: Lineup,
         seeds: Sequence[int],
+        options: Sequence[Any],
         deterministic: bool,
+        warned: set[str],
         camera: Camera | None = None,
-    ) -> Evaluation:
-        """Plays a game for each seed, and films the first."""
-        batch, copies = self._engine.batch, self._engine.copies
-        seated = self.seat(lineup, deterministic)
-        returns = {agent: np.full(len(seeds), np.nan) for agent in self.teams.of}
-        lengths = np.zeros(len(seeds), int)
-        progress = Progress(len(seeds))
-        for first in range(0, len(seeds), len(copies)):
-            wave = dict(zip(copies, seeds[first:]))
-            while wave:  # a game that a restart cut short is played again
-                filming = camera if first == 0 and 0 in wave else None
-                with contextlib.closing(filming) if filming else contextlib.nullcontext():
-                    whole, earned, steps = self._play_wave(wave, seated, filming, progress)
-                for copy in whole:
-                    del wave[copy]
-                    lengths[first + copy] = steps[copy]
-                    for agent, row in zip(self.specs[copy].agents, batch.rows(copy)):
-                        _check_finite(earned[row], agent, seeds[first + copy])
-                        returns[agent][first + copy] = earned[row]
-        return tally(returns, lengths, lineup.sides, camera.path if camera else None)
+    ) -> Iterator[Played]:
+        """Plays an episode for each seed, with its reset options, and films the first."""
+        engine, seated = self._engine, self.seat(lineup, deterministic)
+        progress, doubts = Progress(len(seeds)), Doubts(warned)
+        if options[0] is not None:  # the game may need some in unrecorded resets too
+            self._access.set_reset_options(options[0], engine.copies)
+        for first in range(0, len(seeds), len(engine.copies)):
+            own = slice(first, first + len(engine.copies))
+            wave = dict(enumerate(map(ResetArguments, seeds[own], options[own])))
+            played: dict[int, Played] = {}
+            # An episode that a restart cut short is played again.
+            while left := {copy: wave[copy] for copy in wave if copy not in played}:
+                filming = camera if first == 0 and 0 in left else None
+                with filming or contextlib.nullcontext():
+                    played.update(self._play_wave(left, seated, filming, progress, doubts))
+            for copy, (seed, _) in wave.items():
+                outcome, length = played[copy]
+                _check_finite(outcome, seed)
+                yield Played(outcome.judged(engine.options.winner, self.teams), length)
+        doubts.note_last(seeds)
 
     def _play_wave(
-        self, seeds: dict[int, int], seated: list[_Seats], camera: Camera | None, progress: Progress
-    ) -> tuple[list[int], Array, Array]:
-        """Returns the copies that finished their games, each row's return and each copy's steps."""
+        self,
+        wave: dict[int, ResetArguments],
+        seated: list[_Seats],
+        camera: Camera | None,
+        progress: Progress,
+        doubts: Doubts,
+    ) -> dict[int, Played]:
+        """Plays one episode in each of these copies, and returns those that were not cut short."""
         engine, batch = self._engine, self._engine.batch
-        games = {copy: Episode(seed, salt=1) for copy, seed in seeds.items()}
+        seeds: dict[int, Any] = {copy: seed for copy, (seed, _) in wave.items()}
+        episodes = {copy: Episode(seed, salt=1) for copy, seed in seeds.items()}
         rng = np.random.default_rng([min(seeds.values()), 0])
         generators.seed(int(rng.integers(2**32)))  # for the functions that draw from those
-        starting = engine.copies if engine.phase is Phase.NEW else seeds  # the first takes all
-        engine.send_reset({copy: ResetArguments(seeds.get(copy)) for copy in starting})
+        if engine.phase is Phase.NEW:  # the first reset must take every copy
+            wave = dict.fromkeys(engine.copies, ResetArguments(None, wave[0].options)) | wave
+        engine.send_reset(wave)
         engine.recv()
-        earned, steps = np.zeros(batch.num_rows), np.zeros(len(engine.copies), int)
+        totals, steps = Totals(engine), 0
+        played: dict[int, Played] = {}
         playing = np.isin(engine.copies, list(seeds))
-        whole: list[int] = []
+        # In a turn-based game, an agent is there even if its turn never comes.
+        appeared = np.array([spec.takes_turns for spec in self.specs])[batch.row_copies]
         self._film(camera)
         while playing.any():
-            self._choose_moves(seated, playing, games, rng)
+            on_turn = batch.alive.array & playing[batch.row_copies]
+            appeared |= on_turn
+            _choose_moves(seated, on_turn, episodes, rng, doubts)
+            doubts.note_step(playing)
             engine.send()
             report = engine.recv()[1]
-            rows = playing[self._copy_of]
-            earned[rows] += batch.rewards.array[rows]
-            steps += playing
+            totals.add_step()
+            steps += 1
             self._film(camera if playing[0] else None)
-            ended = [copy for copy in report.ends if playing[copy]]
-            finished = [copy for copy in ended if not report.ends[copy].lost]
-            whole += finished
-            progress.add(len(finished), int(playing.sum()))
+            ended, before = sorted(copy for copy in report.ends if playing[copy]), len(played)
+            for copy, rows, outcome in totals.finish(batch.rows_of(ended), report) if ended else ():
+                lost = report.ends[copy].lost
+                doubts.note_end(copy, None if lost else outcome.returns.values())
+                if not lost:
+                    absent: Any = {a: {} for a, r in zip(outcome.learners, rows) if not appeared[r]}
+                    played[copy] = Played(outcome._replace(infos=outcome.infos | absent), steps)
+            progress.add(len(played) - before, int(playing.sum()))
             playing[ended] = False
-        return whole, earned, steps
-
-    def _choose_moves(
-        self,
-        seated: list[_Seats],
-        playing: Array,
-        games: dict[int, Episode],
-        rng: np.random.Generator,
-    ) -> None:
-        on_turn = self._engine.batch.alive.array & playing[self._copy_of]
-        for player, group, seats, rows, copies, agents in seated:
-            if (chosen := on_turn[rows]).any():
-                spaces = group.observations.space, group.actions.space
-                seen = group.observations.take(seats[chosen]), group.masks.array[seats[chosen]]
-                turn = Turn(*spaces, *seen, agents[chosen], copies[chosen], games, rng)
-                group.actions.put(player.play(turn), seats[chosen])
+        return played
 
     def _film(self, camera: Camera | None) -> None:
         if camera is not None:
             camera.add(self._engine.ask(Call("render", (), {}), [0])[0])
 
 
-def _check_finite(total: float, agent: Agent, seed: int) -> None:
-    if not np.isfinite(total):
-        raise GameDataError(
-            f"the return of agent {agent!r} is {total} in the game with the seed {seed}, so the "
-            "sides cannot be ranked. Have the game give finite rewards.",
-            kind="reward",
-        )
+def _choose_moves(
+    seated: list[_Seats],
+    on_turn: Array,
+    episodes: dict[int, Episode],
+    rng: np.random.Generator,
+    doubts: Doubts,
+) -> None:
+    """Writes an action for each row that is on turn."""
+    for player, group, seats, rows, copies, agents in seated:
+        if (chosen := on_turn[rows]).any():
+            seats, agents, copies = seats[chosen], agents[chosen], copies[chosen]
+            spaces = group.observations.space, group.actions.space
+            seen = group.observations.take(seats), group.masks.array[seats]
+            turn = Turn(*spaces, *seen, agents, copies, episodes, rng)
+            group.actions.put(player.play(turn), seats)
+            doubts.note_moves(group, seats, agents, copies)
+
+
+def _check_finite(outcome: Outcome, seed: int | None) -> None:
+    for agent, total in outcome.returns.items():
+        if not math.isfinite(total):
+            raise GameDataError(
+                f"the return of agent {agent!r} is {total} in the game with the seed {seed}, so "
+                "the sides cannot be ranked. Have the game give finite rewards.",
+                kind="reward",
+            )

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..._base.machine import usable_memory
 from ..._base.options import read_count
-from ..._errors import ArgumentTypeError
+from ..._errors import ArgumentError, ArgumentTypeError
 from ..._runtime.recipe import Cpus
 from .arena import open_arena
 from .lineup import read_lineup
-from .result import Evaluation
+from .result import Evaluation, tally
 from .video import Camera, read_path
+
+ResetOptions = Mapping[str, Any] | Sequence[Mapping[str, Any] | None] | None
+
+_BYTES_FOR_AN_EPISODE = 100  # the least that its results take
 
 
 def evaluate(
@@ -23,35 +29,96 @@ def evaluate(
     num_cpus: Cpus = 0,
     deterministic: bool = True,
     video: str | os.PathLike[str] | None = None,
+    reset_options: ResetOptions = None,
     **options: Any,
 ) -> Evaluation:
-    """Plays whole games, simultaneous or turn-based, and scores each side.
+    """Plays whole episodes of a game, simultaneous or turn-based, and scores each side.
+
+    The global generators of `random`, NumPy and torch's CPU are seeded for the episodes and then
+    restored. A model keeps its training mode and its `VecNormalize` statistics, and a pool its
+    results. A run that passes 5 s reports its progress on standard error.
 
     Args:
         game: A game, or a function that returns one. Up to 32 copies of it play at once. With a
-            list, each entry is one copy, and they take the games in turn.
-        policies: ``"random"``, a function ``(agent, observations) -> actions``, an SB3 model or an
-            ``OpponentPool``; or a dict of these by team or agent, in which each key is a side.
-            With one policy for all, each team is a side.
-        games: How many to play.
-        seed: Game k has the seed ``seed + k``.
-        num_cpus: As for ``concat_vec_envs``. The result does not depend on it, unless the game
+            list, each entry is one copy, and they take the episodes in turn.
+        policies: `"random"`, a function `(agent, observations) -> actions`, an SB3 model, a
+            `FrozenPolicy` or an `OpponentPool`; or a dict of these by team or agent, in which each
+            key is a *side*. An agent's own key wins over its team's. With one policy for all, each
+            team is a side.
+        games: How many episodes to play.
+        seed: Episode `k` has the seed `seed + k`.
+        num_cpus: As for `concat_vec_envs`. The result does not depend on it, unless the game
             depends on its process, as through a global random generator.
-        deterministic: ``False`` lets models sample their moves.
-        video: A ``.gif`` or ``.mp4`` file for the first game. Needs ``render_mode="rgb_array"``.
-        **options: Those of ``concat_vec_envs``, such as ``teams``, ``timeout`` or ``backend``.
+        deterministic: `False` lets models sample their moves.
+        video: A `.gif` or `.mp4` file for the first episode. It needs the `video` extra, and a game
+            made with `render_mode="rgb_array"`.
+        reset_options: The `options` of each episode's `reset`: one dict, or a list with one for
+            each episode.
+        **options: Those of `concat_vec_envs`, such as `winner`, `teams` or `timeout`, but not
+            `learners`, `opponent`, `shuffle_seats`, `autoreset_mode` or `copy`. `black_death` is
+            on. An episode that a restart cuts short is played again.
+
+    Returns:
+        Each side's returns and wins. Printed, it is a table.
+
+    Raises:
+        ArgumentError: An agent has no policy, a model does not fit its agent's spaces, the rewards
+            have several objectives, `winner` returns an unknown name, or the video cannot be
+            written.
+        ArgumentTypeError: An argument is of the wrong kind, such as a vector env for `game`.
+        GameDataError: A return is not finite, or `render` gives no picture.
+        MissingPackageError: A video needs a package that is not installed.
+
+    Warns:
+        MarlvecWarning: A policy chose a move that its mask forbids, or all episodes were identical.
+
+    Example:
+        The predators win if they catch the prey, which is what pays them.
+
+        >>> def winner(returns, infos):
+        ...     return "adversary" if returns["adversary_0"] > 0 else "agent"
+        >>> result = marlvec.evaluate(marlvec.mpe.simple_tag(), "random", games=20, winner=winner)
+        >>> result.returns["adversary"].shape
+        (20,)
+        >>> result.wins["adversary"] + result.wins["agent"]
+        20
     """
     seeds = read_seeds(seed, games)
+    starts = read_reset_options(reset_options, len(seeds))
     check_deterministic(deterministic)
     path = None if video is None else read_path(video)
     with open_arena(game, len(seeds), num_cpus, options) as arena:
         camera = None if path is None else Camera(path, arena.specs[0])
-        return arena.play(read_lineup(policies, arena.teams), seeds, deterministic, camera)
+        lineup = read_lineup(policies, arena.teams)
+        episodes = arena.play(lineup, seeds, starts, deterministic, set(), camera)
+        return tally(episodes, len(seeds), arena.teams.of, lineup.sides, path)
 
 
 def read_seeds(seed: Any, games: Any) -> range:
-    first = read_count("seed", seed, 0)
-    return range(first, first + read_count("games", games, 1))
+    first, count = read_count("seed", seed, 0), read_count("games", games, 1)
+    if count > (most := usable_memory() // _BYTES_FOR_AN_EPISODE):
+        raise ArgumentError(
+            f"games is {count:,}, but the free memory holds the results of {most:,} episodes at "
+            "most. Play fewer."
+        )
+    return range(first, first + count)
+
+
+def read_reset_options(given: Any, episodes: int) -> list[Any]:
+    """The options of each episode."""
+    listed = list(given) if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(each, Mapping | None) for each in listed):
+        raise ArgumentTypeError(
+            f"reset_options must be a dict, or a list of dicts, but it is {given!r:.100}."
+        )
+    if isinstance(given, Mapping | None):
+        return listed * episodes
+    if len(listed) != episodes:
+        raise ArgumentError(
+            f"a list of reset_options needs one entry for each episode, but it has {len(listed)} "
+            f"and games is {episodes}."
+        )
+    return listed
 
 
 def check_deterministic(value: Any) -> None:

@@ -13,6 +13,8 @@ from ..._errors import ArgumentError
 
 @dataclass(frozen=True)
 class Lineup:
+    """A side is a set of agents that win or lose together."""
+
     sides: Mapping[Hashable, list[Agent]]
     policies: Mapping[Agent, Any]
 

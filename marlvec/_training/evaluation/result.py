@@ -5,32 +5,48 @@ from __future__ import annotations
 import base64
 import html
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._base.names import Agent
+from ..._batch.outcome import Outcome, Sides, side_returns
 from ..._batch.spaces import Array
 
-_PLAYERS = {
-    ".gif": '<img src="data:image/gif;base64,{}" style="max-width: 400px" alt="The first game">',
+_HTML = {
+    ".gif": '<img src="data:image/gif;base64,{}" style="max-width: 400px" alt="First episode">',
     ".mp4": '<video src="data:video/mp4;base64,{}" style="max-width: 400px" controls loop></video>',
 }
 
 
+class Played(NamedTuple):
+    """One episode of an evaluation."""
+
+    outcome: Outcome
+    length: int
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """What :func:`marlvec.evaluate` returns. Each array has one entry for each game.
+    """What [`evaluate`][marlvec.evaluate] returns. Arrays and lists have an entry for each episode.
+
+    Printed, it is a table of each side's mean return and win rate, with their standard errors. A
+    notebook shows the video with it. It can be pickled.
 
     Attributes:
         returns: For each side, the mean of its agents' returns.
-        agent_returns: For each agent, the sum of its rewards.
-        lengths: The steps of each game; in a turn-based one, the moves of all its agents.
-        wins: For each side, the number of games in which it alone had the highest return.
-        draws: The number of games that no side won.
-        video: The file that shows the first game, if one was asked for.
+        agent_returns: For each agent, the sum of its rewards. NaN where the game was a list, and
+            that episode's entry lacks the agent.
+        lengths: The steps of each episode; in a turn-based game, the moves of all its agents.
+        wins: For each side, the number of episodes in which it alone held a winner. Without the
+            option `winner`, those in which it alone had the highest return.
+        draws: The number of episodes that no side won.
+        video: The file that shows the first episode, if one was asked for.
+        final_infos: For each agent, the last info that the game gave it in each episode, or `{}` if
+            it never appeared. The dict is empty in a result that version 0.1.0 stored.
     """
 
     returns: dict[Hashable, Array]
@@ -39,6 +55,11 @@ class Evaluation:
     wins: dict[Hashable, int]
     draws: int
     video: Path | None = None
+    final_infos: dict[Agent, list[dict[Any, Any]]] = field(default_factory=dict)
+    _by_return: bool = field(default=True, kw_only=True)  # whether the default rule gave the wins
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"final_infos": {}, **state})
 
     def __repr__(self) -> str:
         table = self._table()
@@ -47,7 +68,7 @@ class Evaluation:
             "  ".join([side.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
             for side, *figures in table
         ]
-        return "\n".join([*lines, self._summary()])
+        return "\n".join([*lines, *self._notes()])
 
     def _repr_html_(self) -> str:
         """A notebook shows the video too, and keeps it when the file is gone."""
@@ -56,47 +77,57 @@ class Evaluation:
             for number, row in enumerate(self._table())
             for tag in ["td" if number else "th"]
         ]
-        page = f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table><p>{self._summary()}</p>"
+        page = f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table>"
+        page += "".join(f"<p>{note}</p>" for note in self._notes())
         if self.video is not None and self.video.exists():
             encoded = base64.b64encode(self.video.read_bytes()).decode()
-            page += _PLAYERS[self.video.suffix.lower()].format(encoded)
+            page += _HTML[self.video.suffix.lower()].format(encoded)
         return page
 
     def _table(self) -> list[list[str]]:
-        games = len(self.lengths)
         table = [["side", "mean return", "wins", "win rate"]]
         for side, returns in self.returns.items():
-            percent = 100.0 * (np.arange(games) < self.wins[side])
+            percent = 100.0 * (np.arange(len(self.lengths)) < self.wins[side])
             rate = _estimate(percent, 1) + " %"
             table.append([str(side), _estimate(returns, 2), str(self.wins[side]), rate])
-        return table if len(self.returns) > 1 else [row[:2] for row in table]  # nobody to beat
+        return table if self._has_wins() else [row[:2] for row in table]
 
-    def _summary(self) -> str:
-        games = len(self.lengths)
-        text = f"{games} game{'s' * (games != 1)} of {_estimate(self.lengths, 1)} steps"
-        if len(self.returns) > 1:
+    def _notes(self) -> list[str]:
+        count = len(self.lengths)
+        text = f"{count} game{'s' * (count != 1)} of {_estimate(self.lengths, 1)} steps"
+        if self._has_wins():
             text += f", {self.draws} drawn"
-        return f"{text}." + " ± is the standard error." * (games > 1)
+        notes = [f"{text}." + " ± is the standard error." * (count > 1)]
+        if self._has_wins() and self._by_return:
+            notes.append("A win means the higher return. Pass winner= for the game's own rule.")
+        return notes
+
+    def _has_wins(self) -> bool:
+        """A side that is alone always has the highest return."""
+        return len(self.returns) > 1 or not self._by_return
 
 
 def tally(
-    agent_returns: dict[Agent, Array],
-    lengths: Array,
-    sides: Mapping[Hashable, Sequence[Agent]],
-    video: Path | None = None,
+    played: Iterable[Played], count: int, agents: Iterable[Agent], sides: Sides, video: Path | None
 ) -> Evaluation:
-    """A return of NaN stands for an agent that the game's copy does not have."""
-    returns = {}
-    for side, agents in sides.items():
-        own = np.array([agent_returns[agent] for agent in agents])
-        returns[side] = np.ma.masked_where(np.isnan(own), own).mean(axis=0).filled(np.nan)
-    table = np.array(list(returns.values()))
-    # The mean of three equal returns may differ from each in its last bit.
-    highest = np.isclose(table, np.fmax.reduce(table), rtol=1e-12, atol=0)
-    won = highest & (highest.sum(axis=0) == 1)
-    wins = dict(zip(sides, won.sum(axis=1).tolist()))
-    draws = len(lengths) - sum(wins.values())
-    return Evaluation(returns, agent_returns, lengths, wins, draws, video)
+    """Collects ``count`` episodes. A return of NaN stands for an agent that its copy lacks."""
+    returns = {side: np.full(count, np.nan) for side in sides}
+    agent_returns = {agent: np.full(count, np.nan) for agent in agents}
+    infos: dict[Agent, list[dict[Any, Any]]] = {agent: [] for agent in agent_returns}
+    lengths, wins = np.zeros(count, int), dict.fromkeys(sides, 0)
+    for number, (outcome, length) in enumerate(played):
+        lengths[number] = length
+        for side, mean in side_returns(outcome.returns, sides).items():
+            returns[side][number] = mean
+        for agent, own in agent_returns.items():
+            own[number] = outcome.returns.get(agent, np.nan)
+            infos[agent].append(outcome.infos.get(agent, {}))
+        if (winner := outcome.winning_side(sides)) is not None:
+            wins[winner] += 1
+    draws, by_return = count - sum(wins.values()), outcome.named is None
+    return Evaluation(
+        returns, agent_returns, lengths, wins, draws, video, infos, _by_return=by_return
+    )
 
 
 def _estimate(values: Array, decimals: int) -> str:

@@ -1,8 +1,9 @@
-"""Filming the first game of an evaluation."""
+"""Filming the first episode of an evaluation."""
 
 from __future__ import annotations
 
 import importlib
+import numbers
 import os
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from ..._batch.plan import CopySpec
-from ..._errors import ArgumentError, ArgumentTypeError, GameDataError, MissingPackageError
+from ..._batch.spaces import Array
+from ..._errors import ArgumentError, ArgumentTypeError, GameDataError, MissingPackageError, warn
 
-_PACKAGES = {".gif": ["imageio"], ".mp4": ["imageio", "imageio_ffmpeg"]}
-_FPS = 10  # for a game with no render_fps
+_PACKAGES = {".gif": ["imageio"], ".mp4": ["imageio", "imageio_ffmpeg"]}  # imageio brings Pillow
+_FPS = 10  # for a game with no usable render_fps
+_SLOWEST, _FASTEST = 0.01, 1000  # frames a second
 _SHORTEST_GIF_FRAME = 20  # ms. Browsers show a shorter one for 100.
 
 
@@ -37,7 +40,7 @@ def read_path(video: Any) -> Path:
 
 
 class Camera:
-    """Hands each frame straight to the file's writer, as a long game's would fill the memory."""
+    """Writes each frame straight to the file, as those of a long episode would fill the memory."""
 
     def __init__(self, path: Path, spec: CopySpec) -> None:
         if spec.render_mode != "rgb_array":
@@ -45,9 +48,15 @@ class Camera:
                 f"a video needs pictures, but the game's render_mode is {spec.render_mode!r}. Make "
                 'the game with render_mode="rgb_array".'
             )
-        self.path = path
-        self._fps = spec.metadata.get("render_fps") or _FPS
-        self._writer: Any = None
+        fps: Any = spec.metadata.get("render_fps") or _FPS
+        if not (isinstance(fps, numbers.Real) and _SLOWEST <= float(fps) <= _FASTEST):
+            warn(
+                f"the game's render_fps is {fps!r}, so the video gets {_FPS} frames a second. Set "
+                f'metadata["render_fps"] to a number from {_SLOWEST} to {_FASTEST}.'
+            )
+            fps = _FPS
+        self._path, self._fps = path, float(fps)
+        self._file: _Gif | _Mp4 | None = None
 
     def add(self, frame: Any) -> None:
         if np.ndim(frame) not in (2, 3):
@@ -55,22 +64,70 @@ class Camera:
                 f"render() must return a picture of shape (height, width, 3), but it returned "
                 f'{frame!r:.100}. Return one where render_mode is "rgb_array".'
             )
-        if self._writer is None:
-            self._writer = self._open()
-        self._writer.append_data(np.asarray(frame))
+        if self._file is None:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            kind = _Gif if self._path.suffix.lower() == ".gif" else _Mp4
+            self._file = kind(self._path, self._fps)
+        self._file.add(np.asarray(frame))
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        """A later frame starts the file afresh."""
+        file, self._file = self._file, None
+        if file is not None:
+            file.close()
+        if isinstance(file, _Mp4) and kind is None:
+            file.check()
+
+
+class _Gif:
+    """imageio and Pillow's own writers keep every frame until the end. This one keeps the last."""
+
+    def __init__(self, path: Path, fps: float) -> None:
+        self._duration = max(1000 / fps, _SHORTEST_GIF_FRAME)
+        self._file = path.open("wb")
+        self._last: Any = None
+
+    def add(self, frame: Array) -> None:
+        from PIL import GifImagePlugin, Image, ImageChops
+
+        picture = Image.fromarray(frame).convert("RGB")
+        box = 0, 0, *picture.size
+        if self._last is None:
+            header = GifImagePlugin.getheader(picture.quantize(), info={"loop": 0})[0]
+            self._file.writelines(header)
+        else:  # only the part that has changed is stored
+            picture = picture.resize(self._last.size)
+            box = ImageChops.difference(picture, self._last).getbbox() or (0, 0, 1, 1)
+        self._last, part = picture, picture.crop(box).quantize()
+        self._file.writelines(
+            GifImagePlugin.getdata(part, box[:2], duration=self._duration, include_color_table=True)
+        )
 
     def close(self) -> None:
-        """A later frame starts the file afresh."""
-        writer, self._writer = self._writer, None
-        if writer is not None:
-            writer.close()
+        with self._file:
+            self._file.write(b";")  # the format's last byte
 
-    def _open(self) -> Any:
+
+class _Mp4:
+    def __init__(self, path: Path, fps: float) -> None:
         import imageio.v2
 
-        settings: dict[str, Any] = {
-            ".gif": {"duration": max(1000 / self._fps, _SHORTEST_GIF_FRAME), "loop": 0},
-            ".mp4": {"fps": self._fps, "macro_block_size": 2},  # H.264 wants even sides
-        }
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        return imageio.v2.get_writer(self.path, **settings[self.path.suffix.lower()])
+        path.write_bytes(b"")  # so that an older video cannot pass for this one
+        self._path = path
+        self._writer = imageio.v2.get_writer(path, fps=fps, macro_block_size=2)  # H.264: even sides
+        self.add, self.close = self._writer.append_data, self._writer.close
+
+    def check(self) -> None:
+        """imageio does not look at how ffmpeg ended, so the file is read back."""
+        import imageio_ffmpeg  # type: ignore[import-untyped]
+
+        try:
+            imageio_ffmpeg.count_frames_and_secs(self._path)
+        except RuntimeError as error:
+            raise ArgumentError(
+                f"ffmpeg could not write the video {self._path}. It gives the reason on standard "
+                "error. See that the disk has room, or ask for a .gif."
+            ) from error

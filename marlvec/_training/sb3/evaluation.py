@@ -1,9 +1,9 @@
-"""Scoring a model on whole games while it trains, and keeping the best."""
+"""Scoring a model on whole episodes while it trains, and keeping the best."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,39 +12,83 @@ from stable_baselines3.common.callbacks import BaseCallback, EventCallback
 
 from ..._base.names import Agent
 from ..._base.options import read_count
+from ..._batch.outcome import side_returns
 from ..._batch.spaces import Array
-from ..._errors import ArgumentError, ArgumentTypeError
+from ..._errors import ArgumentError, warn
 from ..._games.adapters.seats import Dealer
-from ..._interfaces.sb3 import SB3VecEnv
 from ..._runtime.recipe import Cpus
 from ..evaluation.arena import Arena, open_arena
-from ..evaluation.evaluate import check_deterministic, read_seeds
+from ..evaluation.evaluate import ResetOptions, check_deterministic, read_reset_options, read_seeds
 from ..evaluation.lineup import Lineup
-from .team_envs import TeamEnv
+from . import records
+from .team_envs import find_rows
 
 Folder = str | os.PathLike[str] | None
 
-_MOST_PLACES = 16
-_MODEL = object()  # the side that the model plays, whose name no team can have
+_MOST_SEATINGS = 16
+_MODEL = "model"  # the only side of its lineups
 
 
 class GameEvalCallback(EventCallback):
-    """SB3's ``EvalCallback``, counting whole games where that one counts rows.
+    """SB3's `EvalCallback`, counting whole episodes where that one counts rows.
 
-    The model plays the agents that it trains, on the same games each time. It logs
-    ``eval/mean_reward`` (the mean return of those agents) and ``eval/mean_ep_length``, and against
-    an opponent ``eval/win_rate`` and ``eval/draw_rate``.
+    The model plays the agents that it trains, with the same seeds each time. The callback logs
+    `eval/mean_reward`, the mean return of those agents, and `eval/mean_ep_length`. Against an
+    opponent, or with a `winner`, it also logs `eval/win_rate` and `eval/draw_rate`, which count as
+    an [`OpponentPool`][marlvec.OpponentPool]'s results do. The best model is the one with the
+    highest mean reward.
+
+    | the model trains | `opponent=None` | an `opponent` |
+    |---|---|---|
+    | some agents | The training env's opponent plays the others. | It plays the others. |
+    | some, with `shuffle_seats` | Likewise, and the model takes each seat in turn. | Likewise. |
+    | every agent | The model plays them all. | The model takes each team in turn against it. |
+
+    If the model trains every agent and `opponent` is a dict, the model plays those that the dict
+    leaves out. Under `team_envs`, pass the other teams' models or `"random"`.
+
+    A run that resumes, with `reset_num_timesteps=False`, continues the files in both folders: the
+    log gains rows, and only a better model replaces the best. A run from step 0 starts them afresh.
 
     Args:
-        game: As for :func:`marlvec.evaluate`, and so are ``games``, ``seed``, ``num_cpus``,
-            ``deterministic`` and the options.
-        opponent: Plays the other agents. By default it is the training env's. If the model trains
-            every agent, or its seats are shuffled, it takes each seat in turn against this one.
+        game: As for [`evaluate`][marlvec.evaluate].
+        opponent: Plays the other agents. By default it is the training env's.
+        games: The episodes of each evaluation.
         eval_freq: Steps of the vector env from one evaluation to the next.
-        best_model_save_path: A folder for ``best_model.zip``, and for ``best_vecnormalize.pkl``.
-        log_path: A folder for ``evaluations.npz``.
+        best_model_save_path: A folder for `best_model.zip`, and for `best_vecnormalize.pkl` if the
+            model has a `VecNormalize`.
+        log_path: A folder for `evaluations.npz`. For each evaluation it has `timesteps`, each
+            episode's `results` and `ep_lengths`, `win_rates` and `draw_rates`. NaN stands for a
+            rate that is not known, and fills the rows of evaluations that had fewer episodes.
         callback_on_new_best: Runs after each new best score, and may stop the training.
         callback_after_eval: Likewise, after each evaluation.
+        seed: That of the first episode. The default is far from the training copies' seeds.
+        num_cpus: As for `evaluate`.
+        deterministic: `False` lets models sample their moves.
+        verbose: `0` prints nothing.
+        reset_options: As for `evaluate`.
+        **options: As for `evaluate`. `teams` and `winner` are by default the training env's.
+
+    Attributes:
+        best_mean_reward: The highest mean reward so far.
+        last_mean_reward: That of the latest evaluation.
+        evaluations_timesteps: The model's timesteps at each evaluation.
+        evaluations_results: For each evaluation, the model's return in each episode.
+        evaluations_length: Likewise, each episode's steps.
+
+    Raises:
+        ArgumentError: At the start of training, if an agent has nobody to play it, or the model
+            does not fit the game.
+        ArgumentTypeError: Likewise, if the model's env is not marlvec's.
+
+    Example:
+        >>> from stable_baselines3 import PPO
+        >>> game = marlvec.mpe.simple_spread(max_cycles=4)
+        >>> scoring = marlvec.sb3.GameEvalCallback(game, games=3, eval_freq=4, verbose=0)
+        >>> with marlvec.concat_vec_envs(game, 2, base_class="stable_baselines3") as env:
+        ...     model = PPO("MlpPolicy", env, n_steps=8, batch_size=48).learn(48, scoring)
+        >>> scoring.evaluations_timesteps
+        [24, 48]
     """
 
     def __init__(
@@ -58,10 +102,11 @@ class GameEvalCallback(EventCallback):
         log_path: Folder = None,
         callback_on_new_best: BaseCallback | None = None,
         callback_after_eval: BaseCallback | None = None,
-        seed: int = 1_000_000,  # far from the seeds of the training copies
+        seed: int = 1_000_000,
         num_cpus: Cpus = 0,
         deterministic: bool = True,
         verbose: int = 1,
+        reset_options: ResetOptions = None,
         **options: Any,
     ) -> None:
         super().__init__(callback_after_eval, verbose)
@@ -77,25 +122,62 @@ class GameEvalCallback(EventCallback):
         self.evaluations_length: list[Array] = []
         self._game, self._opponent, self._seeds = game, opponent, read_seeds(seed, games)
         self._num_cpus, self._deterministic, self._options = num_cpus, deterministic, options
+        self._set_up(reset_options)
+
+    def _set_up(self, reset_options: ResetOptions) -> None:
+        """Sets the attributes that a callback stored by an earlier release lacks."""
+        self._reset_options = read_reset_options(reset_options, len(self._seeds))
+        self._win_rates: list[float] = []
+        self._draw_rates: list[float] = []
+        self._warned: set[str] = set()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_reset_options" not in state:
+            self._set_up(None)
 
     def _init_callback(self) -> None:
         """Finds what is wrong now, and not after the first hour of training."""
-        env = self.training_env.unwrapped
-        if not isinstance(env, SB3VecEnv | TeamEnv):
-            raise ArgumentTypeError(
-                f"GameEvalCallback needs a marlvec env, but the model has a {type(env).__name__}. "
-                'Use marlvec.concat_vec_envs(..., base_class="stable_baselines3").'
-            )
-        self._trained = list(dict.fromkeys(env.row_agents))
-        self._training = (env._games if isinstance(env, TeamEnv) else env)._engine
-        self._options = {"teams": self._training.options.teams, **self._options}
+        env, rows = find_rows(self.training_env, "GameEvalCallback")
+        self._trained = list(dict.fromkeys(env.row_agents[row] for row in rows))
+        self._training = env._engine
+        inherited = self._training.options
+        self._options = {"teams": inherited.teams, "winner": inherited.winner, **self._options}
         with open_arena(self._game, len(self._seeds), self._num_cpus, self._options) as arena:
             for lineup in self._lineups(arena):
                 arena.seat(lineup, self._deterministic)
         for folder in filter(None, (self.best_model_save_path, self.log_path)):
             Path(folder).mkdir(parents=True, exist_ok=True)
+        if not self.evaluations_timesteps:  # or else this callback wrote what the folders hold
+            self._resume()
         if self.callback_on_new_best is not None:
             self.callback_on_new_best.init_callback(self.model)
+
+    def _resume(self) -> None:
+        """Takes up the log and the best score of the run that the model continues."""
+        log, best = self.log_path, self.best_model_save_path
+        if not self.model.num_timesteps:
+            if self.model._n_updates and best is not None and Path(best, records.BEST).exists():
+                warn(
+                    "the model has learned before, but its steps count from 0 again, so this run "
+                    f"will replace {Path(best, records.BEST)}. To resume, pass "
+                    "reset_num_timesteps=False to learn()."
+                )
+            return
+        if log is not None and (columns := records.read_log(Path(log, records.LOG))):
+            for own, stored in zip(self._columns(), columns):
+                own[:] = stored
+        means = [float(np.nanmean(returns)) for returns in self.evaluations_results]
+        score = max(means, default=-np.inf)
+        if best is not None:
+            score = records.read_best_score(Path(best), score)
+        self.best_mean_reward = max(self.best_mean_reward, score)
+        self.last_mean_reward = means[-1] if means else -np.inf
+
+    def _columns(self) -> list[list[Any]]:
+        """What the log holds, in the order of ``records.COLUMNS``."""
+        scores: list[list[Any]] = [self.evaluations_results, self.evaluations_length]
+        return [self.evaluations_timesteps, *scores, self._win_rates, self._draw_rates]
 
     def _on_step(self) -> bool:
         if self.n_calls % self.eval_freq:
@@ -104,38 +186,39 @@ class GameEvalCallback(EventCallback):
         go_on = True
         if self.last_mean_reward > self.best_mean_reward:
             self.best_mean_reward = self.last_mean_reward
-            self._save_best()
+            if self.best_model_save_path is not None:
+                folder = Path(self.best_model_save_path)
+                records.write_best(folder, self.model, self.best_mean_reward)
             go_on = self.callback_on_new_best is None or self.callback_on_new_best.on_step()
         return go_on and self._on_event()
 
     def _evaluate(self) -> None:
-        seeds = self._seeds
+        seeds, returns, lengths, results = self._seeds, [], [], []
         with open_arena(self._game, len(seeds), self._num_cpus, self._options) as arena:
             lineups = self._lineups(arena)[: len(seeds)]
-            results = [
-                arena.play(lineup, seeds[turn :: len(lineups)], self._deterministic)
-                for turn, lineup in enumerate(lineups)
-            ]
-        returns = np.concatenate([result.returns[_MODEL] for result in results])
-        lengths = np.concatenate([result.lengths for result in results])
+            for turn, lineup in enumerate(lineups):
+                share = slice(turn, None, len(lineups))
+                starts = seeds[share], self._reset_options[share]
+                for outcome, length in arena.play(
+                    lineup, *starts, self._deterministic, self._warned
+                ):
+                    returns.append(side_returns(outcome.returns, lineup.sides).get(_MODEL, np.nan))
+                    lengths.append(length)
+                    outcome = outcome._replace(learners=lineup.sides[_MODEL])
+                    results.append(outcome.result(arena.teams))
         self.last_mean_reward = float(np.nanmean(returns))
-        figures = {"mean_reward": self.last_mean_reward, "mean_ep_length": float(lengths.mean())}
-        if len(lineups[0].sides) > 1:
-            figures["win_rate"] = sum(result.wins[_MODEL] for result in results) / len(seeds)
-            figures["draw_rate"] = sum(result.draws for result in results) / len(seeds)
-        self._record(figures, returns, lengths)
+        figures = {"mean_reward": self.last_mean_reward, "mean_ep_length": float(np.mean(lengths))}
+        if len(outcome.learners) < len(arena.teams.of) or outcome.named is not None:
+            figures["win_rate"] = results.count("wins") / len(seeds)
+            figures["draw_rate"] = results.count("draws") / len(seeds)
+        self._record(figures, np.array(returns), np.array(lengths))
 
     def _record(self, figures: dict[str, float], returns: Array, lengths: Array) -> None:
-        self.evaluations_timesteps.append(self.num_timesteps)
-        self.evaluations_results.append(returns)
-        self.evaluations_length.append(lengths)
+        rates = (figures.get(name, np.nan) for name in ("win_rate", "draw_rate"))
+        for column, value in zip(self._columns(), (self.num_timesteps, returns, lengths, *rates)):
+            column.append(value)
         if self.log_path is not None:
-            np.savez(
-                Path(self.log_path, "evaluations.npz"),
-                timesteps=self.evaluations_timesteps,
-                results=self.evaluations_results,
-                ep_lengths=self.evaluations_length,
-            )
+            records.write_log(Path(self.log_path, records.LOG), self._columns())
         if self.verbose:
             told = ", ".join(f"{name} {value:.2f}" for name, value in figures.items())
             print(f"{len(returns)} games after {self.num_timesteps} steps: {told}")
@@ -144,14 +227,8 @@ class GameEvalCallback(EventCallback):
         self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
         self.logger.dump(self.num_timesteps)
 
-    def _save_best(self) -> None:
-        if self.best_model_save_path is not None:
-            self.model.save(Path(self.best_model_save_path, "best_model.zip"))
-            if (normalizer := self.model.get_vec_normalize_env()) is not None:
-                normalizer.save(os.path.join(self.best_model_save_path, "best_vecnormalize.pkl"))
-
     def _lineups(self, arena: Arena) -> list[Lineup]:
-        """One for each place that the model takes."""
+        """A lineup for each set of seats that the model takes."""
         teams, trained, opponent = arena.teams, self._trained, self._opponent
         teams.check(trained, "the training env")
         if opponent is None:
@@ -159,14 +236,14 @@ class GameEvalCallback(EventCallback):
         given = opponent if isinstance(opponent, Mapping) else dict.fromkeys(teams.of, opponent)
         others = {agent: given[key] for agent, key in teams.by_agent(given, "opponent").items()}
         if self._training.options.shuffle_seats:
-            places = _dealt_places(arena, trained)
+            seatings = _dealt_seats(arena, trained)
         elif opponent is None or len(trained) < len(teams.of):
-            places = [trained]
+            seatings = [trained]
         elif isinstance(opponent, Mapping):
-            places = [[agent for agent in trained if agent not in others]]
+            seatings = [[agent for agent in trained if agent not in others]]
         else:
-            places = list(teams.members.values())
-        return [self._lineup(arena, own, others) for own in places]
+            seatings = list(teams.members.values())
+        return [self._lineup(arena, own, others) for own in seatings]
 
     def _lineup(self, arena: Arena, own: list[Agent], others: Mapping[Agent, Any]) -> Lineup:
         teams = arena.teams
@@ -181,17 +258,14 @@ class GameEvalCallback(EventCallback):
                 f"GameEvalCallback cannot tell the model's agents from the opponent's: {teams}. "
                 f"Name the opponent's only, as in opponent={{{[*teams.of][-1]!r}: ...}}."
             )
-        sides: dict[Hashable, list[Agent]] = {_MODEL: own}
-        for agent in rest:
-            sides.setdefault(teams.of[agent], []).append(agent)
-        return Lineup(sides, {**others, **dict.fromkeys(own, self.model)})
+        return Lineup({_MODEL: own}, {**others, **dict.fromkeys(own, self.model)})
 
 
-def _dealt_places(arena: Arena, trained: list[Agent]) -> list[list[Agent]]:
-    """The sets of seats that ``shuffle_seats`` deals the model; of many, always the same few."""
+def _dealt_seats(arena: Arena, trained: list[Agent]) -> list[list[Agent]]:
+    """The sets of seats that ``shuffle_seats`` gives the model. Of many, a fixed sample is used."""
     spaces = {a: pair for spec in arena.specs for a, pair in zip(spec.agents, spec.spaces)}
     dealer = Dealer(arena.teams, [spaces[agent] for agent in arena.teams.of])
     rng = np.random.default_rng(0)
-    deals = (dealer.deal(rng) for _ in range(8 * _MOST_PLACES))
-    places = dict.fromkeys(frozenset(deal[agent] for agent in trained) for deal in deals)
-    return [[a for a in arena.teams.of if a in place] for place in places][:_MOST_PLACES]
+    deals = (dealer.deal(rng) for _ in range(8 * _MOST_SEATINGS))
+    seatings = dict.fromkeys(frozenset(deal[agent] for agent in trained) for deal in deals)
+    return [[a for a in arena.teams.of if a in seats] for seats in seatings][:_MOST_SEATINGS]

@@ -1,39 +1,64 @@
-"""Logging returns by team, by agent and by game."""
+"""Logging returns and win rates by team, by agent and by episode."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import HumanOutputFormat
 from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
+from ..._base.names import Agent
 from ..._base.options import read_count
-from ..._batch.field import ALL
-from ..._batch.outcome import alone_ahead, by_team
-from ..._errors import ArgumentError, ArgumentTypeError
-from ..._interfaces.sb3 import SB3VecEnv
-from .team_envs import TeamEnv
+from ..._batch.outcome import Outcome, side_returns
+from ..._batch.spaces import Array
+from ..._errors import ArgumentError
+from ..totals import Totals
+from .team_envs import find_rows
 
 _MOST_AGENTS = 8  # that get a line each
 _RATES = {"wins": "win_rate", "draws": "draw_rate", "losses": "loss_rate"}
 
 
 class AgentStatistics(BaseCallback):
-    """Logs returns and win rates by team, as means over the last ``window`` games.
+    """Logs returns and win rates by team, as means over the last `window` episodes.
 
-    SB3's own ``ep_rew_mean`` averages over all rows, which in a zero-sum game is always zero.
+    SB3's own `ep_rew_mean` averages over all rows, which in a zero-sum game is always zero. The
+    returns here are those before any `VecNormalize`. Wins follow the env's `winner`, or else the
+    higher mean return.
 
-    - ``teams/<name>/ep_rew_mean``: the mean return of the team's agents, opponents' teams too.
-    - ``teams/<name>/win_rate``: the share of games in which that alone was the highest.
-    - ``learners/win_rate``, ``draw_rate`` and ``loss_rate``: against the opponent, from any seat.
-    - ``agents/<name>/ep_rew_mean``: each learner's return, if a game has at most 8.
-    - ``game/ep_rew_mean``, ``game/best_rew_mean``, ``game/worst_rew_mean``: the sum, the highest
-      and the lowest of the learners' returns in a game.
-    - ``game/ep_len_mean`` and ``game/count``: its steps, and the games finished so far.
+    | key | value |
+    |---|---|
+    | `teams/<name>/ep_rew_mean` | The mean return of the team's agents, for opponents' teams too. |
+    | `teams/<name>/win_rate` | Its share of wins, if there are several teams or a `winner`. |
+    | `learners/win_rate`, `draw_rate`, `loss_rate` | Against the opponent, from any seat. |
+    | `agents/<name>/ep_rew_mean` | The return of each agent with a row, if a copy has at most 8. |
+    | `game/ep_rew_mean` | The sum of the rows' returns in an episode. |
+    | `game/best_rew_mean`, `game/worst_rew_mean` | The highest and the lowest of them. |
+    | `game/ep_len_mean` | An episode's steps. |
+    | `game/count` | The episodes finished so far. |
+
+    An episode that a restart cuts short counts for no team. The logger's printed table is widened
+    to fit long names.
+
+    Args:
+        window: How many of the latest episodes each mean covers.
+
+    Raises:
+        ArgumentTypeError: At the start of training, if the model's env is not marlvec's.
+        ArgumentError: Likewise, under the `async_eval` of ARS, which never steps that env.
+
+    Example:
+        >>> from stable_baselines3 import PPO
+        >>> game = marlvec.mpe.simple_spread(max_cycles=4)
+        >>> with marlvec.concat_vec_envs(game, 2, base_class="stable_baselines3") as env:
+        ...     model = PPO("MlpPolicy", env, n_steps=8, batch_size=48, n_epochs=1)
+        ...     model = model.learn(48, marlvec.sb3.AgentStatistics(), log_interval=None)
+        >>> model.logger.name_to_value["game/count"]
+        4
     """
 
     def __init__(self, window: int = 100) -> None:
@@ -42,91 +67,95 @@ class AgentStatistics(BaseCallback):
         self._recent: dict[str, deque[float]] = defaultdict(functools.partial(deque, maxlen=size))
         self._means: dict[str, float] = {}
         self._count = 0
-        self._begun: object = None
-        self._returns = self._lengths = np.zeros(0)
+        self._begun: object = None  # the env, and its count of resets, for which the sums hold
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The episodes under way are left out, as they are from a pickled env."""
+        return {**vars(self), "_totals": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        count = state.get("_count", state.get("_games"))  # its name in the first release
+        vars(self).update(state, _count=count, _begun=None)
 
     def _on_training_start(self) -> None:
-        env = self.training_env.unwrapped
-        if not isinstance(env, SB3VecEnv | TeamEnv):
-            raise ArgumentTypeError(
-                f"AgentStatistics needs a marlvec env, but the model has a {type(env).__name__}. "
-                'Use marlvec.concat_vec_envs(..., base_class="stable_baselines3").'
-            )
+        # A team's env has only some of the rows. Who wins depends on the others too.
+        self._all, self._rows = find_rows(self.training_env, "AgentStatistics")
         if self.locals.get("async_eval") is not None:
             raise ArgumentError(
                 "AgentStatistics sees only the model's own env, which async_eval never steps. "
                 "Leave out one of the two."
             )
-        self._env = env
-        # A team's env has only some of the games' rows. Who wins depends on the others too.
-        self._games: SB3VecEnv = env._games if isinstance(env, TeamEnv) else env
-        self._rows: list[int] | slice = env._rows if isinstance(env, TeamEnv) else ALL
-        self._endings = np.array(self._games._rows.endings)[self._rows]
-        starts = np.searchsorted(env.row_copies, np.arange(env.num_copies + 1)).tolist()
-        self._copies = list(itertools.pairwise(starts))
+        self._endings = self._all._rows.endings.copy()
         self._normalizer = unwrap_vec_normalize(self.training_env)
-        self._seen = self._games._rows.last_step
-        self._forget_cut_games()
+        self._seen = self._all._rows.last_step
+        self._forget_unfinished_episodes()
 
-    def _forget_cut_games(self) -> None:
-        if self._begun != (begun := (self._env, self._games._rows.resets)):  # or else they go on
+    def _forget_unfinished_episodes(self) -> None:
+        """Starts the sums afresh if the env was reset, or is another, since the last step."""
+        if self._begun != (begun := (self.training_env.unwrapped, self._all._rows.resets)):
             self._begun = begun
-            self._returns, self._lengths = np.zeros((2, self._env.num_envs))
-            self._all_returns = np.zeros(self._games.num_envs)
+            self._returns, self._lengths = np.zeros((2, len(self._rows)))
+            self._totals = Totals(self._all._engine)
 
     def _on_step(self) -> bool:
-        if "dones" in self.locals:
-            self._step = self.locals
-        elif self._seen is self._games._rows.last_step:
-            return True  # ARS calls back for each row that it scores
-        else:  # it shows no step, and resets the env for each candidate
-            self._seen = self._games._rows.last_step
-            self._step = {key: np.asarray(part)[self._rows] for key, part in self._seen.items()}
-            self._forget_cut_games()
-        normalizer, dones = self._normalizer, self._step["dones"]
-        self._returns += normalizer.get_original_reward() if normalizer else self._step["rewards"]
+        step = self.locals
+        if "dones" not in step:  # ARS shows no step, and resets the env for each candidate
+            if self._seen is self._all._rows.last_step:
+                return True  # it calls back for each row that it scores
+            self._seen = self._all._rows.last_step
+            step = {key: self._seen[key][self._rows] for key in ("rewards", "dones")}
+            self._forget_unfinished_episodes()
+        normalizer = self._normalizer
+        self._returns += normalizer.get_original_reward() if normalizer else step["rewards"]
         self._lengths += 1
-        if self._rows is not ALL:
-            self._all_returns += self._games._engine.batch.rewards.array
-        if dones.any():  # but an agent may be flagged and stay, while its game goes on
-            before, self._endings = self._endings, np.array(self._games._rows.endings)[self._rows]
-            ended = (self._endings > before) & dones
-            for copy, (start, stop) in enumerate(self._copies):
-                if len(rows := start + np.flatnonzero(ended[start:stop])):
-                    self._record(copy, rows)
+        self._totals.add_step()
+        if step["dones"].any():  # but an agent may be flagged and stay, while its episode goes on
+            before, self._endings = self._endings, self._all._rows.endings.copy()
+            self._record(self._endings > before)
         return True
 
-    def _record(self, copy: int, rows: Any) -> None:
-        engine, returns = self._games._engine, self._returns[rows]
-        agents = [self._env.row_agents[row] for row in rows]
-        if engine.options.shuffle_seats:
-            agents = [self._step["infos"][row].get("seat", a) for row, a in zip(rows, agents)]
-        for agent, value in zip(agents, returns) if len(rows) <= _MOST_AGENTS else ():
+    def _record(self, ended: Array) -> None:
+        """``ended`` says for each row, of any team, whether its episode has just ended."""
+        engine, report = self._all._engine, self._all._rows.last_report
+        own = ended[self._rows]
+        sums = zip(self._returns[own].tolist(), self._lengths[own].tolist())
+        seen = dict(zip(self._rows[own].tolist(), sums))  # by row, as the model's wrappers show it
+        self._returns[own] = self._lengths[own] = 0
+        for copy, rows, outcome in self._totals.finish(np.flatnonzero(ended), report):
+            ours = [(a, *seen[row]) for a, row in zip(outcome.learners, rows) if row in seen]
+            if not ours:
+                continue  # another team learns in this copy
+            agents, returns, lengths = zip(*ours)
+            self._record_rows(agents, returns, lengths[0])
+            if (judged := engine.opponents.outcomes.get(copy)) is not None:
+                self._record_teams(judged, dict(judged.returns))
+                result = judged.result(engine.teams)
+                for kind, name in _RATES.items():
+                    self._recent[f"learners/{name}"].append(kind == result)
+            elif not (copy in report.ends and report.ends[copy].lost):
+                judged = outcome.judged(engine.options.winner, engine.teams)
+                self._record_teams(judged, {**outcome.returns, **dict(zip(agents, returns))})
+
+    def _record_rows(
+        self, agents: tuple[Agent, ...], returns: tuple[float, ...], length: float
+    ) -> None:
+        for agent, value in zip(agents, returns) if len(agents) <= _MOST_AGENTS else ():
             self._recent[f"agents/{agent}/ep_rew_mean"].append(value)
-        if (outcome := engine.opponents.outcomes.get(copy)) is not None:
-            self._record_teams(by_team(outcome.returns, engine.teams))
-            result = outcome.result(engine.teams)
-            for kind, name in _RATES.items():
-                self._recent[f"learners/{name}"].append(kind == result)
-        elif not engine.opponents.exist:  # or else the game was lost with its worker
-            everyone = dict(zip(agents, returns))
-            for row in engine.batch.rows(copy) if self._rows is not ALL else ():
-                everyone[self._games.row_agents[row]] = self._all_returns[row]
-                self._all_returns[row] = 0
-            self._record_teams(by_team(everyone, engine.teams))
-        self._recent["game/ep_rew_mean"].append(returns.sum())
-        self._recent["game/best_rew_mean"].append(returns.max())
-        self._recent["game/worst_rew_mean"].append(returns.min())
-        self._recent["game/ep_len_mean"].append(self._lengths[rows[0]])
-        self._returns[rows] = self._lengths[rows] = 0
+        self._recent["game/ep_rew_mean"].append(sum(returns))
+        self._recent["game/best_rew_mean"].append(max(returns))
+        self._recent["game/worst_rew_mean"].append(min(returns))
+        self._recent["game/ep_len_mean"].append(length)
         self._count += 1
         self._means = {}
 
-    def _record_teams(self, returns: dict[Any, float]) -> None:
-        winner = alone_ahead(returns)
-        for team, value in returns.items():
+    def _record_teams(self, outcome: Outcome, returns: dict[Agent, float]) -> None:
+        teams = self._all._engine.teams.members
+        means = side_returns(returns, teams)
+        for team, value in means.items():
             self._recent[f"teams/{team}/ep_rew_mean"].append(value)
-            if len(returns) > 1:
+        if len(means) > 1 or outcome.named is not None:
+            winner = outcome.winning_side(teams)
+            for team in means:
                 self._recent[f"teams/{team}/win_rate"].append(team == winner)
 
     def _on_rollout_end(self) -> None:
@@ -135,3 +164,6 @@ class AgentStatistics(BaseCallback):
         }
         for key, value in {**self._means, "game/count": self._count}.items():
             self.logger.record(key, value)
+        for output in self.logger.output_formats:
+            if isinstance(output, HumanOutputFormat):  # it raises if two keys are cut to one text
+                output.max_length = max([output.max_length, *map(len, self._means)])

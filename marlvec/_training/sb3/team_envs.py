@@ -1,20 +1,23 @@
-"""One set of running games, and an SB3 ``VecEnv`` for each team's rows in them."""
+"""One set of running copies, and an SB3 ``VecEnv`` for each team's rows in them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
+from typing_extensions import Unpack
 
+from ..._api.concat import Keywords
 from ..._base.names import Agent
 from ..._batch.batch import GroupArrays
 from ..._batch.field import ALL, Index
 from ..._batch.spaces import Array, own_copy
 from ..._errors import (
     ArgumentError,
+    ArgumentTypeError,
     OrderError,
     RowIndexError,
     UnlikeSpacesError,
@@ -26,25 +29,20 @@ from ..._interfaces.sb3 import SB3VecEnv, StepResult
 from ..._runtime.engine.dealing import with_stand_ins
 from ..._runtime.engine.start import start_engine
 from ..._runtime.recipe import Cpus, for_each_copy, make_recipe
-from .baton import Runner
+from .turn_lock import TurnLock
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from ..._api.concat import Keywords
-
-RESET, STEP = "reset", "step"  # what a team's model asks of the games
+RESET, STEP = "reset", "step"  # what a team's model asks of the copies
 
 
-class SharedGames(SB3VecEnv):
-    """The rows of all teams. Each team's env moves its own actions and observations."""
+class SharedCopies(SB3VecEnv):
+    """The rows of all teams. Each team's env writes its own actions, and reads its observations."""
 
     _needs = replace(SB3VecEnv._needs, by_agent=True, every_seat=True, deals_learners=True)
 
     def _describe(self) -> None:
         super()._describe()
-        self.runners: dict[Agent, Runner] = {}  # of the last learn_together
-        self.in_step: list[Any] = []  # what the models last saw, if that is how the games stand
+        self.locks: dict[Agent, TurnLock] = {}  # of the last learn_together
+        self.last_observations: list[Any] = []  # each model's, unless the copies have moved on
         seats: dict[Agent, list[tuple[int, GroupArrays, int]]] = {}
         batch = self._engine.batch
         for copy in self._engine.copies:
@@ -52,7 +50,7 @@ class SharedGames(SB3VecEnv):
                 seats.setdefault(self.row_teams[row], []).append((row, group, seat))
         self.views = {team: TeamEnv(self, team, own) for team, own in seats.items()}
 
-    def seat(self, models: Mapping[Any, Any]) -> None:
+    def set_stand_ins(self, models: Mapping[Any, Any]) -> None:
         """Has each model play its team's moves in the copies where another learns."""
         engine = self._engine
 
@@ -74,16 +72,16 @@ class TeamEnv(VecEnv):
     """One team's rows. It steps only under ``learn_together``. Indices are its own rows."""
 
     def __init__(
-        self, games: SharedGames, team: Agent, seats: list[tuple[int, GroupArrays, int]]
+        self, shared: SharedCopies, team: Agent, seats: list[tuple[int, GroupArrays, int]]
     ) -> None:
-        self._games, self._engine, self.team = games, games._engine, team
+        self._shared, self._engine, self.team = shared, shared._engine, team
         self._rows = [row for row, _, _ in seats]
         self._group = group = seats[0][1]
         self._seats = np.array([seat for _, _, seat in seats])
-        self.num_copies = games.num_copies
-        self.row_agents = [games.row_agents[row] for row in self._rows]
+        self.num_copies = shared.num_copies
+        self.row_agents = [shared.row_agents[row] for row in self._rows]
         self.row_teams = [team] * len(seats)
-        self.row_copies = games.row_copies[self._rows]
+        self.row_copies = shared.row_copies[self._rows]
         for agent, (_, other, _) in zip(self.row_agents, seats):
             if other is not group:
                 raise UnlikeSpacesError(
@@ -93,91 +91,91 @@ class TeamEnv(VecEnv):
                 )
         self.num_envs = len(seats)
         super().__init__(self.num_envs, *map(own_copy, _spaces(group)))
-        self.metadata = dict(games.metadata)
+        self.metadata = dict(shared.metadata)
 
     # Stepping.
 
     def reset(self) -> Any:
-        """Starts new games, for every team."""
-        if any(runner.is_alive for runner in self._games.runners.values()):
-            self._runner().pause(RESET)
+        """Starts new episodes, for every team."""
+        if any(lock.is_alive for lock in self._shared.locks.values()):
+            self._lock().pause(RESET)
         else:
-            self._games.in_step = []
-            self._games.reset()
+            self._shared.last_observations = []
+            self._shared.reset()
         return self._observe()
 
     def step_async(self, actions: Array) -> None:
-        self._runner()
+        self._lock()
         self._group.actions.put(actions, self._seats)
 
     def step_wait(self) -> StepResult:
-        _, rewards, dones, infos = self._runner().pause(STEP)
+        _, rewards, dones, infos = self._lock().pause(STEP)
         rows = self._rows
         return self._observe(), rewards[rows], dones[rows], [infos[row] for row in rows]
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """Seeds the next reset, for every team. So of several models' seeds, the last counts."""
-        return self._own(self._games.seed(seed))
+        return self._own(self._shared.seed(seed))
 
     def set_options(self, options: list[dict[str, Any]] | dict[str, Any] | None = None) -> None:
         """Sets the options of the next reset, for every team: one dict, or one for each copy."""
-        self._games.set_options(options)
+        self._shared.set_options(options)
 
     def close(self) -> None:
-        """Closes the games, for every team."""
-        self._games.close()
+        """Closes the copies, for every team."""
+        self._shared.close()
 
-    def _runner(self) -> Runner:
+    def _lock(self) -> TurnLock:
         self._engine.require()
-        runner = self._games.runners.get(self.team)
-        if runner is None or not runner.is_calling:
+        lock = self._shared.locks.get(self.team)
+        if lock is None or not lock.is_own_thread:
             raise OrderError(
                 f"the env of team {self.team!r} cannot step alone, since its games are shared by "
-                f"{list(self._games.views)}. Train with marlvec.sb3.learn_together(models, steps) "
+                f"{list(self._shared.views)}. Train with marlvec.sb3.learn_together(models, steps) "
                 "in place of model.learn, and score with marlvec.evaluate(game, models)."
             )
-        return runner
+        return lock
 
     def _observe(self) -> Any:
-        self.reset_infos = self._own(self._games.reset_infos)
+        self.reset_infos = self._own(self._shared.reset_infos)
         return self._group.observations.take(self._seats)
 
-    # The games' attributes.
+    # The copies' attributes.
 
     def action_masks(self) -> Array:
         """A bool array with each row's legal actions."""
-        return np.array(self._own(self._games.action_masks()))
+        return np.array(self._own(self._shared.action_masks()))
 
     def has_attr(self, attr_name: str) -> bool:
         if attr_name == "action_masks" and not self._group.masks.shape[1]:
             return False
-        return self._games.has_attr(attr_name)
+        return self._shared.has_attr(attr_name)
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
         if attr_name == "action_masks" and self.has_attr(attr_name):
             return [self.action_masks] * len(self._at(indices))
-        return self._games.get_attr(attr_name, self._at(indices))
+        return self._shared.get_attr(attr_name, self._at(indices))
 
     def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
-        self._games.set_attr(attr_name, value, self._at(indices))
+        self._shared.set_attr(attr_name, value, self._at(indices))
 
     def set_reset_options(self, options: dict[str, Any] | None, indices: Indices = None) -> None:
-        self._games.set_reset_options(options, self._at(indices))
+        self._shared.set_reset_options(options, self._at(indices))
 
     def env_method(
         self, method_name: str, *method_args: Any, indices: Indices = None, **method_kwargs: Any
     ) -> list[Any]:
         rows = self._at(indices)
-        return self._games.env_method(method_name, *method_args, indices=rows, **method_kwargs)
+        return self._shared.env_method(method_name, *method_args, indices=rows, **method_kwargs)
 
     def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
-        return self._games.env_is_wrapped(wrapper_class, self._at(indices))
+        return self._shared.env_is_wrapped(wrapper_class, self._at(indices))
 
     def get_images(self) -> Sequence[Array | None]:
-        return self._own(self._games.get_images())
+        return self._own(self._shared.get_images())
 
     def render(self, mode: str | None = None) -> Array | None:
-        return self._games.render(mode)
+        return self._shared.render(mode)
 
     def _own(self, values: Any) -> list[Any]:
         return [values[row] for row in self._rows]
@@ -204,41 +202,81 @@ class TeamEnv(VecEnv):
 
 
 class TeamEnvs(dict[Any, TeamEnv]):
-    """What :func:`team_envs` returns: a dict by team, which also closes the games."""
+    """What :func:`team_envs` returns: a dict by team, which also closes the copies."""
 
-    def __init__(self, games: SharedGames) -> None:
-        super().__init__(games.views)
-        self._games = games
+    def __init__(self, shared: SharedCopies) -> None:
+        super().__init__(shared.views)
+        self._shared = shared
 
     def close(self) -> None:
-        self._games.close()
+        self._shared.close()
 
     def __enter__(self) -> TeamEnvs:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        self._games.__exit__(kind, *details)
+        self._shared.__exit__(kind, *details)
 
 
 def team_envs(
     vec_env: Any, num_vec_envs: int, num_cpus: Cpus = 0, **options: Unpack[Keywords]
 ) -> TeamEnvs:
-    """Runs copies of a game, and returns a ``VecEnv`` for each team, for :func:`learn_together`.
+    """Runs copies of a game, and returns an SB3 `VecEnv` for each team's rows in them.
 
-    The arguments are those of :func:`marlvec.concat_vec_envs`. With ``learners``, only those teams
-    get an env, and ``opponent`` plays the rest. In a turn-based game the copies are dealt out among
-    the agents: each learns in its own, against the other teams' models as they are at that move.
+    Make a model on each env, and train them with [`learn_together`][marlvec.sb3.learn_together].
+    In a turn-based game the copies are dealt out among the agents: each learns in its own, against
+    the other teams' models as they are at that move.
+
+    | subject | behaviour |
+    |---|---|
+    | Rows | One for each of the team's agents in each copy: see `row_agents` and `row_copies`. |
+    | `indices` | Those of `get_attr`, `set_attr` and `env_method` count the team's rows. |
+    | Teams that do not learn | With `learners`, only those get an env. `opponent` plays the rest. |
+    | Deaths and masks | As for one model: pass `black_death=True`, and use `MaskablePPO`. |
+    | `seed`, `set_options`, `reset`, `close` | Act on every team. The last model's seed counts. |
+    | `step`, `model.learn`, `evaluate_policy` | An error outside `learn_together`. |
+
+    Args:
+        vec_env: As for [`concat_vec_envs`][marlvec.concat_vec_envs].
+        num_vec_envs: The number of copies. In a turn-based game, at least one for each learner.
+        num_cpus: As for `concat_vec_envs`.
+        **options: Those of `concat_vec_envs`, but not `base_class` or `shuffle_seats`.
+
+    Returns:
+        A dict of envs by team, which also has `close()` and works in a `with`.
+
+    Raises:
+        UnlikeSpacesError: The agents of one team have different spaces. Part them with `teams`.
+        ArgumentError: An option cannot be used, or there are too few copies.
+
+    Example:
+        >>> with marlvec.sb3.team_envs(marlvec.mpe.simple_tag(), 2) as envs:
+        ...     {team: env.num_envs for team, env in envs.items()}
+        {'adversary': 6, 'agent': 2}
     """
     if options.get("shuffle_seats"):
         raise ArgumentError(
             "shuffle_seats lets one model learn several seats, but here each team has a model of "
             "its own. Leave it out, or use concat_vec_envs with one model."
         )
-    recipe = make_recipe(vec_env, num_vec_envs, num_cpus, SharedGames._needs, dict(options))
+    recipe = make_recipe(vec_env, num_vec_envs, num_cpus, SharedCopies._needs, dict(options))
     engine = start_engine(recipe, for_each_copy(vec_env, len(recipe.env_fns)))
-    games = SharedGames._around(engine)
-    assert isinstance(games, SharedGames)
-    return TeamEnvs(games)
+    shared = SharedCopies._around(engine)
+    assert isinstance(shared, SharedCopies)
+    return TeamEnvs(shared)
+
+
+def find_rows(env: VecEnv, asker: str) -> tuple[SB3VecEnv, Array]:
+    """For a callback: the env with all teams' rows, and which of them this model's env has."""
+    inner = env.unwrapped
+    if isinstance(inner, TeamEnv):
+        return inner._shared, np.array(inner._rows)
+    if isinstance(inner, SB3VecEnv):
+        return inner, np.arange(inner.num_envs)
+    raise ArgumentTypeError(
+        f"{asker} needs a marlvec env, but the model has a {type(inner).__name__}. "
+        'Use marlvec.concat_vec_envs(..., base_class="stable_baselines3").'
+    )
 
 
 def _spaces(group: GroupArrays) -> tuple[Any, Any]:

@@ -13,9 +13,15 @@ from ..._base.options import read_count
 
 
 class RolloutThreads(BaseCallback):
-    """Holds torch to ``threads`` threads during rollouts, so that the workers get the cores.
+    """A callback that limits torch's threads during rollouts, so that the workers get the cores.
 
-    Updates run with the caller's own setting, which is also back after an error or Ctrl-C.
+    Updates run with your own setting, which is also back after an error or Ctrl-C.
+
+    Args:
+        threads: How many threads torch may use during a rollout.
+
+    Raises:
+        ArgumentError: `threads` is below 1.
     """
 
     def __init__(self, threads: int = 1) -> None:
@@ -24,8 +30,8 @@ class RolloutThreads(BaseCallback):
         self._saved = torch.get_num_threads()
 
     def _on_training_start(self) -> None:
-        # SB3 tells no callback of an exception, so the rollout method itself gets a guard. The
-        # second entry keeps both out of saved models.
+        # SB3 tells no callback of an exception, so the model's rollout method is wrapped to restore
+        # the setting. Replacing _excluded_save_params keeps the wrappers out of saved models.
         model: Any = self.model
         if "_excluded_save_params" not in vars(model):
             for name in filter(functools.partial(hasattr, model), _ROLLOUTS):
@@ -43,12 +49,12 @@ class RolloutThreads(BaseCallback):
         torch.set_num_threads(self._saved)
 
     def _on_training_end(self) -> None:
-        for name in vars(self.model).keys() & _GUARDS:
+        for name in vars(self.model).keys() & _REPLACED:
             delattr(self.model, name)
 
 
 _ROLLOUTS = ("collect_rollouts", "evaluate_candidates")  # SB3's method, and that of ARS
-_GUARDS = (*_ROLLOUTS, "_excluded_save_params")
+_REPLACED = (*_ROLLOUTS, "_excluded_save_params")
 
 
 def _restoring(collect_rollouts: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -60,4 +66,4 @@ def _restoring(collect_rollouts: Callable[..., Any], *args: Any, **kwargs: Any) 
 
 
 def _unsaved(excluded: Callable[[], list[str]]) -> list[str]:
-    return [*excluded(), *_GUARDS]
+    return [*excluded(), *_REPLACED]

@@ -16,8 +16,8 @@ from stable_baselines3.common.type_aliases import MaybeCallback
 from ..._base.names import Agent
 from ..._base.options import read_count
 from ..._errors import ArgumentError, ArgumentTypeError, OrderError, add_note, warn
-from .baton import Runner, Stopped
-from .team_envs import RESET, STEP, SharedGames, TeamEnv
+from .team_envs import RESET, STEP, SharedCopies, TeamEnv
+from .turn_lock import Stopped, TurnLock
 
 Models = Mapping[Any, BaseAlgorithm]
 
@@ -25,54 +25,85 @@ Models = Mapping[Any, BaseAlgorithm]
 def learn_together(
     models: Models, steps: int, callbacks: Mapping[Any, MaybeCallback] | None = None
 ) -> None:
-    """Trains each team's model on its env from :func:`team_envs`. A second call goes on.
+    """Trains each team's model on its env from [`team_envs`][marlvec.sb3.team_envs].
+
+    Each model runs its own `learn` in a thread. The threads take turns in a fixed order, so a
+    seeded run repeats. The copies step in the calling thread.
+
+    | subject | behaviour |
+    |---|---|
+    | Another call | Goes on, as `learn(reset_num_timesteps=False)` does. |
+    | Episodes under way | Go on too, unless the last call was cut short or a model was replaced. |
+    | A callback that returns `False` | Stops every model after that step. |
+    | An error | Stops every model, and is raised with a note that names the team or copy. |
+    | Ctrl-C | Stops every model after the update under way. A second Ctrl-C does not wait. |
+    | TensorBoard | Each run is named after its team. |
 
     Args:
         models: An SB3 model for each team, made on that team's env or on wrappers around it.
-        steps: Steps of the games, summed over the copies. In each, every team acts.
-        callbacks: By team, what ``model.learn`` takes. One that stops its model stops them all.
-    """
-    games = _find_games(models)
-    rounds = math.ceil(read_count("steps", steps, 1) / games.num_copies)
-    by_team = _read_callbacks(callbacks, list(games.views))
-    models = {team: models[team] for team in games.views}  # the order of turns
-    _warn_of_idle_models(models, rounds, games.num_copies)
-    _await_last_call(games)
-    games.seat(models)
+        steps: Steps of the game, summed over the copies and rounded up to a whole number for each.
+            A model's `num_timesteps` grows by one for each of its rows. Rollouts may differ in
+            length. An on-policy model drops one that is unfinished at the end, so make `steps` a
+            multiple of `n_steps * num_vec_envs`.
+        callbacks: By team, what `model.learn` takes.
 
-    # A model goes on from its last observation, so all must hold the games' latest, or all reset.
-    seen, games.in_step = games.in_step, []
+    Raises:
+        ArgumentError: A team has no model, or a model has another env than its team's.
+        ArgumentTypeError: A model or a callback is not SB3's.
+        OrderError: A call is already running on these envs, or one of them was reset in training.
+
+    Warns:
+        MarlvecWarning: `steps` is too few for a model to finish one rollout.
+
+    Example:
+        >>> from stable_baselines3 import PPO
+        >>> with marlvec.sb3.team_envs(marlvec.mpe.simple_tag(), 2) as envs:
+        ...     models = {t: PPO("MlpPolicy", envs[t], n_steps=8, batch_size=16) for t in envs}
+        ...     marlvec.sb3.learn_together(models, 16)
+        >>> models["adversary"].num_timesteps, models["agent"].num_timesteps
+        (48, 16)
+    """
+    shared = _find_shared(models)
+    steps_each = math.ceil(read_count("steps", steps, 1) / shared.num_copies)
+    by_team = _read_callbacks(callbacks, list(shared.views))
+    models = {team: models[team] for team in shared.views}  # the order of turns
+    _warn_of_idle_models(models, steps_each, shared.num_copies)
+    _await_last_call(shared)
+    shared.set_stand_ins(models)
+
+    # A model goes on from its last observation. If any model's is out of date, all must reset.
+    seen, shared.last_observations = shared.last_observations, []
     if not seen or any(model._last_obs is not last for model, last in zip(models.values(), seen)):
         for model in models.values():
             model._last_obs = None
     threads = torch.get_num_threads()
     device = torch.cuda.current_device() if torch.cuda.is_initialized() else -1
-    games.runners = {
-        team: Runner(
+    shared.locks = {
+        team: TurnLock(
             f"marlvec team {team}",
-            functools.partial(_learn, model, team, rounds, by_team[team], threads, device),
+            functools.partial(_learn, model, team, steps_each, by_team[team], threads, device),
         )
         for team, model in models.items()
     }
     try:
-        _play(games, rounds)
+        _play(shared, steps_each)
     finally:
-        _stop(games.runners)
+        _stop(shared.locks)
         torch.set_num_threads(threads)  # each RolloutThreads may have restored another's setting
-    for team, runner in games.runners.items():
-        _raise_error_of(team, runner)
+    for team, lock in shared.locks.items():
+        _raise_error_of(team, lock)
     if not any(callback.said_stop for callback in by_team.values()):
-        games.in_step = [model._last_obs for model in models.values()]
+        shared.last_observations = [model._last_obs for model in models.values()]
 
 
 def _learn(
-    model: Any, team: Agent, rounds: int, callback: _Watched, threads: int, device: int
+    model: Any, team: Agent, steps_each: int, callback: _Callbacks, threads: int, device: int
 ) -> None:
-    torch.set_num_threads(threads)  # these two belong to a thread
+    torch.set_num_threads(threads)  # torch keeps both settings for each thread
     torch.cuda.set_device(device)
     try:
         model.learn(
-            rounds * model.n_envs,
+            steps_each * model.n_envs,
             callback=callback,
             tb_log_name=str(team),
             reset_num_timesteps=not model.num_timesteps,
@@ -82,21 +113,21 @@ def _learn(
             callback.on_training_end()
 
 
-def _play(games: SharedGames, rounds: int) -> None:
-    """Gives each model its turn, then does what all have asked, until one has had enough."""
+def _play(shared: SharedCopies, steps_each: int) -> None:
+    """Gives each model its turn, then does what all have asked. It stops when any loop ends."""
     answer = None
     while True:
         requests = {}
-        for team, runner in games.runners.items():
-            requests[team] = runner.resume(answer)
-            _raise_error_of(team, runner)
+        for team, lock in shared.locks.items():
+            requests[team] = lock.resume(answer)
+            _raise_error_of(team, lock)
         asked = set(requests.values())
-        if None in asked or not rounds:
+        if None in asked or not steps_each:
             return
         if asked == {STEP}:
-            answer, rounds = games.step(None), rounds - 1  # type: ignore[arg-type]
+            answer, steps_each = shared.step(None), steps_each - 1  # type: ignore[arg-type]
         elif asked == {RESET}:
-            games.reset()
+            shared.reset()
         else:
             raise OrderError(
                 f"the env of {[team for team in requests if requests[team] == RESET]} was reset "
@@ -105,36 +136,37 @@ def _play(games: SharedGames, rounds: int) -> None:
             )
 
 
-def _raise_error_of(team: Agent, runner: Runner) -> None:
-    if (error := runner.error) is not None:
+def _raise_error_of(team: Agent, lock: TurnLock) -> None:
+    if (error := lock.error) is not None:
         add_note(error, f"Raised while team {team!r} was learning.")
         raise error
 
 
-def _stop(runners: Mapping[Agent, Runner]) -> None:
+def _stop(locks: Mapping[Agent, TurnLock]) -> None:
     """An update that is under way ends first, unless a second Ctrl-C cuts the wait short."""
     try:
-        for runner in sorted(runners.values(), key=lambda runner: runner.is_paused):
-            runner.dismiss()
-            runner.join()
+        for lock in sorted(locks.values(), key=lambda lock: lock.is_paused):
+            lock.stop()
+            lock.join()
     finally:
-        for runner in runners.values():
-            runner.dismiss()
+        for lock in locks.values():
+            lock.stop()
 
 
-def _await_last_call(games: SharedGames) -> None:
-    for runner in games.runners.values():
-        if runner.is_alive and not runner.is_dismissed:
+def _await_last_call(shared: SharedCopies) -> None:
+    """After a second Ctrl-C, a thread of the last call may still be in its update."""
+    for lock in shared.locks.values():
+        if lock.is_alive and not lock.is_stopping:
             raise OrderError(
                 "learn_together is already running on these games. Wait for it to return, or make "
                 "new games with team_envs."
             )
-    for runner in games.runners.values():
-        runner.join()
+    for lock in shared.locks.values():
+        lock.join()
 
 
-class _Watched(CallbackList):
-    """A model's callbacks. SB3 tells them of the end only if the loop ends by itself."""
+class _Callbacks(CallbackList):
+    """A model's callbacks. It notes whether they began, since a stopped loop must end them."""
 
     begun = False
     said_stop = False  # SB3 then leaves the loop before the model has noted the last observation
@@ -151,7 +183,7 @@ class _Watched(CallbackList):
 # Reading the arguments.
 
 
-def _find_games(models: Models) -> SharedGames:
+def _find_shared(models: Models) -> SharedCopies:
     if not isinstance(models, Mapping) or not models:
         raise ArgumentTypeError(
             f"models must be a dict with an SB3 model for each team, but it is {models!r:.100}."
@@ -173,25 +205,25 @@ def _find_games(models: Models) -> SharedGames:
         if view.team != team:
             raise ArgumentError(
                 f"models[{team!r}] was made with the env of team {view.team!r}. Give each of "
-                f"{list(view._games.views)} a model of its own, made with that team's env."
+                f"{list(view._shared.views)} a model of its own, made with that team's env."
             )
         views[team] = view
-    games, *others = {view._games for view in views.values()}
+    shared, *others = {view._shared for view in views.values()}
     if others:
         raise ArgumentError(
             "the models' envs come from different calls to team_envs, so they share no games. Call "
             "it once, and make every model with an env from that dict."
         )
-    if missing := [team for team in games.views if team not in models]:
+    if missing := [team for team in shared.views if team not in models]:
         raise ArgumentError(
             f"there is no model for {missing}. Add one for each, or pass "
             f"learners={list(models)} and an opponent to team_envs."
         )
-    games._engine.require()
-    return games
+    shared._engine.require()
+    return shared
 
 
-def _read_callbacks(callbacks: Any, teams: list[Agent]) -> dict[Agent, _Watched]:
+def _read_callbacks(callbacks: Any, teams: list[Agent]) -> dict[Agent, _Callbacks]:
     callbacks = {} if callbacks is None else callbacks
     if not isinstance(callbacks, Mapping):
         raise ArgumentTypeError(
@@ -216,15 +248,15 @@ def _read_callbacks(callbacks: Any, teams: list[Agent]) -> dict[Agent, _Watched]
                     f"teams {owners[id(each)]!r} and {team!r} have the same {type(each).__name__}, "
                     "but a callback serves one model. Make one for each team."
                 )
-        by_team[team] = _Watched(
+        by_team[team] = _Callbacks(
             [each if isinstance(each, BaseCallback) else ConvertCallback(each) for each in listed]
         )
     return by_team
 
 
-def _warn_of_idle_models(models: Models, rounds: int, copies: int) -> None:
+def _warn_of_idle_models(models: Models, steps_each: int, copies: int) -> None:
     for team, model in models.items():
-        if isinstance(model, OnPolicyAlgorithm) and model.n_steps > rounds:
+        if isinstance(model, OnPolicyAlgorithm) and model.n_steps > steps_each:
             warn(
                 f"team {team!r} will learn nothing: one rollout of its model takes "
                 f"{model.n_steps * copies} steps (n_steps={model.n_steps} in each of {copies} "

@@ -1,4 +1,4 @@
-"""Running several ``learn`` loops by turns.
+"""Running several ``learn`` loops, one at a time.
 
 SB3's ``learn`` calls ``env.step`` and expects the result, but a shared game cannot step until every
 model has chosen. So each loop gets a thread, which stops in mid-call and hands control back. Only
@@ -21,24 +21,27 @@ class Stopped(BaseException):
     """Unwinds a loop that is no longer wanted. A wrapper's ``except Exception`` lets it pass."""
 
 
-class Runner:
-    """A function that runs only during :meth:`resume`, until it calls :meth:`pause` or ends."""
+class TurnLock:
+    """Runs a function in a thread that takes turns with the caller's, so that never both run.
+
+    The function has the turn from each :meth:`resume` until it calls :meth:`pause` or ends.
+    """
 
     def __init__(self, name: str, function: Callable[[], None]) -> None:
         self.error: BaseException | None = None
         self.is_paused = True
-        self.is_dismissed = False
+        self.is_stopping = False
         self._function = function
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()  # unlike Queue, safe under Ctrl-C
         self._outbox: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        self._ended = threading.Event()  # a Thread.join that Ctrl-C strikes marks the thread dead
+        self._ended = threading.Event()  # Ctrl-C in Thread.join would mark the thread as dead
         self._thread = threading.Thread(
             target=contextvars.copy_context().run, args=(self._run,), name=name, daemon=True
         )
 
     @property
-    def is_calling(self) -> bool:
-        """Whether this is the function's own thread."""
+    def is_own_thread(self) -> bool:
+        """Whether the current thread is the function's."""
         return threading.current_thread() is self._thread
 
     @property
@@ -57,14 +60,14 @@ class Runner:
 
     def pause(self, request: str) -> Any:
         """For the function: hands control back, and returns the answer of the next ``resume``."""
-        if self.is_dismissed:
+        if self.is_stopping:
             raise Stopped
         self._outbox.put(request)
         return self._wait()
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         """Has the function raise :class:`Stopped` where it waits, or else at its next pause."""
-        self.is_dismissed = True
+        self.is_stopping = True
         self._inbox.put(_STOP)
 
     def join(self) -> None:
