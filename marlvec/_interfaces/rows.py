@@ -16,6 +16,8 @@ from .._batch.spaces import Array
 from .._errors import ArgumentError, RowIndexError
 from .._games.report import QUIET, Report
 
+_TERMINAL_KEYS = "terminal_observation", "terminal_state"
+_FINAL_KEYS = "final_obs", "final_state"
 _MASK = "action_mask"
 
 
@@ -128,27 +130,18 @@ class Rows:
         self, rows: Array, report: Report, infos: Any, firsts: dict[int, Info]
     ) -> None:
         self.endings[rows] += 1
-        reset_infos, nested = self.reset_infos, self._final_keys
-        for row in rows.tolist():
-            first, last = firsts.get(row), infos[row]
-            reset_infos[row] = snapshot(first) if first else {}
-            if nested:
-                infos[row] = {**(first or {}), "final_info": last}
-            elif first or last:
-                infos[row] = {**(first or {}), **last}
-                if _MASK in last:  # a mask describes the observation that is returned
-                    del infos[row][_MASK]
-                    infos[row].update({_MASK: first[_MASK]} if first and _MASK in first else {})
-            elif report.infos:
-                infos[row] = {}  # as the report keeps its own
-        observations, states = self._last_seen(rows, report)
-        names = (
-            ("final_obs", "final_state") if nested else ("terminal_observation", "terminal_state")
-        )
-        for name, values in zip(names, (observations, states)):
-            for row in rows.tolist() if values else ():
-                if (value := values.get(row)) is not None:
-                    infos[row][name] = value
+        listed, nested = rows.tolist(), self._final_keys
+        if nested or firsts or report.infos or report.columns:
+            for row in listed:
+                self.reset_infos[row] = snapshot(firsts[row]) if row in firsts else {}
+                infos[row] = _merged(firsts.get(row, {}), infos[row], nested=nested)
+        else:
+            for row in listed:
+                self.reset_infos[row] = {}
+        names = _FINAL_KEYS if nested else _TERMINAL_KEYS
+        for name, values in zip(names, self._last_seen(rows, report)):
+            for row, value in values.items():
+                infos[row][name] = value
         for copy in [copy for copy, end in report.ends.items() if end.lost] if nested else ():
             for row in self._batch.rows(copy):
                 infos[row]["worker_restarted"] = True
@@ -164,11 +157,23 @@ class Rows:
                 observations.update(zip(group.rows[seats].tolist(), values))
             if "state" in batch.tracked:
                 states.update(zip(rows.tolist(), batch.last_states.split_at(self.copies[rows])))
-        self._spread(((copy, end.observations) for copy, end in report.ends.items()), observations)
+        ended = set(rows.tolist())
         for copy, end in report.ends.items():
-            if end.state is not None:
-                states.update((row, snapshot(end.state)) for row in self._batch.rows(copy))
+            if end.observations is not None:
+                for row, observation in zip(batch.rows(copy), end.observations):
+                    if row in ended and observation is not None:
+                        observations[row] = observation
+                    if row in ended and end.state is not None:
+                        states[row] = snapshot(end.state)
         return observations, states
+
+
+def _merged(first: Info, last: Info, *, nested: bool) -> Info:
+    """One info for a step that ends an episode and begins the next."""
+    if nested:
+        return {**first, "final_info": last}
+    # A mask describes the observation that is returned, which is the new episode's.
+    return {**first, **{key: last[key] for key in last if key != _MASK}}
 
 
 def read_indices(indices: Any, count: int, kind: str) -> list[int]:

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Dict, Tuple
 
 from ..._base.names import Agent
 from ..._batch.reading import convert
-from ..._batch.spaces import Array, Leaf, leaves, mask_width
+from ..._batch.spaces import Array, Leaf, assemble, leaves, mask_width
 from ..._errors import ArgumentTypeError, GameDataError, UnsupportedError
 from ..adapters.masks import KEY
 
@@ -32,6 +33,7 @@ class CheckedGame:
                     f"the space {loose[0]} of agent {agent!r} has no fixed size, so an array game "
                     "cannot hold its values. Pad them to a Box."
                 )
+        self._nested = [isinstance(space, Dict | Tuple) for space in self.action_spaces]
         self.has_deaths, self.has_infos = hasattr(game, "alive"), hasattr(game, "infos")
         self.has_masks = hasattr(game, "action_masks") or any(
             leaf.path == (KEY,) for own in self.observation_leaves for leaf in own
@@ -49,6 +51,15 @@ class CheckedGame:
         terminated = self._array("step", "terminated", result[1], (), _BOOL).copy()
         truncated = self._array("step", "truncated", result[2], (), _BOOL).copy()
         return self._matrix("step", result[0], _FLOAT), terminated, truncated
+
+    def nest_actions(self, parts: list[list[Array]]) -> dict[Agent, Any]:
+        """What ``step`` takes, from an array for each leaf of each agent's space."""
+        return {
+            agent: assemble(space, iter(own)) if nested else own[0]
+            for agent, space, nested, own in zip(
+                self.agents, self.action_spaces, self._nested, parts
+            )
+        }
 
     def observe(self) -> list[list[Array]]:
         """An array for each leaf of each agent's space."""
@@ -138,6 +149,8 @@ class CheckedGame:
         leaf: Leaf | None = None,
     ) -> Array:
         shape = (self.copies, *shape)
+        if type(value) is np.ndarray and value.dtype is dtype and value.shape == shape:
+            return value
         try:
             return convert(value, shape, dtype)
         except ValueError as problem:

@@ -39,9 +39,10 @@ class Seating:
         self.rows = batch.starts[self._first] + np.arange(len(span) * self._width).reshape(
             len(span), -1
         )
-        self.places = [
+        slots = sorted(self._slots, key=lambda slot: self._numbers[slot[0]])
+        self.places = [  # in the agents' order, until a deal
             Place(self._numbers[agent], group, ALL, self._seats(group, seat))
-            for agent, group, seat in self._slots
+            for agent, group, seat in slots
         ]
         self._index_rows()
 

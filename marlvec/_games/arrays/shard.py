@@ -15,7 +15,7 @@ from ..._base.names import Agent
 from ..._batch.batch import Batch
 from ..._batch.outcome import Outcome
 from ..._batch.snapshot import Info, snapshot
-from ..._batch.spaces import Array, assemble
+from ..._batch.spaces import Array
 from ..._errors import AbsentAgentError, blame
 from ..adapters.base import Rules
 from ..adapters.masks import absent_observation
@@ -36,11 +36,13 @@ class ArrayShard(Shard):
         self._agents = self._game.agents
         shape = len(self._agents), len(span)
         self._begun = False
+        self._flagged = True  # whether the rows may show a flag, which the next step must clear
         self._put_off: list[Use] = []  # until the first reset
         self._random: set[int] = set()  # the opponents whose moves are drawn here
         self._generators: dict[int, np.random.Generator] = {}  # the game's, by copy
         self._deals: dict[int, np.random.Generator] = {}  # for seats and opponents, by copy
-        self._keys = np.zeros(len(span), np.uint64)  # for each copy's next random moves
+        self._keys = np.zeros(len(span), np.uint64)  # the seed of each episode's random moves
+        self._steps = np.zeros(len(span), int)  # in each episode
         self._over = np.zeros(len(span), bool)  # its episode has ended, and it is not reset yet
         self._alive = np.ones(shape, bool)
         self._died = np.zeros(shape, bool)
@@ -86,6 +88,7 @@ class ArrayShard(Shard):
         return report if any(report) else None
 
     def show_last_step(self, copies: range, steps: Sequence[LastStep]) -> None:
+        self._flagged = True
         part = slice(copies.start - self.span.start, copies.stop - self.span.start)
         self._rewards[part], self._terminations[part], self._truncations[part] = zip(*steps)
         if not self.rules.same_step_reset:
@@ -131,8 +134,9 @@ class ArrayShard(Shard):
         return {} if game is None else {self.span.start: game}
 
     def _step(self, report: Report) -> None:
-        game, idle = self._game, self._over.copy() if self._over.any() else None
-        rewards, terminated, truncated = game.step(self._actions(idle))
+        """With few copies each NumPy call counts, so the usual step makes as few as it can."""
+        game, idle = self._game, self._over.copy() if np.count_nonzero(self._over) else None
+        rewards, terminated, truncated = game.step(self._actions(idle is not None))
         if idle is not None:  # the step of a copy whose episode had ended is dropped
             rewards[:, idle] = terminated[idle] = truncated[idle] = 0
             self._begin(idle, report if self.rules.next_step_reset else new_report())
@@ -145,40 +149,50 @@ class ArrayShard(Shard):
         if game.has_deaths:
             self._note_deaths(slice(None))
             ended |= ~self._alive.any(0) & ~self._over
-        self._over |= ended
-        self._show_flags(terminated, truncated, ended)
-        self._show()
+        some_ended = np.count_nonzero(ended) > 0
+        eventful = some_ended or idle is not None or game.has_deaths
+        if eventful or self._flagged:
+            self._over |= ended
+            self._show_flags(terminated, truncated, ended)
+            self._show_who_acts()
+        self._flagged = eventful
+        self._observe()
         infos = self._report_infos(report.columns, ~idle if idle is not None else None)
         if idle is not None and self.rules.next_step_reset:
             self._report_infos(report.reset_columns, idle)
-        if ended.any():
+        if some_ended:
             self._end_episodes(ended, infos, report)
 
-    def _actions(self, idle: Array | None) -> dict[Agent, Any]:
-        """The batch's actions, with random legal ones for all whose moves nobody has chosen."""
-        game, parts = self._game, {}
-        unchosen = ~self._alive if game.has_deaths or self._random or idle is not None else None
-        for agent, group, own, seats in self._seating.places:
-            if agent not in parts:
-                shapes = game.action_leaves[agent]
-                parts[agent] = [np.empty((game.copies, *x.shape), x.dtype) for x in shapes]
-            for part, column in zip(parts[agent], group.actions.columns):
-                part[own] = column.array[seats]
-            if unchosen is not None and group.for_opponent and agent in self._random:
+    def _actions(self, some_are_idle: bool) -> dict[Agent, Any]:
+        game, parts = self._game, []
+        if self._dealer is None:
+            for _, group, _, seats in self._seating.places:
+                parts.append([column.array[seats].copy() for column in group.actions.columns])
+        else:
+            for wanted in game.action_leaves:
+                parts.append([np.empty((game.copies, *x.shape), x.dtype) for x in wanted])
+            for agent, group, own, seats in self._seating.places:
+                for part, column in zip(parts[agent], group.actions.columns):
+                    part[own] = column.array[seats]
+        if game.has_deaths or self._random or some_are_idle:
+            self._draw_actions(parts)
+        self._steps += 1
+        return game.nest_actions(parts)
+
+    def _draw_actions(self, parts: list[list[Array]]) -> None:
+        """Gives a random legal action to each agent that is out of play or a random opponent."""
+        unchosen = ~self._alive | self._over
+        for agent, group, own, _ in self._seating.places:
+            if group.for_opponent and agent in self._random:
                 unchosen[agent, own] = True
-        if unchosen is not None and (unchosen := unchosen | self._over).any():
-            masks = game.masks()
-            for agent in np.flatnonzero(unchosen.any(1)).tolist():
-                own, mask = unchosen[agent], masks[agent]
-                keys = scramble(self._keys[own], agent)
-                drawn = random_actions(
-                    game.action_spaces[agent], None if mask is None else mask[own], keys
-                )
-                for part, values in zip(parts[agent], drawn):
-                    part[own] = values
-        self._keys += np.uint64(1)
-        spaces = game.action_spaces
-        return {name: assemble(spaces[i], iter(parts[i])) for i, name in enumerate(self._agents)}
+        agents = np.flatnonzero(unchosen.any(1)).tolist()
+        masks = self._game.masks() if agents else []
+        for agent in agents:
+            own, mask, space = unchosen[agent], masks[agent], self._game.action_spaces[agent]
+            keys = scramble(self._keys[own], self._steps[own] * len(self._agents) + agent)
+            drawn = random_actions(space, None if mask is None else mask[own], keys)
+            for part, values in zip(parts[agent], drawn):
+                part[own] = values
 
     def _begin(
         self, chosen: Array, report: Report, arguments: Mapping[int, ResetArguments] | None = None
@@ -202,7 +216,7 @@ class ArrayShard(Shard):
             self._game.game.reset(np.array(own), generators, snapshot(options.get(first + own[0])))
         self._begun = True
         self._over[chosen] = False
-        self._keys[chosen] = 0
+        self._steps[chosen] = 0
         if self._game.has_deaths:
             self._alive[:, chosen] = self._died[:, chosen] = False
             for copy in copies:
@@ -225,7 +239,8 @@ class ArrayShard(Shard):
     def _show_new_episodes(self, chosen: Array, report: Report) -> None:
         if self._game.has_deaths:
             self._note_deaths(chosen)
-        self._show()
+        self._show_who_acts()
+        self._observe()
         self._report_infos(report.reset_columns, chosen)
 
     def _note_deaths(self, copies: Array | slice) -> None:
@@ -238,10 +253,8 @@ class ArrayShard(Shard):
 
     def _show_flags(self, terminated: Array, truncated: Array, ended: Array) -> None:
         if not self._game.has_deaths:
-            self._terminations[...], self._truncations[...] = (
-                terminated[:, None],
-                truncated[:, None],
-            )
+            self._terminations[...] = terminated[:, None]
+            self._truncations[...] = truncated[:, None]
             return
         terminations = terminated | (ended & ~self._alive)
         if not (self.rules.black_death and self.rules.holds_flags):
@@ -249,15 +262,20 @@ class ArrayShard(Shard):
         self._terminations[...] = self._seating.by_row(terminations)
         self._truncations[...] = self._seating.by_row(truncated & self._present)
 
-    def _show(self) -> None:
-        """Writes the observations, says who is to act, and writes the masks and the state."""
-        game, seating = self._game, self._seating
-        observations, acting = game.observe(), self._alive & ~self._over
+    def _show_who_acts(self) -> None:
+        seating, acting = self._seating, self._alive & ~self._over
         self._acting[...] = seating.by_row(acting)
-        if game.has_deaths and not self.rules.black_death:
+        if self._game.has_deaths and not self.rules.black_death:
             self._refuse_absence()
         for group in self.batch.groups if self._dealer else ():
             seating.by_copy(group.on_turn).fill(False)
+        for agent, group, own, seats in seating.places if self._opposed else ():
+            group.on_turn.array[seats] = acting[agent, own]
+
+    def _observe(self) -> None:
+        """Writes the observations, the masks and the state."""
+        game, seating = self._game, self._seating
+        observations = game.observe()
         for agent, group, own, seats in seating.places:
             field = group.observations
             for part, column in zip(observations[agent], field.columns):
@@ -266,8 +284,6 @@ class ArrayShard(Shard):
                 empty, blank = np.arange(field.size)[seats][absent], absent_observation(field.space)
                 for leaf, column in zip(field.leaves, field.columns):
                     column.array[empty] = leaf.pick(blank)
-            if group.for_opponent:
-                group.on_turn.array[seats] = acting[agent, own]
         if self._opposed or self.batch.tracked:
             self.refresh(self.span)
 
