@@ -19,27 +19,32 @@ log = logging.getLogger("marlvec")
 
 
 class MarlvecError(Exception):
-    """The base of every error that marlvec raises itself."""
+    """The base of every error that marlvec raises itself.
+
+    Each also derives from the built-in error that SuperSuit raises in the same place. A game's own
+    exception keeps its type. It gains a `copy_index` attribute and notes that name the copy and the
+    moment, and its `__cause__` holds the worker's traceback.
+    """
 
 
 class UnpicklableEnvError(MarlvecError, pickle.PicklingError, TypeError):
-    """The environment, or its factory, cannot be copied."""
+    """The game, or its factory, cannot be copied. The message names the part at fault."""
 
 
 class WorkerDiedError(MarlvecError, EOFError, RuntimeError):
-    """A worker ended while it was still needed."""
+    """A worker ended. The message names its copies, the signal or code, and the likely cause."""
 
 
 class WorkerTimeoutError(MarlvecError, TimeoutError):
-    """A worker did not answer within ``timeout`` or ``start_timeout``."""
+    """A worker passed `timeout` or `start_timeout`. The message shows where it was stuck."""
 
 
 class ClosedError(MarlvecError, RuntimeError):
-    """The vector env was used after ``close()``."""
+    """The vector env was used after `close()`."""
 
 
 class ArgumentError(MarlvecError, ValueError):
-    """An argument has a value that cannot be used."""
+    """An argument or an action has a value that cannot be used."""
 
 
 class ArgumentTypeError(MarlvecError, TypeError, ValueError, AssertionError):
@@ -55,14 +60,17 @@ class UnlikeSpacesError(MarlvecError, AssertionError, ValueError):
 
 
 class AbsentAgentError(MarlvecError, AssertionError):
-    """An agent left or joined, and ``black_death`` is off."""
+    """An agent left or joined, and `black_death` is off."""
 
 
 class GameDataError(MarlvecError, ValueError):
     """The game returned something that its own spaces, or its API, do not allow.
 
-    ``kind`` says what: ``"observation"``, ``"state"``, ``"reward"``, ``"info"``, ``"mask"``,
-    ``"keys"``, ``"agents"``, ``"tuple_env"`` (several agents in one Gymnasium env) or ``"api"``.
+    Args:
+        *args: The message.
+        kind: What was at fault, kept as an attribute: `"observation"`, `"state"`, `"reward"`,
+            `"info"`, `"mask"`, `"keys"`, `"agents"`, `"tuple_env"` (several agents in one
+            Gymnasium env) or `"api"`.
     """
 
     def __init__(self, *args: object, kind: str = "api") -> None:
@@ -71,7 +79,7 @@ class GameDataError(MarlvecError, ValueError):
 
 
 class MarlvecWarning(UserWarning):
-    """Every warning that marlvec gives itself."""
+    """The base of every warning that marlvec gives."""
 
 
 class GameDataWarning(MarlvecWarning):
@@ -79,7 +87,7 @@ class GameDataWarning(MarlvecWarning):
 
 
 class UnsupportedError(MarlvecError, NotImplementedError):
-    """The game does not offer what was asked of it."""
+    """The game does not offer what was asked of it, such as masks or a state."""
 
 
 class UnsendableError(MarlvecError, pickle.PicklingError, TypeError):
@@ -87,11 +95,11 @@ class UnsendableError(MarlvecError, pickle.PicklingError, TypeError):
 
 
 class OrderError(MarlvecError, RuntimeError, AssertionError):
-    """Calls came in an order that makes no sense, such as ``step`` before ``reset``."""
+    """A call came at the wrong time, such as `step` before `reset`, or from a second thread."""
 
 
 class BatchTooLargeError(MarlvecError, MemoryError):
-    """The batch does not fit in memory."""
+    """The batch, or the workers, do not fit in memory."""
 
 
 class MissingPackageError(MarlvecError, ImportError):
@@ -99,7 +107,7 @@ class MissingPackageError(MarlvecError, ImportError):
 
 
 class BackendError(MarlvecError, RuntimeError):
-    """The backend cannot run here."""
+    """Workers cannot start here, for want of file descriptors or of a Ray cluster, say."""
 
 
 WORKER_LOST = (WorkerDiedError, WorkerTimeoutError)

@@ -18,9 +18,9 @@ if AutoresetMode is None:  # Gymnasium 1.0
 class Needs:
     base_class: str  # the interface's name, for messages and stored pickles
     reset_modes: tuple[str, ...] = ("SameStep",)  # those that it can show, its default first
-    black_death: bool = False  # its default
-    by_agent: bool = False  # it keeps agents apart, so their spaces may differ
-    holds_flags: bool = True  # it reads any flag as the game's end, so a death must show none
+    black_death: bool = False  # its default for that option
+    by_agent: bool = False  # it shows each agent on its own, so their spaces may differ
+    holds_flags: bool = True  # it reads any flag as the episode's end, so a death shows none yet
     resets_in_part: bool = False  # it may reset some copies, and show the others' rows again
     keeps_observations: bool = False  # its trainer holds each batch past the next step
     every_row_acts: bool = False  # its trainer learns from every row at every step

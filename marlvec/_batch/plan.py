@@ -44,7 +44,10 @@ class CopySpec:
 
 @dataclass(frozen=True)
 class Group:
-    """Seats whose observations share arrays, and whose actions do."""
+    """Seats with the same spaces, whose observations and actions share arrays.
+
+    A seat is an agent's place in the batch: a learner's row, or an opponent's place.
+    """
 
     observation_space: Space
     action_space: Space

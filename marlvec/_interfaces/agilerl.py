@@ -27,7 +27,11 @@ _FORCED = "env_defined_actions"  # in an info: the game's own choice for the age
 
 
 class AgileRLVecEnv(ByCopy, AgileRLBase):  # type: ignore[misc]
-    """What ``concat_vec_envs(..., base_class="agilerl")`` returns."""
+    """What `concat_vec_envs(..., base_class="agilerl")` returns, for AgileRL's trainers.
+
+    It stands in for AgileRL's `AsyncPettingZooVecEnv`, so `num_envs` and indices count copies, and
+    masks are in the infos.
+    """
 
     _needs = Needs(
         "agilerl",
@@ -56,17 +60,47 @@ class AgileRLVecEnv(ByCopy, AgileRLBase):  # type: ignore[misc]
         return list(self.possible_agents)
 
     def single_observation_space(self, agent: Agent) -> Space:
+        """Describes what an agent sees.
+
+        Args:
+            agent: One of `possible_agents`.
+
+        Returns:
+            Its observation space in one copy.
+        """
         return self.observation_spaces[agent]
 
     def single_action_space(self, agent: Agent) -> Space:
+        """Describes what an agent may do.
+
+        Args:
+            agent: One of `possible_agents`.
+
+        Returns:
+            Its action space in one copy.
+        """
         return self.action_spaces[agent]
 
     def observation_space(self, agent: Agent) -> Space:
-        """The agent's space, batched over copies."""
+        """Describes what an agent sees.
+
+        Args:
+            agent: One of `possible_agents`.
+
+        Returns:
+            Its observation space, batched over copies.
+        """
         return self._batched("observation", agent, self.observation_spaces[agent])
 
     def action_space(self, agent: Agent) -> Space:
-        """The agent's space, batched over copies."""
+        """Describes what an agent may do.
+
+        Args:
+            agent: One of `possible_agents`.
+
+        Returns:
+            Its action space, batched over copies.
+        """
         return self._batched("action", agent, self.action_spaces[agent])
 
     def _batched(self, kind: str, agent: Agent, space: Space) -> Space:
@@ -77,27 +111,59 @@ class AgileRLVecEnv(ByCopy, AgileRLBase):  # type: ignore[misc]
 
     @exclusive
     def step(self, actions: Mapping[Any, Any]) -> StepResult:
-        """Takes a batch of actions for each agent."""
+        """Steps every copy.
+
+        Args:
+            actions: For each agent, a batch over copies.
+
+        Returns:
+            `(observations, rewards, terminations, truncations, infos)`, each a dict by agent.
+        """
         self.step_async(actions)
         return self.step_wait()
 
     @exclusive
     def step_async(self, actions: Any) -> None:
-        """Takes what :meth:`step` does or, as in AgileRL, a list with a dict for each copy."""
+        """Starts a step, whose results `step_wait` returns.
+
+        Args:
+            actions: What `step` takes or, as in AgileRL, a list with a dict for each copy.
+        """
         self._torch_threads.begin_step(self._send, actions)
 
     @exclusive
     def step_wait(self) -> StepResult:
+        """Waits for the step that `step_async` started.
+
+        Returns:
+            What `step` returns.
+        """
         results = self._receive()
         self._torch_threads.step_ended()
         return results
 
     def get_attr(self, name: str, indices: Indices = None) -> tuple[Any, ...]:
+        """Reads an attribute of the games, through their wrappers.
+
+        Args:
+            name: Its name, which may have dots.
+            indices: The copies to read it from. By default, all.
+
+        Returns:
+            A tuple with its value in each of those copies.
+        """
         return tuple(super().get_attr(name, indices))
 
     @exclusive
     def set_attr(self, name: str, values: Any, indices: Indices = None) -> None:
-        """As in AgileRL, a list or tuple holds a value for each copy."""
+        """Sets an attribute of the games, on the wrapper or game where it lives.
+
+        Args:
+            name: Its name, which may have dots.
+            values: Its value. As in AgileRL, a list or tuple without `indices` holds one for each
+                copy.
+            indices: The copies that get it. By default, all.
+        """
         if indices is not None or not isinstance(values, list | tuple):
             return super().set_attr(name, values, indices)
         self._check_count(values, "values")

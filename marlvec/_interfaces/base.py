@@ -1,4 +1,7 @@
-"""What every interface has beside its own API's methods."""
+"""The base of every interface.
+
+A subclass declares its ``_needs``, and gives what ``_results`` returns its library's shape.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +36,23 @@ _READY, _STEPPING = Phase.READY, Phase.STEPPING  # quicker to look up
 
 
 class BaseVecEnv(GameAccess):
-    """An interface declares its ``_needs``, and shapes what :meth:`_results` returns."""
+    """What every vector env has, beside the methods of its own library's API.
+
+    A *copy* is one instance of the game, and a *row* is one learning agent in one copy. Rows go
+    copy by copy, in the order of `possible_agents`. One thread at a time may use a vector env.
+
+    Attributes:
+        num_envs: The number of rows. Under AgileRL it is the number of copies.
+        num_copies: The number of copies.
+        row_agents: Each row's agent.
+        row_teams: Each row's team.
+        row_copies: Each row's copy.
+        reset_infos: Each row's whole info from its last reset.
+        state_space: The space of one copy's global state, if the game has one.
+        metadata: A copy of the game's.
+        render_mode: The game's.
+        closed: Whether `close` has been called.
+    """
 
     num_envs: int
     num_copies: int
@@ -50,6 +69,7 @@ class BaseVecEnv(GameAccess):
 
     @classmethod
     def _around(cls, engine: Engine) -> BaseVecEnv:
+        """A vector env of this class, for a started engine."""
         env = cls.__new__(cls)
         env._open(engine)
         return env
@@ -82,31 +102,49 @@ class BaseVecEnv(GameAccess):
 
     @property
     def worker_pids(self) -> list[int]:
-        """The process id of each worker. Empty in-process, and after ``close()``."""
+        """The process id of each worker. Empty in-process, and after `close()`."""
         return [link.pid for link in self._engine.dispatcher.links if link.pid is not None]
 
     @property
     def restarts(self) -> int:
-        """How many of ``max_restarts`` have been used up."""
+        """How many of `max_restarts` have been used up."""
         return self._engine.recovery.restarts
 
     @exclusive
     def set_opponent(self, opponent: Any) -> None:
         """Changes who plays the agents that are not learners, from the next move on.
 
-        To change opponents only between games, pass an ``OpponentPool`` once, and edit that.
+        That includes episodes under way. To change opponents only between episodes, pass an
+        `OpponentPool` once, and edit that.
+
+        Args:
+            opponent: Anything that the option `opponent` takes.
+
+        Raises:
+            ArgumentError: Some agent is left unplayed, or a model does not fit its spaces.
         """
         self._engine.set_opponent(opponent)
 
     def _count_games(self) -> int:
-        """For a vector env that has this one as a copy, and must leave room for its seeds."""
+        """How many seeds a reset uses up, for a vector env that has this one as a copy."""
         return sum(spec.games for spec in self._engine.specs)
 
     # First-ready stepping. A copy is either under way, or the caller's from recv() until send().
 
     @exclusive
     def async_reset(self, seed: Seed = None, options: dict[str, Any] | None = None) -> None:
-        """Starts resetting every copy. Go on with :meth:`recv` and :meth:`send`."""
+        """Starts resetting every copy, and begins first-ready stepping.
+
+        Go on with `recv` and `send`. A later `reset` goes back to stepping all copies together.
+
+        Args:
+            seed: As for `reset`.
+            options: As for `reset`, but with no `reset_mask`.
+
+        Raises:
+            ArgumentError: `autoreset_mode` is `"Disabled"`.
+            UnsupportedError: The game is an `ArrayGame`.
+        """
         self._engine.require_separate_copies("first-ready stepping")
         if self._engine.options.autoreset_mode is AutoresetMode.DISABLED:
             raise ArgumentError("first-ready stepping needs automatic resets: set autoreset_mode.")
@@ -120,9 +158,17 @@ class BaseVecEnv(GameAccess):
 
     @exclusive
     def recv(self, min_copies: int = 1) -> tuple[Any, Any, Any, Any, Any, Array]:
-        """Waits for at least ``min_copies`` copies, and returns the rows of all that are ready.
+        """Waits for some copies, and returns the rows of all that are ready.
 
-        Returns ``(observations, rewards, terminations, truncations, infos, copy_ids)``.
+        Args:
+            min_copies: How many copies to wait for.
+
+        Returns:
+            `(observations, rewards, terminations, truncations, infos, copy_ids)`, with the rows in
+            the order of `copy_ids`. A copy's first result has zero rewards and no flags.
+
+        Raises:
+            OrderError: `async_reset` has not come first, or too few copies are under way.
         """
         engine = self._first_ready()
         if read_count("min_copies", min_copies, 1) > engine.rounds_under_way:
@@ -137,7 +183,15 @@ class BaseVecEnv(GameAccess):
 
     @exclusive
     def send(self, actions: Any, copy_ids: Sequence[int] | Array) -> None:
-        """Steps copies that :meth:`recv` has returned. Actions go copy by copy, as in the ids."""
+        """Starts a step of copies that `recv` has returned.
+
+        Args:
+            actions: One for each of those copies' rows, in the order of `copy_ids`.
+            copy_ids: The copies to step.
+
+        Raises:
+            OrderError: One of the copies is already under way.
+        """
         engine, ids = self._first_ready(), np.asarray(copy_ids)
         if ids.ndim != 1 or ids.dtype.kind not in "iu" or not len(ids):
             raise ArgumentError(f"copy_ids must list copies from recv(), but it is {copy_ids!r}.")
@@ -164,7 +218,11 @@ class BaseVecEnv(GameAccess):
 
     @exclusive
     def step_async(self, actions: Any) -> None:
-        """Starts a step. :meth:`step_wait` returns its results."""
+        """Starts a step, whose results `step_wait` returns.
+
+        Args:
+            actions: What `step` takes.
+        """
         self._send(actions)
 
     @exclusive
@@ -226,7 +284,11 @@ class BaseVecEnv(GameAccess):
     # The end.
 
     def close(self, **kwargs: Any) -> None:
-        """Closes every copy and ends the workers. A second call does nothing."""
+        """Closes every copy, and waits up to 5 s for the workers. A second call does nothing.
+
+        Args:
+            **kwargs: Ignored. Gymnasium's wrappers may pass some.
+        """
         self.closed = True
         if "_engine" in vars(self):
             self._engine.close()

@@ -31,9 +31,21 @@ class _Places(NamedTuple):
 
 
 class PettingZooVecEnv(BaseVecEnv):
-    """What ``concat_vec_envs(..., base_class="pettingzoo")`` returns.
+    """What `concat_vec_envs(..., base_class="pettingzoo")` returns: dicts keyed by agent.
 
-    Every dict has every agent at every step. An absent agent has zeros, and ``alive`` says so.
+    Each value is batched over copies, and `infos[agent]` is a list over copies. Agents may have
+    different spaces. Every dict has every agent at every step: an absent agent has zeros, and
+    `alive` says so.
+
+    Attributes:
+        possible_agents: The agents that have rows.
+
+    Example:
+        >>> game = marlvec.mpe.simple_speaker_listener()
+        >>> with marlvec.concat_vec_envs(game, 4, base_class="pettingzoo") as env:
+        ...     observations, infos = env.reset(seed=0)
+        >>> {agent: seen.shape for agent, seen in observations.items()}
+        {'speaker_0': (4, 3), 'listener_0': (4, 11)}
     """
 
     _needs = Needs(
@@ -61,15 +73,30 @@ class PettingZooVecEnv(BaseVecEnv):
         self.autoreset_mode = self.metadata["autoreset_mode"] = self._engine.options.autoreset_mode
 
     def observation_space(self, agent: Agent) -> Space:
-        """The agent's space in one copy."""
+        """Describes what an agent sees.
+
+        Args:
+            agent: One of `possible_agents`.
+
+        Returns:
+            Its observation space in one copy.
+        """
         return self.observation_spaces[agent]
 
     def action_space(self, agent: Agent) -> Space:
-        """The agent's space in one copy."""
+        """Describes what an agent may do.
+
+        Args:
+            agent: One of `possible_agents`.
+
+        Returns:
+            Its action space in one copy.
+        """
         return self.action_spaces[agent]
 
     @property
     def unwrapped(self) -> PettingZooVecEnv:
+        """This vector env itself."""
         return self
 
     @property
@@ -78,7 +105,17 @@ class PettingZooVecEnv(BaseVecEnv):
         return [agent for agent, alive in self.by_agent(self.alive).items() if alive.any()]
 
     def by_agent(self, values: Any) -> ByAgent:
-        """Regroups one value for each row, such as ``alive`` or ``action_masks()``, by agent."""
+        """Regroups values by agent.
+
+        Args:
+            values: One for each row, as `alive` and `action_masks()` have.
+
+        Returns:
+            For each agent, an array over copies.
+
+        Raises:
+            ArgumentError: There is not one value for each row.
+        """
         self._running()
         if len(values) != (count := self._rows.count):
             raise ArgumentError(f"expected {count} values, one a row, not {len(values)}.")
@@ -93,21 +130,46 @@ class PettingZooVecEnv(BaseVecEnv):
     def reset(
         self, seed: Seed = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
-        """Starts new games: all of them, or those in ``options["reset_mask"]``."""
+        """Starts new episodes.
+
+        Args:
+            seed: Copy `i` gets `seed + i`. A list has a seed for each copy, or for each row.
+            options: Passed to each game's `reset`. With `"reset_mask"`, a bool array over copies or
+                rows, only those copies are reset.
+
+        Returns:
+            `(observations, infos)`, each a dict by agent.
+        """
         return self._reset(self._requests(seed, options))
 
     @exclusive
     def step(self, actions: Mapping[Any, Any]) -> StepResult:
-        """Takes a batch of actions for each agent. One that acts in no copy may be left out."""
+        """Steps every copy.
+
+        Args:
+            actions: For each agent, a batch over copies. One that acts in no copy may be left out.
+
+        Returns:
+            `(observations, rewards, terminations, truncations, infos)`, each a dict by agent.
+        """
         self._send(actions)
         return self._receive()
 
     @exclusive
     def step_wait(self) -> StepResult:
+        """Waits for the step that `step_async` started.
+
+        Returns:
+            What `step` returns.
+        """
         return self._receive()
 
     def render(self) -> tuple[Any, ...]:
-        """A frame for each copy."""
+        """Draws each copy.
+
+        Returns:
+            A frame for each copy.
+        """
         return tuple(self._frames(self._engine.copies))
 
     def _copies_in(self, rows: Index) -> Index:

@@ -30,7 +30,18 @@ _FORWARDED = {
 
 
 class TorchRLEnv(EnvBase):  # type: ignore[misc]
-    """What ``concat_vec_envs(..., base_class="torchrl")`` returns. Its batch is the copies."""
+    """What `concat_vec_envs(..., base_class="torchrl")` returns: a TorchRL `EnvBase`.
+
+    Its batch is the copies, and each team is a group. It also has the members of marlvec's other
+    vector envs that reach the games, such as `get_attr` and `set_opponent`, with copies as indices.
+
+    Args:
+        games: The running copies. `concat_vec_envs` passes these.
+
+    Attributes:
+        group_map: The agents of each group.
+        infos: The games' latest infos, whole: for each agent, a list over copies.
+    """
 
     _needs = GroupedGames._needs
 
@@ -68,7 +79,14 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
             raise
 
     def add_state_key(self) -> TorchRLEnv:
-        """Adds each game's global state to the data, as ``"state"``. Do so before transforms."""
+        """Adds each copy's global state to the data, as `"state"`. Do so before any transform.
+
+        Returns:
+            This env.
+
+        Raises:
+            UnsupportedError: The game has no state of a fixed size.
+        """
         specs = self.full_observation_spec.clone()
         specs["state"] = _spec(self._games.add_state(), tuple(self.batch_size))
         self.full_observation_spec = specs
@@ -121,7 +139,11 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
         return torch.from_numpy(part)
 
     def close(self, *, raise_if_closed: bool = True) -> None:
-        """Closes every copy and ends the workers. A second call does nothing."""
+        """Closes every copy and ends the workers. A second call does nothing.
+
+        Args:
+            raise_if_closed: Ignored. TorchRL's collectors pass it.
+        """
         self.is_closed = True
         self._games.close()
 

@@ -19,6 +19,8 @@ _PATIENCE = 2.0  # seconds that ``env.name`` waits for a busy worker
 
 
 class Access:
+    """It alone decides whether the masks and the state are tracked, and tells the shards."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._tracked: set[str] = set()
@@ -109,7 +111,7 @@ class Access:
         self._engine.require(Phase.READY, Phase.FIRST_READY)
 
     def track(self, what: str) -> None:
-        """From the first request on, shards write it with every step, at no extra round trip."""
+        """Has the shards write the ``"masks"`` or the ``"state"`` with every step from now on."""
         engine = self._engine
         engine.batch.track(what)
         try:

@@ -66,7 +66,7 @@ class Engine:
         by_hand = self.options.autoreset_mode is AutoresetMode.DISABLED
         self._refuses_ended = by_hand and not recipe.needs.ended_copies_rest
         self._finalizer = weakref.finalize(self, self.dispatcher.close, _HASTY_CLOSE_TIMEOUT)
-        self._set_pace(in_lockstep=True)
+        self._set_mode(in_lockstep=True)
         try:
             with explained(layout.workers):
                 self._start()
@@ -139,7 +139,7 @@ class Engine:
     # Stepping.
 
     def send_reset(self, requests: Resets, *, in_lockstep: bool = True) -> None:
-        """Starts new games, in place of whatever is under way."""
+        """Starts new episodes, in place of whatever is under way."""
         self.require()
         was, recovery = self.phase, self.recovery
         if len(requests) < len(self.copies) and was is not Phase.READY:
@@ -153,7 +153,7 @@ class Engine:
         if self.batch.images:
             self.batch.images.withdraw()
         self.opponents.start(requests, requests.get(0, ResetArguments()).seed)
-        self._set_pace(in_lockstep=in_lockstep)
+        self._set_mode(in_lockstep=in_lockstep)
         for copies in self._all if in_lockstep else [range(c, c + 1) for c in self.copies]:
             own = {copy: requests[copy] for copy in copies if copy in requests}
             self._rounds[copies.start] = _Round(copies, self._post_resets(own), own)
@@ -178,7 +178,7 @@ class Engine:
         self.phase = self._when_sent
 
     def recv(self, min_rounds: int = 1) -> tuple[list[int], Report]:
-        """Waits for so many rounds, and names all that are ready, so that none can starve."""
+        """Waits for so many rounds. Returns the first copy of each ready one, and a report."""
         self.phase = _BROKEN
         rounds = self._rounds
         ready = [*rounds] if min_rounds == len(rounds) else self._wait_for(min_rounds)
@@ -196,13 +196,13 @@ class Engine:
         requests = {0: ResetArguments()}
         self._settle(_Round(range(1), self._post_resets(requests), requests))
 
-    def _set_pace(self, *, in_lockstep: bool) -> None:
+    def _set_mode(self, *, in_lockstep: bool) -> None:
         self._step = Step(in_lockstep)
         self._when_sent = Phase.STEPPING if in_lockstep else Phase.FIRST_READY
         self._when_received = Phase.READY if in_lockstep else Phase.FIRST_READY
 
     def _prepare(self, rounds: Sequence[range]) -> None:
-        """What may fail before anything has changed."""
+        """The part of a step that may fail before any game has moved, so the engine stays sound."""
         for copies in rounds:
             if self._refuses_ended and self.episodes.ended[copies.start : copies.stop].any():
                 ended = [copy for copy in copies if self.episodes.ended[copy]]
@@ -299,7 +299,7 @@ class Engine:
         self.configure(PlayRandomly, PlayRandomly(self.opponents.assign(opponent)))
 
     def disown(self) -> None:
-        """A child shares the block, so it must be refused before it writes so much as an action."""
+        """In a forked child, refuses all use: it shares the batch with its parent's workers."""
         if self.phase is not Phase.CLOSED:
             self.phase = Phase.INHERITED
 

@@ -1,7 +1,8 @@
 """Going on after a worker is lost, or a game raises one of ``restart_on``.
 
-The copies are built again and given their settings. Their games are *lost*: their rows go on
-showing the last good values, until the next step reports them as truncated or the user resets them.
+The copies are built again and given their settings. Until the user has been told, they are *lost*:
+their rows go on showing the last good values. The next step ends their episodes, or the user resets
+them.
 """
 
 from __future__ import annotations
@@ -51,14 +52,14 @@ class Recovery:
         episodes: Episodes,
     ) -> None:
         self.restarts = 0
-        self.lost: set[int] = set()  # copies whose lost game the user has not yet been told of
+        self.lost: set[int] = set()  # copies of whose loss the user has not yet been told
         self.unbuilt: set[int] = set()
         self.failure: Exception | None = None  # the loss of a worker that was not replaced
         self.keeps_rows = recipe.options.max_restarts > 0
         self._recipe, self._options = recipe, recipe.options
         self._dispatcher, self._batch, self._specs, self._seeds = dispatcher, batch, specs, seeds
         self._backup = Backup(batch)
-        self._blank: set[int] = set()  # built again, and not reset since
+        self._unreset: set[int] = set()  # built again, and not reset since
         self._episodes = episodes
         self._rebuilds: Counter[int] = Counter()  # by copy
         self._settings: dict[Hashable, dict[int, _Setting]] = {}  # by key, then by copy
@@ -75,25 +76,26 @@ class Recovery:
         while dispatcher.losses or self.unbuilt:
             for shard, loss in list(dispatcher.losses.items()):
                 if loss is not None:
-                    self._pay_for_worker(loss)
+                    self._count_lost_worker(loss)
                 self._replace(shard)
             copies = dispatcher.runs(self.unbuilt)[0]
             try:
                 self._rebuild(copies)
             except self._options.restart_on as error:
-                self._pay_for_game(copies, error)
+                self._count_lost_game(copies, error)
         self.restore()
 
     def rebuild_crashed(self, crashed: Sequence[range]) -> None:
         # All are posted first: if the restarts run out, no error is left for the next reset.
+        """Uses up a restart for each crashed game and builds it again, or raises its error."""
         for job in [self._dispatcher.post(alone, RaiseCrash()) for alone in crashed]:
             try:
                 self.finish([job])
             except self._options.restart_on as error:
                 if self.failure is not None:
                     raise
-                self._pay_for_game(job.copies, error)
-                self._give_up(job.copies)
+                self._count_lost_game(job.copies, error)
+                self._mark_lost(job.copies)
             self.mend()
 
     def replace_stuck_workers(self) -> None:
@@ -115,16 +117,16 @@ class Recovery:
     def ask(self, command: CopyCommand[T], copies: Iterable[int], *, playing: bool) -> dict[int, T]:
         """Each copy's result, asking again where a worker is replaced.
 
-        If the games are ``playing``, a rebuilt copy is reset first, so that it can answer calls
-        such as ``render``.
+        If the env is ``playing``, a rebuilt copy is reset first, so that it can answer calls such
+        as ``render``.
         """
         results: dict[int, T] = {}
         runs = self._dispatcher.runs(copies)
         while runs:
             self.mend()
-            blank = [copy for run in runs for copy in run if copy in self._blank and playing]
+            unreset = [copy for run in runs for copy in run if copy in self._unreset and playing]
             stand_ins = self._post_resets(
-                {copy: self.fresh_arguments(copy) for copy in blank}, True
+                {copy: self.fresh_arguments(copy) for copy in unreset}, True
             )
             jobs = [self._dispatcher.post(run, command) for run in runs]
             self.finish([*stand_ins, *jobs])
@@ -139,12 +141,12 @@ class Recovery:
         self._settings.setdefault(key, {}).update(dict.fromkeys(copies, setting))
 
     def fresh_arguments(self, copy: int, asked: ResetArguments | None = None) -> ResetArguments:
-        """What to reset a rebuilt copy with."""
+        """What to reset a rebuilt copy with: a new seed, unless the user has ``asked`` for one."""
         seed, options = asked or ResetArguments()
         return ResetArguments(self._seeds.replace(copy) if seed is None else seed, options)
 
     def reset(self, requests: dict[int, ResetArguments], *, automatic: bool) -> list[Job[Report]]:
-        """Posts resets, which put an end to these copies' being lost."""
+        """Posts resets. From then on these copies no longer count as lost."""
         self.lost.difference_update(requests)
         return self._post_resets(requests, automatic)
 
@@ -179,12 +181,13 @@ class Recovery:
         return report.join(without(firsts, set(steps), batch))
 
     def keep(self, copies: range) -> None:
-        """Takes these copies' rows to be the last good ones."""
+        """Saves these copies' rows, to show again if the copies are lost."""
         self.restore()
         if self.keeps_rows or self.lost:
             self._backup.save(copies)
 
     def restore(self) -> None:
+        """Shows the lost copies' last good rows, over whatever their replacements wrote."""
         for copy in self.lost:
             self._backup.restore(copy)
 
@@ -194,14 +197,14 @@ class Recovery:
     def _post_resets(
         self, requests: dict[int, ResetArguments], automatic: bool
     ) -> list[Job[Report]]:
-        self._blank.difference_update(requests)
+        self._unreset.difference_update(requests)
         dispatcher = self._dispatcher
         # An array game shows all its copies after each reset, so it is asked only once.
         runs = dispatcher.spans if self._batch.plan.is_array else dispatcher.runs(requests)
         own = {run: {copy: requests[copy] for copy in run if copy in requests} for run in runs}
         return [dispatcher.post(run, Reset(own[run], automatic)) for run in runs if own[run]]
 
-    def _pay_for_worker(self, loss: Exception) -> None:
+    def _count_lost_worker(self, loss: Exception) -> None:
         if self.restarts == self._options.max_restarts:
             used = f"All {self.restarts} restarts are used up: raise" if self.restarts else "Pass"
             message = f"{loss}\n{used} max_restarts to replace a lost worker and go on."
@@ -209,7 +212,7 @@ class Recovery:
             raise type(loss)(message) from None
         self._count("Replacing a worker", "its games", str(loss))
 
-    def _pay_for_game(self, copies: range, error: Exception) -> None:
+    def _count_lost_game(self, copies: range, error: Exception) -> None:
         if self.restarts == self._options.max_restarts:
             add_note(error, f"All {self.restarts} restarts are used up: raise max_restarts.")
             raise error
@@ -221,19 +224,19 @@ class Recovery:
         count = f"restart {self.restarts} of {self._options.max_restarts}"
         log.warning("%s (%s), and truncating %s: %s", action, count, games, cause)
 
-    def _give_up(self, copies: range) -> None:
+    def _mark_lost(self, copies: range) -> None:
         self.unbuilt.update(copies)
         self.lost.update(copies)
 
     def _replace(self, shard: int) -> None:
-        self._give_up(self._dispatcher.spans[shard])
+        self._mark_lost(self._dispatcher.spans[shard])
         self._dispatcher.relaunch(shard, self._batch)
 
     def _rebuild(self, copies: range) -> None:
         """Returns early if a worker is lost on the way."""
         dispatcher = self._dispatcher
         self.lost.update(copies)
-        self._blank.update(copies)
+        self._unreset.update(copies)
         build = dispatcher.post(copies, self._recipe.build(copies))
         if not dispatcher.wait([build]):
             return
