@@ -241,4 +241,4 @@ class CopyShard(Shard):
             copy.seed, copy.episodes = seed, 0
         copy.episodes += 1
         copy.steps = 0
-        return copy.reset(seed, snapshot(options))
+        return self._builder.reset(copy, seed, snapshot(options))

@@ -59,7 +59,8 @@ def test_a_game_seeded_when_built_repeats_and_its_copies_differ(make, vec, sourc
     seen = make(source, 4).reset()[0]
     assert all_differ(seen)
     np.testing.assert_array_equal(seen[0], Owner().reset()[0]["p0"])
-    np.testing.assert_array_equal(seen, vec(source, 4).reset(seed=3)[0])
+    with pytest.warns(UserWarning, match="separate_generators=False"):
+        np.testing.assert_array_equal(seen, vec(source, 4).reset(seed=3)[0])
 
 
 def test_a_reset_before_wrapping_seeds_the_run(make):

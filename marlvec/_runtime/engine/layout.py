@@ -27,11 +27,17 @@ IN_PROCESS = Layout(0)
 
 
 class Cost(NamedTuple):
-    """Seconds for one step of one copy."""
+    """The seconds that one step takes."""
 
-    step: float
+    step: float  # for each copy
     cpu: float  # the part of `step` that needs a core
-    transfer: float  # what the caller pays in addition if the copy is in a worker
+    transfer: float  # what the caller pays in addition for each copy that is in a worker
+    fixed: float = 0.0  # for each shard, whatever its size: most of a small array game's step
+
+    def with_more(self, more: Cost, copies: int) -> Cost:
+        """An array game's cost, from this for one copy and from ``more`` for all of ``copies``."""
+        step = max(0.0, more.step - self.step) / (copies - 1)
+        return Cost(step, step * more.cpu / more.step, more.transfer / copies, self.step - step)
 
 
 def best_layout(cost: Cost | None, copies: int, cores: int, isolate: bool) -> Layout:
@@ -42,6 +48,7 @@ def best_layout(cost: Cost | None, copies: int, cores: int, isolate: bool) -> La
     def seconds(layout: Layout) -> float:
         shards = layout.workers or 1
         stepping = max(math.ceil(copies / shards) * cost.step, copies * cost.cpu / cores)
+        stepping += cost.fixed
         if not layout.workers:
             return stepping / _MARGIN
         return stepping + layout.workers * (_HANDOVER + cost.transfer * copies / shards)

@@ -29,6 +29,7 @@ from .layout import IN_PROCESS, Cost, Layout, best_layout
 
 _PROBE_SECONDS = 0.3
 _PROBE_STEPS = 200
+_PROBE_COPIES = 512  # of an array game. Beyond this many, its cost grows in a straight line.
 _COLD = 2.5  # how much longer infos take to cross between processes than to be pickled in one
 
 
@@ -67,13 +68,16 @@ def _choose(recipe: Recipe) -> Layout:
         workers if layout.workers else "in-process stepping",
         copies,
         cores,
-        f", as a step of one copy takes {cost.step * 1e6:.0f} µs" if cost else "",
+        f", as a step of one copy takes {(cost.fixed + cost.step) * 1e6:.0f} µs" if cost else "",
     )
     return layout
 
 
-def _measure(recipe: Recipe, isolate: bool) -> Cost | None:
-    """Plays a throwaway copy at random, so that the real ones start untouched."""
+def _measure(recipe: Recipe, isolate: bool, copies: int = 1) -> Cost | None:
+    """Plays throwaway copies at random, so that the real ones start untouched.
+
+    One copy tells what an ordinary game costs. An array game is timed again with many.
+    """
     options = replace(
         recipe.options,
         opponent=None if recipe.options.opponent is None else "random",
@@ -84,7 +88,7 @@ def _measure(recipe: Recipe, isolate: bool) -> Cost | None:
     with generators.kept(), contextlib.ExitStack() as undo:
         env_fn = recipe.env_fns[0]
         env_fn = env_fn if isolate else functools.partial(_build_throwaway, env_fn, undo)
-        trial = replace(recipe, env_fns=(env_fn,), options=options)
+        trial = replace(recipe, env_fns=(env_fn,) * copies, options=options)
         try:
             engine = Engine(trial, Layout(1) if isolate else IN_PROCESS)
         except TimeoutError:
@@ -92,12 +96,17 @@ def _measure(recipe: Recipe, isolate: bool) -> Cost | None:
         except Exception:
             return None  # the real start will raise it, or does not share the trouble
         try:
-            return _play(engine)
+            cost = _play(engine)
         except Exception as error:
             log.info('num_cpus="auto" could not measure the game with random actions: %r', error)
             return None
         finally:
             engine.close(hastily=True)
+    if copies > 1 or not engine.steps_as_one:
+        return cost
+    copies = min(len(recipe.env_fns), _PROBE_COPIES)
+    more = _measure(recipe, isolate, copies)
+    return more and cost.with_more(more, copies)
 
 
 def _build_throwaway(env_fn: Callable[[], Any], undo: contextlib.ExitStack) -> Any:
@@ -115,11 +124,12 @@ def _build_throwaway(env_fn: Callable[[], Any], undo: contextlib.ExitStack) -> A
 
 
 def _play(engine: Engine) -> Cost:
+    """What a step of all the engine's copies costs."""
     access, batch = Access(engine), engine.batch
-    engine.send_reset({0: ResetArguments()})
+    engine.send_reset(dict.fromkeys(engine.copies, ResetArguments()))
     engine.recv()
     masked = access.has_masks()
-    seats = [seat for seat in batch.seats(0) if not seat[1].for_opponent]
+    seats = [seat for c in engine.copies for seat in batch.seats(c) if not seat[1].for_opponent]
     spaces = {group: own_copy(group.actions.space) for group in batch.row_groups}
     for space in spaces.values():
         space.seed(0)
@@ -128,7 +138,8 @@ def _play(engine: Engine) -> Cost:
     cpu_before, began = _busy_seconds(engine), time.perf_counter()
     while not steps or (len(steps) < _PROBE_STEPS and time.perf_counter() < began + _PROBE_SECONDS):
         masks = access.masks() if masked else [None] * len(seats)
-        for (_, group, seat), mask in zip(seats, masks) if masked or len(steps) < 8 else ():
+        is_new_move = masked or len(steps) * len(engine.copies) < 8  # sampling is slow
+        for (_, group, seat), mask in zip(seats, masks) if is_new_move else ():
             group.actions.writer(seat, seat + 1)([sample_legal(spaces[group], mask)])
         start = time.perf_counter()
         engine.send()
@@ -144,7 +155,7 @@ def _play(engine: Engine) -> Cost:
             transfers[-1] += time.perf_counter() - pickled
         steps.append(stepped - start)
     # A quick game can be played out within one tick, and would then seem to need no core at all.
-    busy = (_busy_seconds(engine) - cpu_before + CLOCK_TICK) / (time.perf_counter() - began)
+    busy = (_busy_seconds(engine) - cpu_before + CLOCK_TICK) / sum(steps)
     warm = sorted(steps[1:] or steps)
     step = statistics.fmean(warm[: math.ceil(0.97 * len(warm))])  # less the scheduler's hiccups
     return Cost(step, step * min(1.0, busy), statistics.median(transfers))
