@@ -43,10 +43,10 @@ def tables(done):
 
 @pytest.mark.timeout(300)
 def test_mappo_learns(tmp_path):
-    """Its untrained actor plays at random. Seeds 1 to 3 gain 1.1 to 2.1 here."""
-    done = run("train_mappo.py", "--steps", 20480, "--games", 32, "--seed", 2, cwd=tmp_path)
-    random, trained = (table["team"] for table in tables(done))
-    assert 0.4 < random[0] < 1.5
+    """Its untrained actor plays at random. Seeds 1 to 3 gain 7.0 to 7.4 here."""
+    done = run("train_mappo.py", "--steps", 115200, "--games", 100, "--seed", 2, cwd=tmp_path)
+    random, trained = (table["agent"] for table in tables(done))
+    assert -30 < random[0] < -24
     assert trained[0] - random[0] > 3 * math.hypot(random[1], trained[1])
 
 
