@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ from .arrays.game import ArrayGame
 from .arrays.shard import ArrayShard
 from .building import Builder
 from .copy_shard import CopyShard
+from .quirks import vmas
 from .report import Built
 from .shard import Shard
 
@@ -39,8 +41,9 @@ class Host:
         self._close(copies)  # first, as an old game may hold a port
         built: list[Built] = []
         for index, env_fn, its_room in zip(copies, env_fns, room):
+            factory = functools.partial(vmas.make_game, env_fn)
             try:
-                adapter, facts = self._builder.build(index, env_fn, rules, its_room)
+                adapter, facts = self._builder.build(index, factory, rules, its_room)
                 if isinstance(adapter.env, ArrayGame):
                     return built + self._build_arrays(range(index, copies.stop), adapter, facts)
             except Exception as error:

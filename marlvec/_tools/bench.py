@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import os
 import statistics
 from time import perf_counter
 from typing import Any
@@ -21,7 +20,7 @@ from .._runtime.recipe import Cpus
 from .clock import seconds_by_process, with_clock
 from .host import worker
 from .needs import survey, write_call
-from .player import Limit, Player
+from .player import Limit, RandomPlay
 
 _TURNS = 7
 _PREPARED_ACTIONS = 64
@@ -34,15 +33,13 @@ class _Contender:
         self.step_seconds: list[float] = []  # for each turn: the mean of its steps
         self.game_shares: list[float] = []
         self._env = env
-        player = Player(env)
+        player = RandomPlay(env)
         self._choose = player.actions
         if not player.masked:  # choosing between steps would let the workers fall asleep
             prepared = [player.actions() for _ in range(_PREPARED_ACTIONS)]
             self._choose = itertools.cycle(prepared).__next__
         workers = len(env.worker_pids)
         self.where = f"{workers} worker{'s' * (workers != 1)}" if workers else "this process"
-        if workers and os.getpid() in seconds_by_process(env):
-            self.where += " + this process"
 
     @property
     def seconds(self) -> float:

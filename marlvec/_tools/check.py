@@ -19,39 +19,58 @@ from .._errors import WORKER_LOST, ArgumentError, GameDataError, UnpicklableEnvE
 from .._games.adapters.tuple_env import tuple_env_to_parallel
 from .._pickling.env_fn import EnvFn, check_source, is_factory
 from . import copying, findings, twins
+from .comparing import COPIES, compare
 from .findings import Finding, describe, failure, has
 from .host import Run, run_here, worker
 from .needs import NotAGameError, Source, Survey, options_of, play_afresh, survey, write_call
-from .player import Limit, Player
-from .report import CheckReport, render
+from .player import Limit, RandomPlay
+from .report import CheckReport, render, render_comparison
 from .trials import TRIALS
 
 TIMEOUT = 60.0
 _COPIES, _WORKERS = 8, 2
 
 
-def check(env: Any, *, timeout: float = TIMEOUT) -> CheckReport:
+def check(env: Any, *, timeout: float = TIMEOUT, against: Any = None) -> CheckReport:
     """Plays copies of a game at random, and prints what would go wrong in a long run.
 
-    Each finding comes with its cure, and the last line is a ``concat_vec_envs`` call that has just
-    run. ``env`` is only read, and the global random generators are left as they were.
+    Each finding comes with its cure, and the last line is a `concat_vec_envs` call that has just
+    run. The game runs in a worker first, so one that hangs or crashes does not take your process
+    along. `env` is only read, and the global random generators are left as they were.
+
+    With `against`, it plays both games with the same seeds and legal actions instead, and shows
+    the first value that differs: a space, an observation, a reward, a flag, a mask, the state or
+    an info. Numbers must be equal, not just close. That proves a port to an `ArrayGame`.
 
     Args:
         env: A game, or a function that takes no arguments and returns one.
         timeout: Seconds for each trial in a worker: building a few copies and playing briefly.
+        against: Another game or function, whose agents act at once, as those of `env` do.
 
     Returns:
-        A report with ``findings``, ``call`` and ``ok``.
+        A report with `findings`, `call` and `ok`.
+
+    Raises:
+        ArgumentTypeError: `env` is no game, and returns none.
+
+    Example:
+        >>> from mpe2 import simple_spread_v4
+        >>> report = marlvec.check(marlvec.mpe.simple_spread, against=simple_spread_v4.parallel_env)
+        The games are the same for 250 steps of 8 copies, in which 80 episodes ended.
+        >>> report.ok
+        True
     """
     name = getattr(env, "__qualname__", "") if is_factory(env) else "env"
-    return check_named(env, name if name.isidentifier() else "make_env", timeout)
+    return check_named(env, name if name.isidentifier() else "make_env", timeout, against)
 
 
-def check_named(env: Any, name: str, timeout: float) -> CheckReport:
+def check_named(env: Any, name: str, timeout: float, against: Any = None) -> CheckReport:
     """``name`` is how the call is to spell ``env``."""
     check_source(env)
     if timeout is not None and not (isinstance(timeout, numbers.Real) and 0 < timeout < math.inf):
         raise ArgumentError(f"timeout must be a number of seconds above 0, but it is {timeout!r}.")
+    if against is not None:
+        return _compare(EnvFn(env), name, timeout, EnvFn(against))
     with generators.kept():
         examination = _Examination(env, name, timeout)
         call = examination.run()
@@ -60,7 +79,18 @@ def check_named(env: Any, name: str, timeout: float) -> CheckReport:
     return report
 
 
+def _compare(source: Source, name: str, timeout: float, other: Source) -> CheckReport:
+    with worker(timeout) as run:
+        found = run(compare, source, other, Limit(5000, min(10.0, (timeout or TIMEOUT) / 4)))
+    print(render_comparison(found), flush=True)
+    if found.difference:
+        return CheckReport((found.difference,), None)
+    return CheckReport((), write_call(name, COPIES, {"base_class": "pettingzoo"}))
+
+
 class _Examination:
+    """One run of ``check``, with what it has found so far."""
+
     def __init__(self, given: Any, name: str, timeout: float) -> None:
         self.found: Survey | None = None
         self._findings: list[Finding] = []
@@ -203,7 +233,7 @@ class _Examination:
         def attempt(options: dict[str, Any]) -> list[Finding]:
             with concat_vec_envs(self._source, copies, cpus, **options, **more) as env:
                 sameness = twins.compare_copies(env, self._short)  # first, as it needs no seed set
-                for _ in Player(env).play(self._short):
+                for _ in RandomPlay(env).play(self._short):
                     pass
                 return sameness
 

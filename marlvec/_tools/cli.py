@@ -31,12 +31,14 @@ class _TargetError(ArgumentError):
 def main(words: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(words)
     try:
-        game, name = _load(arguments.target)
+        game, name = _load(target := arguments.target)
         if arguments.command == "check":
-            return 0 if check_named(game, name, arguments.timeout).ok else _FAILED
+            other = _load(target := arguments.against)[0] if arguments.against else None
+            target = arguments.target
+            return 0 if check_named(game, name, arguments.timeout, other).ok else _FAILED
         return _bench(game, name, arguments)
     except (_TargetError, NotAGameError) as error:
-        print(f"error: {arguments.target}: {str(error).splitlines()[0]}", file=sys.stderr)
+        print(f"error: {target}: {str(error).splitlines()[0]}", file=sys.stderr)
         return _WRONG_USE
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -80,6 +82,11 @@ def _parser() -> argparse.ArgumentParser:
             default=TIMEOUT,
             help="seconds before a worker counts as hung (default: %(default)g)",
         )
+    parsers["check"].add_argument(
+        "--against",
+        metavar="module:factory",
+        help="play this game too, with the same seeds and actions, and show the first difference",
+    )
     parsers["bench"].add_argument(
         "--copies", type=_above_zero(int), default=8, help="copies of the game (default: 8)"
     )

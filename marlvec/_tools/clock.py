@@ -11,6 +11,7 @@ from pettingzoo import AECEnv
 from pettingzoo.utils import BaseParallelWrapper
 from pettingzoo.utils.conversions import aec_to_parallel, aec_to_parallel_wrapper
 
+from .._games.arrays.game import ArrayGame
 from .needs import Source
 
 _ATTRIBUTE = "marlvec_clock"
@@ -33,7 +34,7 @@ def with_clock(source: Source) -> Any:
             game = stepped
     clock = [os.getpid(), 0.0]
     setattr(stepped, _ATTRIBUTE, clock)
-    for name in ("reset", "step", *["observe"] * isinstance(stepped, AECEnv)):
+    for name in ("reset", "step", *["observe"] * isinstance(stepped, AECEnv | ArrayGame)):
         setattr(stepped, name, _timed(getattr(stepped, name), clock))
     return game
 
@@ -51,6 +52,8 @@ def _timed(method: Callable[..., Any], clock: list[Any]) -> Callable[..., Any]:
 def seconds_by_process(env: Any) -> dict[int, float]:
     """How long each process has spent inside the games of a vector env."""
     by_copy = dict(zip(env.row_copies.tolist(), env.get_attr(_ATTRIBUTE)))
+    if env._engine.steps_as_one:  # the copies of a process share one object, and its clock
+        return dict(by_copy.values())
     totals: dict[int, float] = {}
     for pid, seconds in by_copy.values():
         totals[pid] = totals.get(pid, 0.0) + seconds

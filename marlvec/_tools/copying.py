@@ -23,7 +23,7 @@ from . import findings
 from .episodes import alone
 from .findings import Finding, describe
 from .needs import Source, close
-from .player import Limit, Player
+from .player import Limit, RandomPlay
 
 
 def read_game(env: Any) -> Settings:
@@ -62,7 +62,7 @@ def _lost(original: Settings, source: Source, options: Mapping[str, Any], limit:
         if not (suspects := differences(original, before)):
             return ""
         steps = 0
-        for steps, _ in enumerate(Player(env).play(limit), 1):
+        for steps, _ in enumerate(RandomPlay(env).play(limit), 1):
             if steps == 1:  # a counter that wraps round may be back where it began by the end
                 suspects = agreed(suspects, before, read_game(first))
         suspects = agreed(suspects, before, read_game(first))
@@ -73,7 +73,7 @@ def _lost(original: Settings, source: Source, options: Mapping[str, Any], limit:
         suspects = agreed(suspects, before, read_game(game))
         for path in suspects:
             _write(game, first, path, snapshot(original[path]))
-        list(Player(env).play(limit))  # if the values break it, they matter all the more
+        list(RandomPlay(env).play(limit))  # if the values break it, they matter all the more
         suspects = agreed(suspects, original, read_game(game))
     return contrast(suspects, original, before)
 

@@ -15,17 +15,19 @@ from gymnasium import spaces
 from .._api.concat import concat_vec_envs
 from .._batch.spaces import Leaf, leaves
 from .._pickling.env_fn import Uncopied
-from .player import Limit, Player
+from .player import Limit, RandomPlay
 
-_ENOUGH_GAMES, _ENOUGH_STEPS = 5, 200  # play stops early once it has seen both
+_ENOUGH_EPISODES, _ENOUGH_STEPS = 5, 200  # play stops early once it has seen both
 _COMPARED_STEPS = 200
 _OUTCOMES = ("reward", "termination", "truncation")
 
 
 @dataclass
 class Record:
+    """What one copy returned in a run of random play."""
+
     steps: int = 0
-    games: int = 0
+    episodes: int = 0
     masked: bool = False
     objectives: int = 1  # numbers in a reward
     # For the reset and each of the first steps: a checksum of everything returned, by its name.
@@ -49,24 +51,24 @@ def alone(game: Any, options: Mapping[str, Any]) -> Iterator[Any]:
         yield env
 
 
-def record(player: Player, limit: Limit) -> Record:
-    """Of the first copy."""
+def record(player: RandomPlay, limit: Limit) -> Record:
+    """Plays on, and records the first copy."""
     return record_each(player, limit, [0])[0]
 
 
-def record_each(player: Player, limit: Limit, copies: Iterable[int]) -> list[Record]:
+def record_each(player: RandomPlay, limit: Limit, copies: Iterable[int]) -> list[Record]:
     recorders = [_Recorder(player, copy) for copy in copies]
     first = recorders[0].record
     for result in player.play(limit):
         for recorder in recorders:
             recorder.add(*result)
-        if first.games >= _ENOUGH_GAMES and first.steps >= _ENOUGH_STEPS:
+        if first.episodes >= _ENOUGH_EPISODES and first.steps >= _ENOUGH_STEPS:
             break
     return [recorder.record for recorder in recorders]
 
 
 class _Recorder:
-    def __init__(self, player: Player, copy: int) -> None:
+    def __init__(self, player: RandomPlay, copy: int) -> None:
         self.record = Record(masked=player.masked)
         self._env = env = player.env
         self._by_agent = player.by_agent
@@ -76,7 +78,7 @@ class _Recorder:
             agent = env.row_agents[row]
             space = env.observation_space(agent) if self._by_agent else env.observation_space
             self._rows[row] = agent, leaves(space)
-        self._observe(player.first_observations)
+        self._observe(player.first_results[0])
 
     def add(self, observations: Any, *rest: Any) -> None:
         *outcomes, infos = rest
@@ -96,7 +98,7 @@ class _Recorder:
                 if leaf.fixed and np.any(leaf.pick(final)):  # zeros may stand in for none
                     name = f"the last observation{leaf.label} of agent {agent!r}"
                     self._inspect(name, leaf.pick(final), leaf)
-        self.record.games += bool(ended)
+        self.record.episodes += bool(ended)
 
     def _locate(self, row: int, batch: Any) -> tuple[Any, int]:
         return (batch[self._rows[row][0]], self._copy) if self._by_agent else (batch, row)

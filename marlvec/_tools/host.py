@@ -17,11 +17,17 @@ Run = Callable[..., Any]  # run(function, *args) returns function(*args)
 def run_here(function: Callable[..., Any], *args: Any) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # every trial would repeat them
-        return function(*args)
+        try:
+            return function(*args)
+        except SystemExit as stop:  # or it would pass for a crash, at no particular place
+            told = " ".join(
+                [f"the game called sys.exit({stop.code!r}).", *getattr(stop, "__notes__", ())]
+            )
+            raise RuntimeError(told).with_traceback(stop.__traceback__) from None
 
 
-class _Host:
-    """The least that passes for a game."""
+class _Errand:
+    """The least that passes for a game, so that a worker can be asked to run a function."""
 
     observation_space = action_space = spaces.Discrete(1)
     reset = step = None
@@ -31,5 +37,5 @@ class _Host:
 @contextlib.contextmanager
 def worker(timeout: float, start_method: str = "spawn") -> Iterator[Run]:
     """A worker like any other, in which each function has ``timeout`` seconds."""
-    with concat_vec_envs(_Host, 1, 2, timeout=timeout, start_method=start_method) as host:
+    with concat_vec_envs(_Errand, 1, 2, timeout=timeout, start_method=start_method) as host:
         yield lambda function, *args: host.env_method("run", function, *args)[0]

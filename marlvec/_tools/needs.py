@@ -16,7 +16,7 @@ from .._games import attributes
 from . import findings
 from .episodes import Record, alone, record
 from .findings import Finding, Kind, describe, has
-from .player import Limit, Player
+from .player import Limit, RandomPlay
 
 _Result = TypeVar("_Result")
 Source = Callable[[], Any]  # returns a fresh game at each call
@@ -90,7 +90,7 @@ def play_afresh(
     generators.seed(global_seed)
     seeded = generators.states()
     with alone(source(), options) as env:
-        player = Player(env, seed)
+        player = RandomPlay(env, seed)
         after_reset = generators.states()
         generators.seed(global_seed)  # reset() may have seeded them, as other copies will
         played = record(player, limit)
@@ -115,7 +115,7 @@ def _look_at(game: Any) -> tuple[str, list[Any]]:
 
 def close(game: Any) -> None:
     """For a game that was never reset, which some do not expect."""
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(Exception, SystemExit):
         game.close()
 
 

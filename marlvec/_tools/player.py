@@ -20,7 +20,7 @@ class Limit(NamedTuple):
     seconds: float
 
 
-class Player:
+class RandomPlay:
     """Resets ``env``, which has SuperSuit's shape or is keyed by agent.
 
     Its choices for a copy repeat, whatever other copies there are. With ``alike`` they are the
@@ -42,7 +42,7 @@ class Player:
                 space.seed(1000 + place + (0 if alike else index << 20))
                 samplers[key, index] = space
             rows.append((row, samplers[key, index]))
-        self.first_observations = env.reset(seed=seed)[0]
+        self.first_results = env.reset(seed=seed)
         self.masked: bool = env.has_attr("action_masks")
 
     def actions(self) -> Any:
@@ -53,13 +53,17 @@ class Player:
         }
         return batches if self.by_agent else batches[None]
 
-    def play(self, limit: Limit) -> Iterator[Any]:
-        """Yields what each step returns. There is at least one."""
+    def each_action(self, limit: Limit) -> Iterator[Any]:
+        """Yields the actions for one step after another, at least once."""
         until = time.monotonic() + limit.seconds
         for _ in range(limit.steps):
-            yield self.env.step(self.actions())
+            yield self.actions()
             if time.monotonic() > until:
                 return
+
+    def play(self, limit: Limit) -> Iterator[Any]:
+        """Yields what each step returns."""
+        return map(self.env.step, self.each_action(limit))
 
 
 def _batch(space: Space, values: list[Any]) -> Any:

@@ -18,7 +18,7 @@ from . import findings
 from .episodes import Record, alone, record
 from .findings import Finding
 from .needs import Source, Survey, play_afresh
-from .player import Limit, Player
+from .player import Limit, RandomPlay
 
 _FRAMEWORKS = ("builtins", "abc", "typing", "gymnasium", "pettingzoo", "supersuit", "marlvec")
 
@@ -59,7 +59,7 @@ def repeatability(source: Source, found: Survey, limit: Limit) -> list[Finding]:
 
 def _play(env: Any, limit: Limit) -> Record:
     """As the survey did."""
-    player = Player(env)
+    player = RandomPlay(env)
     generators.seed(0)
     return record(player, limit)
 

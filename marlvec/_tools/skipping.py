@@ -15,7 +15,7 @@ from .._games.quirks.skipped_observations import find_shortcuts
 from .episodes import alone
 from .findings import Finding, Kind
 from .needs import Source, Survey, close, play_afresh
-from .player import Limit, Player
+from .player import Limit, RandomPlay
 
 OBSERVED_TWICE = Kind(
     "Each observation is computed twice",
@@ -68,14 +68,14 @@ def _gain(source: Source, plain: dict[str, Any], vouched: dict[str, Any]) -> flo
     """Two copies play the same steps by turns, so a machine's drift strikes both alike."""
     ratios: list[float] = []
     with alone(source(), plain) as slow, alone(source(), vouched) as quick:
-        players, until = (Player(slow), Player(quick)), time.monotonic() + _TIMED.seconds
+        players, until = (RandomPlay(slow), RandomPlay(quick)), time.monotonic() + _TIMED.seconds
         while len(ratios) < _TIMED.steps and (not ratios or time.monotonic() < until):
             before, after = map(_seconds_of_a_step, players)
             ratios.append(before / after)
     return statistics.median(ratios)
 
 
-def _seconds_of_a_step(player: Player) -> float:
+def _seconds_of_a_step(player: RandomPlay) -> float:
     actions, start = player.actions(), time.perf_counter()
     player.env.step(actions)
     return time.perf_counter() - start

@@ -11,7 +11,7 @@ from typing import Any
 from . import findings
 from .episodes import Record, record_each
 from .findings import Finding
-from .player import Limit, Player
+from .player import Limit, RandomPlay
 
 _STEPS = 40
 
@@ -23,7 +23,7 @@ def compare_copies(env: Any, limit: Limit) -> list[Finding]:
     limit = Limit(min(limit.steps, _STEPS), limit.seconds / 2)
 
     def play(seed: int | None) -> list[Record]:
-        return record_each(Player(env, seed, alike=True), limit, range(env.num_copies))
+        return record_each(RandomPlay(env, seed, alike=True), limit, range(env.num_copies))
 
     unseeded = play(None)
     unseeded_twins = _paired(unseeded) and _twins(unseeded, play(None))

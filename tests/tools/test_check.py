@@ -406,7 +406,7 @@ def test_an_agent_that_is_flagged_and_stays_ends_no_game():
             return result
 
     found = survey(Arriving, BRIEFLY)
-    assert (found.needs, found.record.steps, found.record.games) == ([], 10, 3)
+    assert (found.needs, found.record.steps, found.record.episodes) == ([], 10, 3)
 
 
 def test_a_game_with_tuple_spaces_is_split_into_agents():

@@ -149,7 +149,7 @@ class ArrayShard(Shard):
         if game.has_deaths:
             self._note_deaths(slice(None))
             ended |= ~self._alive.any(0) & ~self._over
-        some_ended = np.count_nonzero(ended) > 0
+        some_ended = bool(np.count_nonzero(ended))
         eventful = some_ended or idle is not None or game.has_deaths
         if eventful or self._flagged:
             self._over |= ended

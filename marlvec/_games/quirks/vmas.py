@@ -1,0 +1,103 @@
+"""VMAS's environments, as array games. Neither VMAS nor torch is imported here.
+
+A VMAS environment has its number of copies from birth, and does not keep the keywords of its
+scenario, so it cannot be resized or built again from its own attributes. A factory cannot know how
+many copies its shard holds either. So the factory runs once more, with ``num_envs`` overruled.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ..._batch.spaces import Array, Space
+from ..._errors import ArgumentError
+from ..arrays.game import ArrayGame
+
+
+def make_game(factory: Callable[[], Any]) -> Any:
+    """What the factory returns; as an array game, if that is VMAS's."""
+    env, vmas = factory(), sys.modules.get("vmas.simulator.environment")
+    return (
+        VmasGame(env, factory, vmas.Environment)
+        if vmas and isinstance(env, vmas.Environment)
+        else env
+    )
+
+
+class VmasGame(ArrayGame):
+    render_mode = "rgb_array"
+
+    def __init__(self, env: Any, factory: Callable[[], Any], base: Any) -> None:
+        self.env, self._factory, self._base = env, factory, base
+        self.possible_agents = names = [agent.name for agent in env.agents]
+        keys = names if env.dict_spaces else range(len(names))
+        self._seen = {a: _convert(env.observation_space[key]) for a, key in zip(names, keys)}
+        self._moves = {a: _convert(env.action_space[key]) for a, key in zip(names, keys)}
+
+    def observation_space(self, agent: Any) -> Space:
+        return self._seen[agent]
+
+    def action_space(self, agent: Any) -> Space:
+        return self._moves[agent]
+
+    def allocate(self, copies: int) -> None:
+        from unittest import mock
+
+        build = self._base.__init__
+
+        def resized(env: Any, scenario: Any, num_envs: int = 0, *args: Any, **kwargs: Any) -> None:
+            build(env, scenario, copies, *args, **kwargs)
+
+        if self.env.num_envs != copies:
+            with mock.patch.object(self._base, "__init__", resized):
+                self.env = self._factory()
+        if self.env.num_envs != copies:
+            raise ArgumentError(
+                f"this VMAS environment has num_envs={self.env.num_envs}, but {copies} are needed "
+                'here. Pass a function that makes it: lambda: vmas.make_env("balance", num_envs=1).'
+            )
+        self.env.dict_spaces = self.env.terminated_truncated = True
+
+    def reset(self, copies: Array, generators: Sequence[np.random.Generator], options: Any) -> None:
+        # It draws for all copies from one generator, so a run repeats only in one layout.
+        self.env.seed(int(generators[0].integers(2**32)))
+        if len(copies) == self.env.num_envs:
+            self.env.reset(return_observations=False)
+        for copy in copies.tolist() if len(copies) < self.env.num_envs else ():
+            self.env.reset_at(copy, return_observations=False)
+        self._observations, self._infos = self.env.get_from_scenario(True, False, True, False)
+
+    def step(self, actions: Mapping[Any, Any]) -> tuple[Any, Array, Array]:
+        self._observations, rewards, terminated, truncated, self._infos = self.env.step(actions)
+        return _to_numpy(rewards), _to_numpy(terminated), _to_numpy(truncated)
+
+    def observe(self) -> Any:
+        return _to_numpy(self._observations)
+
+    def infos(self) -> Any:
+        return _to_numpy(self._infos)
+
+    def render(self, copy: int) -> Any:
+        return self.env.render("rgb_array", env_index=copy)
+
+
+def _convert(space: Any) -> Space:
+    """VMAS declares the spaces of the old ``gym`` package."""
+    if hasattr(space, "spaces"):
+        return spaces.Dict({key: _convert(part) for key, part in space.spaces.items()})
+    if hasattr(space, "nvec"):
+        return spaces.MultiDiscrete(space.nvec)
+    if hasattr(space, "n"):
+        return spaces.Discrete(space.n)
+    return spaces.Box(space.low, space.high, dtype=space.dtype)
+
+
+def _to_numpy(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _to_numpy(part) for key, part in value.items()}
+    return value.numpy(force=True)
