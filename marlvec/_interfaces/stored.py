@@ -14,7 +14,10 @@ from .._runtime.recipe import make_recipe
 
 
 class Started:
-    """Stands over a base class's default for an attribute, so that reading it is a first use."""
+    """A descriptor that starts an unpickled env when the attribute is first read.
+
+    It is for attributes to which a base class gives a default, as `__getattr__` never sees those.
+    """
 
     def __init__(self, default: Any) -> None:
         self._default = default
@@ -30,7 +33,13 @@ class Started:
 
 
 class Storable:
-    """A vector env is half-built (no ``_engine``), loaded (``_stored``), or started."""
+    """A vector env that pickles as its arguments, and the attributes that the user has added.
+
+    It is in one of three states. A started env has an `_engine`. An unpickled one has `_stored`
+    instead, until its first use. One whose constructor failed has neither.
+
+    `_ours` holds the names of the attributes that starting has set, which are not pickled.
+    """
 
     _needs: ClassVar[Needs]
     _engine: Engine
@@ -53,6 +62,7 @@ class Storable:
         raise NotImplementedError
 
     def _wake(self) -> None:
+        """Starts an unpickled env. On any other it does nothing."""
         stored = vars(self).get("_stored")
         if stored is None or vars(self).get("closed"):
             return
@@ -75,6 +85,7 @@ class Storable:
         return start_engine(make_recipe(**arguments, needs=self._needs, given=options))
 
     def _running(self) -> Engine:
+        """The engine, which is started first if the env was unpickled."""
         self._wake()
         if "_engine" not in vars(self):
             raise ClosedError("the vector env is closed, or was never built. Make a new one.")

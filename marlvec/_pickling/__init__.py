@@ -4,7 +4,7 @@ import sys
 
 from .culprit import dumps_to_send, find_culprit, is_picklable
 from .dump import dumps
-from .load import load_game, load_into_main, loads
+from .load import loads
 from .moved import MovedModules
 
 sys.meta_path.append(MovedModules())
@@ -14,7 +14,5 @@ __all__ = [
     "dumps_to_send",
     "find_culprit",
     "is_picklable",
-    "load_game",
-    "load_into_main",
     "loads",
 ]

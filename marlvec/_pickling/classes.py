@@ -2,10 +2,10 @@
 
 cloudpickle makes an empty class, loads all its attributes, and then sets them. But a method brings
 the globals that it reads, and those may be instances of the class itself, as in
-``MOVES = {Position(0, 1): "up"}``. They would be made by a class with no ``__new__``, and filed
+`MOVES = {Position(0, 1): "up"}`. They would be made by a class with no `__new__`, and filed
 under a hash that is not the final one. So the attributes that making an instance needs go first.
 
-It also drops ``__slots__``, the order of the attributes, those that equal a base's, and whatever an
+It also drops `__slots__`, the order of the attributes, those that equal a base's, and whatever an
 enum's constructor did to its members.
 """
 
@@ -18,24 +18,24 @@ from collections.abc import Callable
 from typing import Any
 
 from . import remake
+from .insides import Reduced
 
-Reduced = tuple[Any, ...]
-
+# The attributes that making an instance, or putting one into a dict, may need.
 _FIRST = ("__dataclass_fields__", "__setstate__", "__hash__", "__eq__", "__init__")
 
 
-class _Call:
-    """Loading this makes the call."""
+class Call:
+    """Pickles as a call, so that the loaded pickle has the call's result in its place."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self._reduced = function, arguments
+        self.function, self.arguments = function, arguments
 
     def __reduce__(self) -> Reduced:
-        return self._reduced
+        return self.function, self.arguments
 
 
 def mend(cls: type, reduced: Reduced) -> Reduced:
-    """Takes cloudpickle's recipe for ``cls``, and returns a better one."""
+    """Corrects the tuple that cloudpickle has reduced `cls` to."""
     make, arguments, (attributes, _), _, _, fill = reduced
     members = []
     if issubclass(cls, enum.Enum):
@@ -43,15 +43,16 @@ def mend(cls: type, reduced: Reduced) -> Reduced:
         attributes = {key: item for key, item in attributes.items() if key not in cls.__members__}
         for member in cls.__members__.values():
             own = {key: item for key, item in vars(member).items() if not key[0] == key[-1] == "_"}
-            members.append(_Call(remake.fill_member, member, own))
+            members.append(Call(remake.fill_member, member, own))
     else:
         arguments = (*arguments[:2], *_bases_and_body(cls, *arguments[2:4]), *arguments[4:])
         attributes = _attributes(cls, attributes)
-    # A tuple or a number is made by `__new__`. In other classes that may be a singleton's.
+    # A subclass of tuple or int needs its `__new__` to make an instance. In other classes `__new__`
+    # must wait: a singleton's reads class attributes that have not been set yet.
     names = _FIRST if remake.builtin_base(cls) is object else ("__new__", *_FIRST)
     first = [{name: attributes.pop(name)} for name in names if name in attributes]
-    steps = [_Call(fill, cls, (state, {})) for state in first]
-    steps += [*members, _Call(fill, cls, (attributes, {}))]
+    steps = [Call(fill, cls, (state, {})) for state in first]
+    steps += [*members, Call(fill, cls, (attributes, {}))]
     return make, arguments, steps, None, None, remake.already_filled
 
 

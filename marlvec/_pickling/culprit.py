@@ -15,7 +15,7 @@ from .dump import Cached, dumps
 
 
 def dumps_to_send(value: Any, name: str) -> bytes:
-    """Like :func:`dumps`, with an error that says which part of ``name`` is at fault."""
+    """Like `dumps`, with an error that says which part of `name` is at fault."""
     try:
         return dumps(value)
     except Exception as error:
@@ -38,7 +38,7 @@ def _failure(value: Any) -> Exception | None:
 
 
 def find_culprit(value: Any, name: str) -> str:
-    """Says which part of an unpicklable value is at fault: ``env.sim['guard'] is a ...``."""
+    """Says which part of an unpicklable value is at fault: `env.sim['guard'] is a ...`."""
     seen = {id(value): value}  # holds the objects, so that no id is reused
     trail = [(name, value, parts(value, name))]
     fallback = None
@@ -71,7 +71,7 @@ def _describe(path: str, value: Any) -> str:
 
 
 def parts(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    """The objects that pickling ``value`` would reach next, each with the way to write it."""
+    """The objects that pickling `value` would reach next, each with the way to write it."""
     if isinstance(value, dict):
         for key, item in list(value.items()):
             yield f"{path}[{key!r}]", item

@@ -1,12 +1,13 @@
-"""cloudpickle, taught the things in a script that it refuses or silently changes."""
+"""Pickling with cloudpickle, extended to the things in a script that it refuses or changes."""
 
 from __future__ import annotations
 
 import dataclasses
 import dis
+import enum
 import functools
-import inspect
 import io
+import operator
 import os
 import pickle
 import random
@@ -16,15 +17,14 @@ import threading
 import types
 import typing
 import weakref
-from collections import ChainMap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from . import classes, remake
-from .classes import Reduced
+from . import classes, insides, remake
+from .insides import Reduced
 
 Cached: Any = type(functools.cache(len))
 _LOCKS: dict[type, Callable[[], Any]] = {
@@ -45,9 +45,7 @@ _PROCESS_WIDE = {
 
 
 def dumps(value: Any) -> bytes:
-    file = io.BytesIO()
-    _Pickler(file).dump(value)
-    return file.getvalue()
+    return Pickler().dumps(value)
 
 
 def _reduce_process_wide(value: Any) -> Reduced | None:
@@ -57,15 +55,6 @@ def _reduce_process_wide(value: Any) -> Reduced | None:
     if value is sys.stdout or value is sys.stderr:  # a notebook's are not files
         return getattr, (sys, "stdout" if value is sys.stdout else "stderr")
     return _PROCESS_WIDE.get(id(value))
-
-
-def _reduce_code(code: types.CodeType) -> Reduced:
-    """Puts back the file name that newer cloudpickle erases, and tracebacks need."""
-    make, arguments = cloudpickle.Pickler.dispatch_table[types.CodeType](code)
-    return make, tuple(
-        code.co_filename if isinstance(part, str) and part == "<dynamic-code>" else part
-        for part in arguments
-    )
 
 
 def _is_importable(value: Any) -> bool:
@@ -81,7 +70,7 @@ def _is_importable(value: Any) -> bool:
 
 
 def _by_name_or(reduce: Callable[[Any], Reduced]) -> Callable[[Any], Reduced | str]:
-    """For the kinds that pickle by name, which fails where the name is the script's."""
+    """For types that pickle as a name. A worker cannot look up the script's names: use `reduce`."""
     return lambda value: value.__reduce__() if _is_importable(value) else reduce(value)
 
 
@@ -106,7 +95,7 @@ def _reduce_vectorize(function: np.vectorize) -> Reduced:
 
 
 _REDUCERS: dict[Any, Callable[[Any], Reduced | str]] = {
-    types.CodeType: _reduce_code,
+    types.CodeType: insides.reduce_code,
     Cached: _by_name_or(_reduce_cached),
     functools.cached_property: _reduce_cached_property,
     weakref.WeakKeyDictionary: _reduce_weak_mapping,  # singledispatch holds one
@@ -124,41 +113,70 @@ if sys.version_info >= (3, 12):
     _REDUCERS[typing.TypeAliasType] = _by_name_or(lambda it: (type(it), (it.__name__, Any)))
 
 
-def _read_by_class_bodies(code: types.CodeType) -> Iterator[str]:
-    """The globals that cloudpickle misses, where a function defines a class."""
+_ASSIGNING = frozenset({"STORE_GLOBAL", "DELETE_GLOBAL"})
+_USING = _ASSIGNING | {"LOAD_GLOBAL", "LOAD_NAME"}  # cloudpickle misses the last, in class bodies
+
+
+@functools.lru_cache(1024)
+def global_names(code: types.CodeType, assigned: bool = False) -> tuple[str, ...]:
+    """The globals that the code uses, or just those it assigns, also in what it defines."""
+    kinds = _ASSIGNING if assigned else _USING
+    names = [step.argval for step in dis.get_instructions(code) if step.opname in kinds]
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
-            yield from _read_by_class_bodies(inner)
-            if not inner.co_flags & inspect.CO_OPTIMIZED:
-                steps = dis.get_instructions(inner)
-                yield from (step.argval for step in steps if step.opname == "LOAD_NAME")
+            names += global_names(inner, assigned)
+    return tuple(dict.fromkeys(names))
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    dispatch_table = ChainMap(_REDUCERS, *cloudpickle.Pickler.dispatch_table.maps)
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles one value. Subclasses change how classes and functions are pickled by value.
 
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self._classes: list[type] = []  # those pickled by value so far
+    Attributes:
+        classes: The classes that it has pickled by value.
+        functions: The functions likewise.
+    """
+
+    def __init__(
+        self, buffer_callback: Callable[[pickle.PickleBuffer], bool] | None = None
+    ) -> None:
+        self._file = io.BytesIO()
+        super().__init__(self._file, pickle.HIGHEST_PROTOCOL, buffer_callback)
+        self.classes: list[type] = []
+        self.functions: list[types.FunctionType] = []
+
+    def dumps(self, value: Any) -> bytes:
+        self.dump(value)
+        return self._file.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in _REDUCERS:
+            return _REDUCERS[kind](value)
         if reduced := _reduce_process_wide(value):
             return reduced
-        if type(value) in _LOCKS and self._is_defined_with_the_code(value):
-            return _LOCKS[type(value)], ()
+        if kind in _LOCKS and self._is_defined_with_the_code(value):
+            return _LOCKS[kind], ()
+        if isinstance(kind, enum.EnumMeta) and value._name_ in kind.__members__:
+            return operator.getitem, (kind, value._name_)  # a copy of its value may be unequal
         reduced = super().reducer_override(value)
-        if reduced is NotImplemented or len(reduced) < 6:  # by name
+        if reduced is NotImplemented or len(reduced) < 6:  # no class or function, or one by name
             return reduced
+        insides.check()
         if isinstance(value, type):
-            self._classes.append(value)
-            return classes.mend(value, reduced)
-        _, slots = reduced[2]
-        for name in _read_by_class_bodies(value.__code__):
-            if name in value.__globals__:
-                slots["__globals__"][name] = value.__globals__[name]
+            self.classes.append(value)
+            return self.reduce_class(value, reduced)
+        self.functions.append(value)
+        names, namespace = global_names(value.__code__), value.__globals__
+        insides.globals_in(reduced[2]).update({n: namespace[n] for n in names if n in namespace})
+        return self.reduce_function(value, reduced)
+
+    def reduce_class(self, cls: type, reduced: Reduced) -> Reduced:
+        return classes.mend(cls, reduced)
+
+    def reduce_function(self, function: types.FunctionType, reduced: Reduced) -> Reduced:
         return reduced
 
     def _is_defined_with_the_code(self, value: Any) -> bool:
         """Whether it is a global or a class attribute, which importing a module would make anew."""
-        owners = (sys.modules["__main__"], *self._classes)
+        owners = (sys.modules["__main__"], *self.classes)
         return any(value is item for owner in owners for item in list(vars(owner).values()))

@@ -1,18 +1,21 @@
-"""The one way that an environment reaches the place where a copy of it runs."""
+"""`EnvFn`, which carries a game or its factory to wherever a copy is built."""
 
 from __future__ import annotations
 
-from typing import Any
+import weakref
+from typing import Any, ClassVar
 
-import gymnasium
-import pettingzoo
+import cloudpickle
 
-from .._errors import ArgumentError, ArgumentTypeError, UnpicklableEnvError
+from .._errors import ArgumentError, ArgumentTypeError, MissingPackageError, UnpicklableEnvError
+from .arrays import is_small
 from .culprit import find_culprit, is_picklable
-from .dump import dumps
-from .load import load_game
+from .load import Unpickler
+from .sharing import SharedParts, split
 
-FORMAT = 2
+# Of stored vector envs, pools and `EnvFn`s. Raise it when a release stores what older ones cannot
+# read. Format 3 added an `EnvFn`'s shared part and large arrays.
+FORMAT = 3
 
 
 def is_factory(source: Any) -> bool:
@@ -36,25 +39,69 @@ def check_format(version: int, what: str) -> None:
 
 
 class EnvFn:
-    """Returns a fresh environment at each call.
+    """A function that returns a fresh environment at each call, and that plain `pickle` can store.
 
-    The environment, or its factory, is cloudpickled once, here, so later changes to it are not
-    seen. An ``EnvFn`` survives plain ``pickle``, even where it holds a lambda.
+    The environment, or its factory, is pickled once, with cloudpickle, and each call loads that
+    pickle. So later changes to it are not seen, and it may be a lambda. The globals that a script's
+    game classes use are the exception: each is one object in a process, which a factory sees too.
+
+    A contiguous NumPy array of 1 MiB or more is held once in each process, in a temporary file. An
+    environment that writes to it still changes only its own.
+
+    A stored `EnvFn` opens in every later release. If it holds code from a script, such as a lambda,
+    it needs the same version of Python.
+
+    Args:
+        env_or_factory: An environment, or a function without arguments that returns one.
+
+    Raises:
+        UnpicklableEnvError: It cannot be pickled. The message names the part that is at fault.
+        ArgumentTypeError: It is neither an environment nor a function.
+
+    Example:
+        >>> import pickle
+        >>> import gymnasium
+        >>> env_fn = marlvec.EnvFn(lambda: gymnasium.make("CartPole-v1"))
+        >>> loaded = pickle.loads(pickle.dumps(env_fn))
+        >>> loaded() is loaded()
+        False
     """
 
     def __init__(self, env_or_factory: Any) -> None:
-        if isinstance(env_or_factory, EnvFn):
-            self._pickled: bytes = env_or_factory._pickled
+        self._take(env_or_factory, {})
+
+    @classmethod
+    def _among(cls, source: Any, made: SharedParts) -> EnvFn:
+        """For one of many sources. `made` spares pickling the same classes for each."""
+        env_fn = cls.__new__(cls)
+        env_fn._take(source, made)
+        return env_fn
+
+    def _take(self, source: Any, made: SharedParts) -> None:
+        if isinstance(source, EnvFn):
+            self.__setstate__(source.__getstate__())
             return
-        check_source(env_or_factory)
+        check_source(source)
         try:
-            self._pickled = dumps(env_or_factory)
+            self._pickled, self._shared, self._arrays = split(source, is_factory(source), made)
+        except MissingPackageError:
+            raise
         except Exception as error:
-            raise UnpicklableEnvError(_explain(env_or_factory, error)) from error
+            raise UnpicklableEnvError(_explain(source, error)) from error
 
     def __call__(self) -> Any:
+        """Makes an environment.
+
+        Returns:
+            A new copy of the environment, or what a new copy of the factory returns.
+
+        Raises:
+            UnpicklableEnvError: It was pickled, but the pickle does not load.
+        """
         try:
-            source = load_game(self._pickled)
+            shared = self._shared.objects if self._shared else ()
+            buffers = self._arrays.copies() if self._arrays else ()
+            source = Unpickler(self._pickled, shared, buffers).load()
         except (TypeError, RecursionError, AttributeError) as error:
             raise UnpicklableEnvError(
                 "cannot copy the environment: it was pickled, but loading it raised "
@@ -63,29 +110,48 @@ class EnvFn:
         return source() if is_factory(source) else source
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"format": FORMAT, "pickled": self._pickled}
+        parts = {"pickled": self._pickled, "shared": self._shared, "arrays": self._arrays}
+        return {"format": FORMAT, **parts}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state["format"], "EnvFn")
         self._pickled = state["pickled"]
+        self._shared, self._arrays = state.get("shared"), state.get("arrays")
 
     def __repr__(self) -> str:
         return f"EnvFn(<{len(self._pickled)} bytes>)"
 
 
 class Uncopied:
-    """Stands in for an :class:`EnvFn` where a copy in the caller's process needs no pickling."""
+    """Stands in for an `EnvFn` where the source itself is used: in this process, or in a fork.
+
+    It pickles as its id, by which a forked worker finds it in the memory that it has inherited.
+    """
+
+    _by_id: ClassVar[weakref.WeakValueDictionary[int, Uncopied]] = weakref.WeakValueDictionary()
 
     def __init__(self, source: Any) -> None:
         self.source = source
+        self._by_id[id(self)] = self
 
     def __call__(self) -> Any:
         return self.source() if is_factory(self.source) else self.source
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _inherited, (id(self),)
 
-def registries() -> list[dict[str, Any]]:
-    names = ("aec_registry", "parallel_registry")  # older PettingZoo has none
-    return [gymnasium.registry, *(getattr(pettingzoo, name, {}) for name in names)]
+
+def _inherited(address: int) -> Uncopied:
+    return Uncopied._by_id[address]
+
+
+def plain_cloudpickle_refuses(source: Any) -> bool:
+    """It refuses more than `EnvFn` does, which replaces a script's lock with a new one, say."""
+    try:
+        cloudpickle.dumps(source, buffer_callback=is_small)
+    except Exception:
+        return True
+    return False
 
 
 _USE_A_FACTORY = (

@@ -23,6 +23,7 @@ MOVED = {
     "marlvec._concat": "marlvec",
     "marlvec._evaluation": "marlvec",
     "marlvec._evaluation.evaluate": "marlvec",
+    "marlvec._interfaces.insides": __name__,
     "marlvec._sb3": "marlvec.sb3",
     "marlvec._sb3.evaluation": "marlvec.sb3",
     "marlvec._sb3.self_play": "marlvec.sb3",
@@ -33,6 +34,15 @@ MOVED = {
     "marlvec._sb3_callbacks": "marlvec.sb3",
     "marlvec._supersuit_names": "marlvec",
 }
+
+
+class Beneath:
+    """Opens a stored `env.venv` or `env.vec_envs[i]`, which took what it lacked from `_rest`."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._rest, name)
 
 
 class MovedModules(MetaPathFinder, Loader):

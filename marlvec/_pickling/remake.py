@@ -17,7 +17,7 @@ def cached(function: Callable[..., Any], maxsize: int | None, typed: bool) -> An
 
 
 def already_filled(cls: type, steps: list[Any]) -> None:
-    """Stands where pickle wants a setter. Loading ``steps`` has filled the class."""
+    """Does nothing, where pickle needs a function that sets a state. Loading `steps` has set it."""
 
 
 def new_member(cls: type, parts: Any) -> Any:
@@ -29,7 +29,7 @@ def new_member(cls: type, parts: Any) -> Any:
 
 
 def skip_init(member: Any, parts: Any) -> None:
-    """:func:`fill_member` brings what ``__init__`` did."""
+    """Replaces an enum's `__init__`. `fill_member` restores what the real one set."""
 
 
 def fill_member(member: Any, attributes: dict[str, Any]) -> None:

@@ -1,98 +1,90 @@
-"""A worker's stand-in for the caller's script, and the state that the script's code reaches."""
+"""The caller's script as a worker has it, and what `worker_init` does to its globals."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import sys
 import types
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib.machinery import BuiltinImporter, ModuleSpec
 from typing import Any
 
-from .culprit import parts
-from .dump import Cached, dumps
+from . import namespaces
+from .dump import dumps
+from .namespaces import Namespace
 
 _NO_FILE: Any = BuiltinImporter  # the loader that `python -c` gives its `__main__`
-_CODE = (
-    *(type, types.ModuleType, types.FunctionType, types.MethodType, types.BuiltinMethodType),
-    *(classmethod, staticmethod, property, functools.cached_property, functools.partial, Cached),
-)
 
 
 class Script:
-    """The worker's ``__main__``. In a forked worker that is the script itself."""
+    """A worker's `__main__`.
+
+    A forked worker has the script itself. A spawned one gets an empty module, whose dict is the
+    shared namespace for the script's globals, and fills up as the script's code is loaded.
+
+    Args:
+        token: The token of the script's globals. See `namespaces.py`.
+        header: Their header.
+        forked: Whether this worker was forked.
+    """
 
     current: Script | None = None  # None outside workers
 
-    def __init__(self, *, forked: bool) -> None:
+    def __init__(self, token: str, header: Namespace, *, forked: bool) -> None:
         self._forked = forked
-        self._replaced = sys.modules["__main__"]  # its code is still running
+        self._replaced = sys.modules["__main__"]  # kept, as its code is still running
         if not forked:
             sys.modules["__main__"] = types.ModuleType("__main__")
-        self.globals = vars(sys.modules["__main__"])
-        self.sent: set[str] = set()  # the globals that came with the code loaded into `globals`
-        self.own: set[str] = set()  # the globals that worker_init has set or changed
-        self.vacant = not forked  # whether the game's code has yet to move in
-        self._classes: list[type] = []
+            # Without a spec, a game's own `multiprocessing` would run the script in its children.
+            spec = ModuleSpec(f"{header.get('__package__') or ''}.__main__".lstrip("."), _NO_FILE)
+            vars(sys.modules["__main__"]).update(header, __spec__=spec)
+        self._globals = namespaces.shared_namespace(token, vars(sys.modules["__main__"]))
+        self._used: set[str] = set()  # the globals that the code in this namespace uses
+        self._set_by_init: set[str] = set()
+        self._classes: set[type] = set()
         Script.current = self
 
-    def adopt(self, header: dict[str, Any]) -> dict[str, Any]:
-        """Takes on the script's ``__file__`` and ``__package__``, and returns the globals."""
-        if not self._forked:
-            # Without a spec, a game's own `multiprocessing` would run that file in its children.
-            name = f"{header.get('__package__') or ''}.__main__".lstrip(".")
-            self.globals.update(header, __spec__=ModuleSpec(name, _NO_FILE))
-        return self.globals
+    def receive_class(self, cls: type) -> None:
+        if cls.__module__ == "__main__":
+            self._classes.add(cls)
+            self._globals.setdefault(cls.__name__, cls)  # where pickle and typing look for it
+
+    def receive_globals(self, namespace: Namespace, brought: Namespace) -> None:
+        """Edits the globals that a function of the script brings, to show `worker_init`'s work."""
+        if namespace is self._globals:
+            self._used.update(brought)
+        for name in self._set_by_init & self._globals.keys():
+            brought[name] = self._globals[name]
 
     @contextlib.contextmanager
-    def noting_changes(self) -> Iterator[None]:
-        before = dict(self.globals)
-        contents = {name: _stamp(before[name]) for name in self.sent}
+    def running_init(self) -> Iterator[None]:
+        """Notes which globals the block assigns, or changes in place."""
+        before = dict(self._globals)
+        checksums = {name: _checksum(before[name]) for name in self._used}
         yield
-        for name, value in list(self.globals.items()):
-            rebound = name not in before or before[name] is not value
-            if rebound or (name in contents and contents[name] != _stamp(value)):
-                self.own.add(name)
+        for name, value in list(self._globals.items()):
+            assigned = name not in before or before[name] is not value
+            if assigned or (name in checksums and checksums[name] != _checksum(value)):
+                self._set_by_init.add(name)
 
-    def receive(self, classes: Iterable[type]) -> None:
-        """Takes in the classes that a pickle held by value."""
-        new = [cls for cls in classes if cls.__module__ == "__main__" and cls not in self._classes]
-        self._classes += new
-        for cls in new:
-            self.globals.setdefault(cls.__name__, cls)  # where pickle and typing look for it
-
-    def stamps(self) -> dict[str, int]:
-        """For each piece of state that a fork took from the script, a number that follows it."""
-        state = self._state() if self._forked else {}
-        return {name: _stamp(item) for name, item in state.items()}
-
-    def _state(self) -> dict[str, Any]:
-        """The data that the classes reach through the script's code, but for worker_init's."""
-        state: dict[str, Any] = {}
-        own = {f"the captured global {name}" for name in self.own}
-        pending: list[tuple[str, Any]] = [("", cls) for cls in self._classes]
-        seen: dict[int, Any] = {}  # holds the objects, so that no id is reused
-        while pending:
-            name, value = pending.pop()
-            if name in own or id(value) in seen:
-                continue
-            if not issubclass(type(value), _CODE):
-                state[name.replace("the captured ", "the ")] = value
-            elif not _is_imported(value):
-                seen[id(value)] = value
-                pending += parts(value, name)
-        return state
+    def checksums(self) -> dict[str, int]:
+        """Of the data that a forked worker took from the script as it is now, not as it was."""
+        if not self._forked:
+            return {}
+        names = (self._used - self._set_by_init) & self._globals.keys()
+        data = {f"the global {name}": self._globals[name] for name in sorted(names)}
+        for cls in self._classes:
+            data |= {f"{cls.__name__}.{n}": x for n, x in vars(cls).items() if n[:2] != "__"}
+        # Code is left out, as its pickle holds the globals that it uses, which are listed anyway.
+        return {name: _checksum(value) for name, value in data.items() if not _is_code(value)}
 
 
-def _is_imported(code: Any) -> bool:
-    if isinstance(code, type | types.FunctionType):
-        return code.__module__ != "__main__"
-    return isinstance(code, types.ModuleType)
+def _is_code(value: Any) -> bool:
+    return isinstance(value, type) or hasattr(type(value), "__get__")
 
 
-def _stamp(value: Any) -> int:
+def _checksum(value: Any) -> int:
     try:
         return zlib.crc32(dumps(value))
     except Exception:

@@ -14,10 +14,10 @@ from pathlib import Path
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 
 
-def stamps(skip: Container[str]) -> dict[str, int]:
+def checksums(skip: Container[str]) -> dict[str, int]:
     """For each imported module, a number that changes when its file does.
 
-    Not the file's time: a touch changes that, and so does sending the file to another machine.
+    The file's time will not do: `touch` changes it, and so does copying it to another machine.
     Installed packages are many and seldom edited, so their sizes will do.
     """
     found = {}

@@ -16,7 +16,14 @@ from .._errors import ArgumentError, UnpicklableEnvError, warn
 from .._games.adapters.base import Rules
 from .._games.commands import Build
 from .._opponents.snapshots import storable
-from .._pickling.env_fn import EnvFn, Uncopied, check_source, is_factory
+from .._pickling.env_fn import (
+    EnvFn,
+    Uncopied,
+    check_source,
+    is_factory,
+    plain_cloudpickle_refuses,
+)
+from .._pickling.sharing import SharedParts
 from .backends.table import BackendKind, choose_backend
 
 Cpus = int | Literal["auto"]
@@ -24,6 +31,8 @@ Cpus = int | Literal["auto"]
 
 @dataclass(frozen=True)
 class Recipe:
+    """The checked arguments of a vector env, with its games already pickled."""
+
     env_fns: tuple[Callable[[], Any], ...]  # one for each copy
     num_cpus: Cpus
     needs: Needs
@@ -53,12 +62,11 @@ class Recipe:
         return Build(self.env_fns[span], rules, self.room[span])
 
     def arguments(self) -> dict[str, Any]:
-        """The arguments of ``concat_vec_envs``, in a form that plain ``pickle`` can store."""
+        """The arguments of `concat_vec_envs`, in a form that plain `pickle` can store."""
+        uncopied = (env_fn for env_fn in set(self.env_fns) if isinstance(env_fn, Uncopied))
+        pickled: dict[Any, EnvFn] = {env_fn: EnvFn(env_fn.source) for env_fn in uncopied}
         return {
-            "vec_env": [
-                EnvFn(env_fn.source) if isinstance(env_fn, Uncopied) else env_fn
-                for env_fn in self.env_fns
-            ],
+            "vec_env": [pickled.get(env_fn, env_fn) for env_fn in self.env_fns],
             "num_vec_envs": len(self.env_fns),
             "num_cpus": self.num_cpus,
             "base_class": self.needs.base_class,
@@ -94,13 +102,15 @@ def make_recipe(
         given = {**given, "teams": options.teams}
     uses = Counter(map(id, sources))
     free = usable_memory() // options.batches_held
-    made = {}
+    forks = options.start_method == "fork" and backend.on_this_machine
+    made, shared_parts = {}, SharedParts()
     for key, source in {id(source): source for source in sources}.items():
         if not is_factory(source):
             check_room(source, free // uses[key])
-        # An instance that is used as it is could not be built again.
-        as_it_is = in_process and uses[key] == 1 and (is_factory(source) or not options.restart_on)
-        made[key] = _env_fn(source, as_it_is)
+        # Without a pickle, an instance can serve as one copy, which could not be built again.
+        alone = in_process and uses[key] == 1 and (is_factory(source) or not options.restart_on)
+        within_reach = is_factory(source) and (in_process or forks)
+        made[key] = _env_fn(source, shared_parts, alone=alone, within_reach=within_reach)
     env_fns = tuple(made[id(source)] for source in sources)
     room = tuple(free // uses[id(source)] for source in sources)
     return Recipe(env_fns, num_cpus, needs, backend, given, options, room)
@@ -111,6 +121,7 @@ def for_each_copy(vec_env: Any, count: int) -> list[Any]:
 
 
 def _stays_in_process(count: int, num_cpus: Cpus, backend: BackendKind, options: Options) -> bool:
+    """Whether it is certain that no worker will start. Warns of options that then do nothing."""
     if not backend.on_this_machine:
         if num_cpus in (0, "auto"):
             raise ArgumentError(
@@ -131,18 +142,31 @@ def _stays_in_process(count: int, num_cpus: Cpus, backend: BackendKind, options:
     return num_cpus <= 1
 
 
-def _env_fn(source: Any, may_stay_uncopied: bool) -> Callable[[], Any]:
+def _env_fn(
+    source: Any, shared_parts: SharedParts, *, alone: bool, within_reach: bool
+) -> Callable[[], Any]:
+    """A function that builds a copy: from a pickle if there can be one, or else from the source.
+
+    Args:
+        source: A game or a factory.
+        shared_parts: Those of the other sources, to which this one's is added.
+        alone: It makes just one copy, in this process. If it holds a lock, say, that copy gets the
+            real lock, and with it everything else as it is.
+        within_reach: It is a factory, and the processes that build the copies all have it.
+    """
     if isinstance(source, Uncopied):
         return source
     check_source(source)
+    if alone and plain_cloudpickle_refuses(source):
+        return Uncopied(source)
     try:
-        return EnvFn(source)
+        return EnvFn._among(source, shared_parts)
     except UnpicklableEnvError:
-        if not may_stay_uncopied:
+        if not (alone or within_reach):
             raise
         return Uncopied(source)
 
 
 def as_given(source: Any) -> Any:
-    """For ``ConcatVecEnv``, whose functions SuperSuit calls without pickling them."""
+    """Marks a factory to be called without pickling, as SuperSuit's `ConcatVecEnv` calls it."""
     return Uncopied(source) if is_factory(source) and not isinstance(source, EnvFn) else source

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from games import Game
-from harness import CHEAPEST, each_start_method, run
+from harness import each_start_method, run
 
 import marlvec
 
@@ -110,7 +110,7 @@ def test_a_global_that_cannot_travel_is_named_with_a_cure_that_works(vec, source
     exec("class Mine(Game):\n def reward(self, action): return next(NUMBERS)", namespace)
     game = namespace["Mine"]
     with pytest.raises(marlvec.UnpicklableEnvError, match="global NUMBERS is a generator") as told:
-        vec(game() if source == "instance" else game, 2, num_cpus=2, start_method=CHEAPEST)
+        vec(game() if source == "instance" else game, 2, num_cpus=2)
     assert "worker_init" in str(told.value) and "factory" not in str(told.value)
 
 

@@ -1,63 +1,76 @@
-"""What a clean worker must be told, since it has none of the script's side effects."""
+"""What a worker is told before it builds its games, since it has not run the script."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
-import functools
+import multiprocessing.util
 import pickle
 import sys
 import warnings
-from collections.abc import Callable
 from typing import Any
+
+import gymnasium
+import pettingzoo
 
 from ... import _pickling
 from ..._base.options import Options
 from ..._errors import add_note, log, name_copies
-from ..._pickling import sources
-from ..._pickling.env_fn import registries
+from ..._pickling import namespaces, sources
 from ..._pickling.script import Script
+from ..._pickling.sharing import SharedPart
 
 
 class Inheritance:
-    """The caller's registered environments and ``worker_init``.
+    """The caller's registered environments, its `multiprocessing` key, and `worker_init`.
 
-    It is made in the caller. Each worker gets a copy, and calls :meth:`apply` before it builds its
-    games and :meth:`stamps` after. The caller passes what that returns to :meth:`compare`.
+    It is made in the caller. Each worker gets a copy, and calls `apply` before it builds its games
+    and `stamps` after. The caller passes what that returns to `compare`.
     """
 
     def __init__(self, options: Options) -> None:
-        self._init = _pickling.dumps_to_send(options.worker_init, "worker_init")
+        _pickling.dumps_to_send(options.worker_init, "worker_init")  # for its clear error
+        self._init = SharedPart([options.worker_init])
+        # Under a profiler, or in a vector env that was stored, its globals are not `__main__`'s.
+        candidates = [*self._init.namespaces.values(), vars(sys.modules["__main__"])]
+        script = next((x for x in candidates if x.get("__name__") == "__main__"), candidates[-1])
+        self._script_id = namespaces.token_of(script), namespaces.header(script)
+        self._authkey = bytes(multiprocessing.current_process().authkey)
         self._forked = options.start_method == "fork"
         self._stamps: dict[range, dict[str, int]] = {}  # from the latest worker for these copies
-        self._registered = [] if self._forked else [_pack(registry) for registry in registries()]
+        self._registered = [] if self._forked else [_pack(registry) for registry in _registries()]
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_stamps": {}}
 
     def apply(self) -> None:
-        self._script = Script(forked=self._forked)
+        # As in a child of `multiprocessing`: a manager's proxy needs the key, and a queue or a
+        # proxy that was inherited must let go of the parent's thread or connection.
+        multiprocessing.current_process().authkey = self._authkey
+        if self._forked:
+            multiprocessing.util._run_after_forkers()  # type: ignore[attr-defined]
+        self._script = Script(*self._script_id, forked=self._forked)
         self._inherited = set(sys.modules) if self._forked else set()
-        for registry, packed in zip(registries(), self._registered):
-            for name, pickled in packed.items():
+        for registry, packed in zip(_registries(), self._registered):
+            for name, spec in packed.items():
                 with contextlib.suppress(Exception):  # it matters only if a factory asks for it
-                    registry[name] = _pickling.load_into_main(pickled)
+                    registry[name] = pickle.loads(spec) if type(spec) is bytes else spec.objects[0]
         # A module that the game imports may now register the same names a second time.
         warnings.filterwarnings("ignore", message=".*Overriding environment")
         try:
-            if (init := _pickling.load_into_main(self._init)) is not None:
-                with self._script.noting_changes():
+            if (init := self._init.objects[0]) is not None:
+                with self._script.running_init():
                     init()
         except Exception as error:
             add_note(error, "Raised by worker_init.")
             raise
 
     def stamps(self) -> dict[str, int]:
-        """A number for each thing that a later worker might find changed."""
-        return {**sources.stamps(skip=self._inherited), **self._script.stamps()}
+        """A checksum of each module and global that a replacement worker might find changed."""
+        return {**sources.checksums(skip=self._inherited), **self._script.checksums()}
 
     def compare(self, copies: range, stamps: dict[str, int]) -> None:
-        """Says so if the new worker for ``copies`` was built from other code than the last."""
+        """Says so if the new worker for `copies` was built from other code than the last."""
         before, self._stamps[copies] = self._stamps.get(copies, {}), stamps
         changed = [name for name, stamp in stamps.items() if before.get(name, stamp) != stamp]
         if changed:
@@ -69,7 +82,13 @@ class Inheritance:
             )
 
 
-def _pack(registry: dict[str, Any]) -> dict[str, bytes]:
+def _registries() -> list[dict[str, Any]]:
+    names = ("aec_registry", "parallel_registry")  # older PettingZoo has none
+    return [gymnasium.registry, *(getattr(pettingzoo, name, {}) for name in names)]
+
+
+def _pack(registry: dict[str, Any]) -> dict[str, Any]:
+    """Pickles each registration apart, so that one that fails does not take the others along."""
     packed = {}
     for name, original in list(registry.items()):
         with contextlib.suppress(Exception):  # an unrelated registration must not stop the start
@@ -79,29 +98,21 @@ def _pack(registry: dict[str, Any]) -> dict[str, bytes]:
                 if isinstance(maker, str) and maker.startswith("__main__:"):
                     maker = getattr(sys.modules["__main__"], maker.partition(":")[2])
                 if callable(maker):
-                    object.__setattr__(spec, field, _LazyMaker(_pickling.dumps(maker)))
+                    object.__setattr__(spec, field, _LazyEntryPoint(maker))
             # Only kwargs may name classes in __main__. The rest is plain, and pickle is quick.
-            packed[name] = _pickling.dumps(spec) if spec.kwargs else pickle.dumps(spec)
+            packed[name] = SharedPart([spec]) if spec.kwargs else pickle.dumps(spec)
     return packed
 
 
-class _LazyMaker:
+class _LazyEntryPoint:
     """An entry point that is loaded when used, so that a worker imports only its own game."""
 
-    def __init__(self, pickled: bytes) -> None:
-        self._pickled = pickled
-
-    @functools.cached_property
-    def _maker(self) -> Callable[..., Any]:
-        maker: Callable[..., Any] = _pickling.load_into_main(self._pickled)
-        return maker
+    def __init__(self, maker: Any) -> None:
+        self._part = SharedPart([maker])
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._maker(*args, **kwargs)
+        return self._part.objects[0](*args, **kwargs)
 
     @property
     def metadata(self) -> Any:  # gymnasium.make reads the render modes from it
-        return self._maker.metadata  # type: ignore[attr-defined]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _LazyMaker, (self._pickled,)
+        return self._part.objects[0].metadata

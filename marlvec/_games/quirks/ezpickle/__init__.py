@@ -1,1 +1,1 @@
-"""A game's settings: its attributes, and which of them its copies lack."""
+"""Finding the attributes of a game that its pickled copies lack, as happens under `EzPickle`."""

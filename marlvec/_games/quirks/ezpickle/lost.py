@@ -1,4 +1,4 @@
-"""Warning of changes to an ``EzPickle`` game, whose copies are built from its arguments alone.
+"""Warning of changes to an `EzPickle` game, whose copies are built from its arguments alone.
 
 The instance is compared with copies that have been built anyway. Most differences are innocent:
 the instance may have been played, and a constructor may draw a number or count its calls. So a
@@ -18,20 +18,21 @@ from ... import attributes
 from .reading import Path, Settings, agreed, contrast, differences, read, walk
 from .writes import Writes, methods, reachable, writes
 
-_PLAY = (
+_PLAY = (  # the methods that playing a game calls
     *("reset", "step", "observe", "state", "render", "close", "seed", "np_random"),
     *("observation_space", "action_space", "action_masks"),
 )
 _BOOKKEEPING = ("spec",)  # set by gymnasium.make
 _CONTAINERS = (list, dict, set, np.ndarray)
+_LARGEST_KEPT = 512  # bytes of arrays in one value. With 20,000 values at most, that is 10 MB.
 
 
 def warn_of_lost_changes(
     sources: Sequence[Any], ask: Callable[[list[int]], Mapping[int, Settings]]
 ) -> None:
-    """Warns once for each instance in ``sources``, which has an entry for each copy.
+    """Warns once for each instance in `sources`, which has an entry for each copy.
 
-    ``ask(copies)`` gives :func:`read_rebuilt` of each of those copies, none yet reset.
+    `ask(copies)` gives `read_rebuilt` of each of those copies, none yet reset.
     """
     copies_of: dict[int, list[int]] = {}
     for index, source in enumerate(sources):
@@ -40,7 +41,7 @@ def warn_of_lost_changes(
         source = sources[copies[0]]
         if not (original := read_rebuilt(source)):
             continue
-        first, *others = ask(sorted({*copies[:2], copies[-1]})).values()  # near and far
+        first, *others = ask(sorted({*copies[:2], copies[-1]})).values()  # across workers
         suspects = differences(original, first)
         for other in others:
             suspects = agreed(suspects, first, other)
@@ -55,16 +56,16 @@ def warn_of_lost_changes(
 
 
 def read_rebuilt(env: Any) -> Settings:
-    """Nothing, unless the game uses ``EzPickle``."""
+    """The attributes of a game that uses `EzPickle`. For any other game, an empty dict."""
     try:
-        return read(_roots(env))
+        return read(_roots(env), _LARGEST_KEPT)
     except Exception as error:  # any object may be in there, and no warning is worth the start
         log.debug("could not compare the game with its copies: %r", error)
         return {}
 
 
 def _roots(env: Any) -> dict[str, Any]:
-    """The layer that is built afresh, if any. The wrappers around it are pickled whole."""
+    """The game or wrapper that uses `EzPickle`, if any. Wrappers around it are pickled whole."""
     for layer in attributes.layers(env):
         if "_ezpickle_args" in getattr(layer, "__dict__", ()):
             return {type(layer).__name__: layer}
@@ -72,10 +73,11 @@ def _roots(env: Any) -> dict[str, Any]:
 
 
 def _unexplained(env: Any, paths: list[Path]) -> list[Path]:
+    """Those of the differences that neither playing the game nor its constructor could cause."""
     paths = [path for path in paths if not any(key in _BOOKKEEPING for _, key in path)]
     if not paths:
         return []
-    values = dict(walk(_roots(env)))
+    values = dict(walk(_roots(env), _LARGEST_KEPT))
     names = {key for path in paths for kind, key in path if kind == "."}
     code = methods([*attributes.layers(env), *values.values()])
 
@@ -105,6 +107,7 @@ def _unexplained(env: Any, paths: list[Path]) -> list[Path]:
             if not any(isinstance(values[path[: i + 1]], _CONTAINERS) for i in range(len(path)))
             and not is_written(path, in_play)
         ]
-    # Copies may agree by chance on a number that each has drawn or counted. On an array, hardly.
+    # The copies may agree by chance on a single number that each constructor has drawn or counted,
+    # so such a number proves nothing. They would hardly agree on a whole array.
     computed = writes([each for each in code if each.name == "__init__"], names).computed
     return [path for path in paths if path[-1][1] not in computed or not np.isscalar(values[path])]

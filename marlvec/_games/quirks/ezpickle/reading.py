@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import inspect
+import math
 import reprlib
 import types
 import zlib
@@ -23,10 +24,9 @@ Settings = dict[Path, Any]
 _MOST_VALUES = 20_000
 _MOST_SHOWN = 5
 _MOST_ITEMS = 1000  # in one container
-_LARGEST_ARRAY = 1 << 20  # bytes
 _SCALARS = (type(None), bool, int, float, complex, str, bytes)
 _WHOLE = (type, types.ModuleType, enum.Enum, gymnasium.Space)  # not looked into
-_NOT_SETTINGS = ("marlvec", "pygame", "logging")  # packages
+_NOT_SETTINGS = ("marlvec", "pygame", "logging")  # objects of these packages are left out
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,7 +34,6 @@ class _Label:
     """Stands for a value that is not plain data."""
 
     text: str
-    checksum: int = 0
 
     def __repr__(self) -> str:
         return self.text
@@ -43,15 +42,20 @@ class _Label:
 ABSENT = _Label("missing")
 
 
-def read(roots: Mapping[str, Any]) -> Settings:
-    """Plain data that describes the objects, by their names. Reading runs none of their methods."""
+def read(roots: Mapping[str, Any], largest: int = 1 << 20) -> Settings:
+    """Plain data that describes the objects, by their names. Reading runs none of their methods.
+
+    A value is kept whole only if the arrays in it have at most `largest` bytes. Of a larger array
+    just a checksum is kept.
+    """
     return {
-        path: snapshot(value) if is_plain(value) else _label(value) for path, value in walk(roots)
+        path: snapshot(value) if _array_bytes(value) <= largest else _label(value)
+        for path, value in walk(roots, largest)
     }
 
 
-def walk(roots: Mapping[str, Any]) -> Iterator[tuple[Path, Any]]:
-    """The objects and their parts, nearest first."""
+def walk(roots: Mapping[str, Any], largest: int) -> Iterator[tuple[Path, Any]]:
+    """The objects and their parts, nearest first, down to the values that `read` keeps whole."""
     seen: set[int] = set()
     queue: deque[tuple[Path, Any]] = deque(((("", name),), root) for name, root in roots.items())
     for _ in range(_MOST_VALUES):
@@ -61,13 +65,13 @@ def walk(roots: Mapping[str, Any]) -> Iterator[tuple[Path, Any]]:
         if getattr(type(value), "__module__", "").partition(".")[0] in _NOT_SETTINGS:
             continue
         yield path, value
-        if not is_plain(value) and id(value) not in seen:
+        if id(value) not in seen and _array_bytes(value) > largest:
             seen.add(id(value))
             queue.extend(((*path, step), part) for step, part in _parts(value))
 
 
 def differences(original: Settings, other: Settings) -> list[Path]:
-    """What ``original`` has and ``other`` does not. There, an unset attribute counts as None."""
+    """The paths at which `other` differs from `original`. What it lacks counts as None."""
     return [
         path
         for path, value in original.items()
@@ -76,11 +80,12 @@ def differences(original: Settings, other: Settings) -> list[Path]:
 
 
 def agreed(paths: Iterable[Path], one: Settings, other: Settings) -> list[Path]:
+    """Those of the paths at which the two have the same value."""
     return [path for path in paths if _same(one.get(path, ABSENT), other.get(path, ABSENT))]
 
 
 def contrast(paths: list[Path], original: Settings, copy: Settings) -> str:
-    """Words for the differences at these paths, or none."""
+    """Describes the differences at these paths, for a message. Empty if there are none."""
     texts = [
         f"{spell(path)} is {_show(original[path])}, but {_show(copy.get(path, ABSENT))} in a copy"
         for path in paths
@@ -90,13 +95,14 @@ def contrast(paths: list[Path], original: Settings, copy: Settings) -> str:
     return "; ".join(texts[:_MOST_SHOWN]) + more
 
 
-def is_plain(value: Any, depth: int = 4) -> bool:
+def _array_bytes(value: Any, depth: int = 4) -> float:
+    """The size of the arrays in plain data. It is infinite for anything that is not plain data."""
     kind = type(value)
     if kind is np.ndarray:
-        return not value.dtype.hasobject and value.nbytes <= _LARGEST_ARRAY
+        return math.inf if value.dtype.hasobject else value.nbytes
     if kind in (list, tuple, set, frozenset) and depth and len(value) <= _MOST_ITEMS:
-        return all(is_plain(item, depth - 1) for item in value)
-    return kind in _SCALARS or isinstance(value, np.generic)
+        return sum(_array_bytes(item, depth - 1) for item in value)
+    return 0 if kind in _SCALARS or isinstance(value, np.generic) else math.inf
 
 
 def _label(value: Any) -> _Label:
@@ -105,12 +111,13 @@ def _label(value: Any) -> _Label:
     if inspect.isroutine(value) or inspect.isclass(value):
         return _Label(getattr(value, "__qualname__", "a function"))
     if type(value) is np.ndarray and not value.dtype.hasobject:
-        return _Label(f"an array of shape {value.shape}", zlib.crc32(value.tobytes()))
+        checksum = zlib.crc32(value.ravel().view(np.uint8).data)
+        return _Label(f"an array of shape {value.shape} with checksum {checksum:08x}")
     return _Label(f"a {type(value).__name__}")
 
 
 def _parts(value: Any) -> Iterator[tuple[tuple[str, Any], Any]]:
-    if isinstance(value, list | dict):
+    if isinstance(value, list | dict) or type(value) is tuple:
         items = value.items() if isinstance(value, dict) else enumerate(value)
         if len(value) <= _MOST_ITEMS:
             yield from ((("[", key), item) for key, item in items if type(key) in _SCALARS)
@@ -132,6 +139,7 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def spell(path: Path) -> str:
+    """A path as Python code, such as `Game.world.agents[0]`."""
     return "".join(f"[{key!r}]" if kind == "[" else f"{kind}{key}" for kind, key in path)
 
 

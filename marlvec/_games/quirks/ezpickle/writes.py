@@ -27,17 +27,22 @@ _STEADY = frozenset(
 
 @dataclass(frozen=True)
 class Function:
+    """A method of the class `owner`, or a plain function that one of them calls."""
+
     name: str
     owner: type | None
     code: CodeType
     scope: dict[str, Any]  # its globals
 
     def mentions(self) -> set[str]:
+        """The names of the attributes and globals that it uses."""
         return {name for code in _nested(self.code) for name in code.co_names}
 
 
 @dataclass
 class Writes:
+    """The names of the attributes that some code writes, by how it does."""
+
     assigned: set[tuple[type, str]] = field(default_factory=set)  # `object` for an unknown class
     mutated: set[str] = field(default_factory=set)  # changed in place, if they are containers
     computed: set[str] = field(default_factory=set)  # assigned what may vary from copy to copy
@@ -47,6 +52,7 @@ class Writes:
 
 
 def methods(objects: Iterable[Any]) -> list[Function]:
+    """Every method and property of these objects' classes."""
     found = []
     for kind in {kind for each in objects for kind in type(each).__mro__}:
         for name, member in vars(kind).items():
@@ -113,7 +119,7 @@ def _note(found: Writes, function: Function, statement: list[dis.Instruction]) -
 
 
 def _statements(outer: CodeType) -> Iterator[list[dis.Instruction]]:
-    """Runs of instructions, each up to one that uses up a value."""
+    """Cuts the bytecode roughly into statements: each ends where a value is stored or dropped."""
     for code in _nested(outer):
         run = []
         for step in dis.get_instructions(code):

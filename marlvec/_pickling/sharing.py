@@ -1,0 +1,183 @@
+"""Splitting a game's pickle into what a process shares, and what each copy has to itself.
+
+In plain Python, a global that a class uses is one object for all its instances, and for the code
+that makes them. cloudpickle gives each pickle a snapshot of the globals instead. A factory would
+then pass the game a `GOAL` that is not the `GOAL` that its methods compare with. Yet the snapshot
+is right for the rest: `lambda: game` must give each copy a game of its own.
+
+So there are two pickles. The *shared part* holds the classes that are pickled by value, the
+functions that they reach, and the globals of those. A process loads it once, and the script's own
+process never needs to. The *private part* holds the rest, and is loaded for each copy. It refers to
+objects of the shared part by number: an instance to the classes and their methods only, so that its
+copies are independent, and a factory to the globals too.
+"""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from . import insides, namespaces
+from .arrays import LargeArrays, hold, is_small
+from .classes import Call
+from .dump import Pickler, global_names
+from .insides import Reduced
+from .load import loads
+
+# Values that need no help to keep their identity, or have none that matters.
+_CODE = (type, types.ModuleType)
+_PLAIN = (*_CODE, types.NoneType, int, float, complex, str, bytes)
+
+
+class SharedPart:
+    """Classes or functions, with all that they reach. Stored pickles name this class.
+
+    Attributes:
+        objects: What a private part may refer to: the roots, the classes and their methods, and
+            then the values of the globals.
+        code_count: How many of those come before the values of the globals.
+        namespaces: The functions' namespaces, by id.
+        names: The names of the globals that they use, by the id of their namespace.
+
+    All but the first exist only in the process that made it.
+    """
+
+    def __init__(self, roots: Sequence[Any]) -> None:
+        found = Pickler(is_small)
+        found.dumps(roots)
+        members = (member for cls in found.classes for member in vars(cls).values())
+        methods = [x.__func__ if type(x) is classmethod else x for x in members]
+        code = [*roots, *found.classes, *(x for x in methods if type(x) is types.FunctionType)]
+        self.code_count, self.names = len(code), _names_by_namespace(found.functions)
+        self.namespaces = {id(f.__globals__): f.__globals__ for f in found.functions}
+        values: dict[int, tuple[Any, list[str], Any]] = {}  # by id: namespace, names, value
+        for key, namespace in self.namespaces.items():
+            for name in sorted(self.names[key] & namespace.keys()):
+                if not issubclass(type(value := namespace[name]), _PLAIN):
+                    values.setdefault(id(value), (namespace, [], value))[1].append(name)
+        vars(self)["objects"] = [*code, *(value for _, _, value in values.values())]
+        self._pickled = _SharedPickler(values).dumps(self.objects)
+
+    @functools.cached_property
+    def objects(self) -> list[Any]:
+        objects: list[Any] = loads(self._pickled)
+        return objects
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_pickled": self._pickled}
+
+
+SharedParts = dict[tuple[type, ...], SharedPart]  # by their classes
+
+
+def split(
+    source: Any, is_factory: bool, made: SharedParts
+) -> tuple[bytes, SharedPart | None, LargeArrays | None]:
+    """Pickles a game or a factory as its private part, its shared part and its large arrays.
+
+    `made` lets sources that use the same classes, as those in a list do, have one shared part.
+    """
+    first = _PrivatePickler({})
+    private = first.dumps(source)
+    if not (classes := tuple(first.classes)):
+        return private, None, hold(first.large)
+    shared = made.get(classes) or made.setdefault(classes, SharedPart(classes))
+    # An environment inside a factory is copied as an instance is, with all that it holds.
+    count = len(shared.objects) if is_factory and not first.met_environment else shared.code_count
+    numbers = {id(value): number for number, value in enumerate(shared.objects[:count])}
+    final = _PrivatePickler(numbers, _links(first.functions, shared) if is_factory else {})
+    return final.dumps(source), shared, hold(final.large)
+
+
+def _links(functions: list[types.FunctionType], shared: SharedPart) -> dict[int, Call]:
+    """For each namespace in which a factory uses shared globals, the call that makes its own."""
+    links = {}
+    used, assigned = _names_by_namespace(functions), _names_by_namespace(functions, assigned=True)
+    for key, namespace in shared.namespaces.items():
+        both = used[key] & shared.names[key]
+        if names := {name for name in both if _is_shareable(namespace.get(name))}:
+            arguments = _find(namespace), names, names & assigned[key]
+            links[key] = Call(namespaces.PrivateNamespace, namespaces.header(namespace), *arguments)
+    return links
+
+
+def _is_shareable(value: Any) -> bool:
+    """Environments never are. Classes and modules need no link, which slows each lookup."""
+    items = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
+    return not issubclass(type(value), _CODE) and not any(map(_is_environment, [value, *items]))
+
+
+def _is_environment(value: Any) -> bool:
+    kind = type(value)
+    if not (hasattr(kind, "reset") and hasattr(kind, "step")):
+        return False
+    return hasattr(kind, "action_space") or "action_space" in getattr(value, "__dict__", ())
+
+
+def _names_by_namespace(
+    functions: Iterable[types.FunctionType], assigned: bool = False
+) -> dict[int, set[str]]:
+    names: dict[int, set[str]] = defaultdict(set)
+    for function in functions:
+        names[id(function.__globals__)].update(global_names(function.__code__, assigned))
+    return names
+
+
+def _find(namespace: namespaces.Namespace) -> Call:
+    """Loads as the shared namespace that stands for this one."""
+    token = namespaces.token_of(namespace)
+    return Call(namespaces.shared_namespace, token, namespaces.header(namespace))
+
+
+class _SharedPickler(Pickler):
+    """Gives each function its shared namespace, and each global's value its one object."""
+
+    def __init__(self, values: Mapping[int, tuple[Any, list[str], Any]]) -> None:
+        super().__init__()
+        self._keys = {
+            address: (_find(namespace), names, address, value)
+            for address, (namespace, names, value) in values.items()
+        }
+        self._inside: int | None = None
+
+    def persistent_id(self, value: Any) -> Any:
+        """Loads as `namespaces.one_object(*key)`. The key ends with the value, pickled as usual."""
+        if id(value) not in self._keys:
+            return None
+        self._inside = None if self._inside == id(value) else id(value)
+        return self._keys[id(value)] if self._inside else None
+
+    def reduce_function(self, function: types.FunctionType, reduced: Reduced) -> Reduced:
+        return insides.with_namespace(reduced, _find(function.__globals__))
+
+
+class _PrivatePickler(Pickler):
+    """Refers to shared objects by their `numbers`. Without those, it only finds the classes."""
+
+    def __init__(self, numbers: Mapping[int, int], links: Mapping[int, Call] | None = None) -> None:
+        self.large: list[memoryview] = []
+        keep = self.large.append
+        super().__init__(lambda buffer: is_small(buffer) or bool(keep(buffer.raw())))
+        self.met_environment = False
+        self._numbers, self._links = numbers, links or {}
+
+    def persistent_id(self, value: Any) -> int | None:
+        return self._numbers.get(id(value))
+
+    def reducer_override(self, value: Any) -> Any:
+        self.met_environment = self.met_environment or _is_environment(value)
+        return super().reducer_override(value)
+
+    def reduce_class(self, cls: type, reduced: Reduced) -> Reduced:
+        """A stub, in a pickle that is thrown away. `__reduce__` may name a new class each time."""
+        return super().reduce_class(cls, reduced) if self._numbers else (object, ())
+
+    def reduce_function(self, function: types.FunctionType, reduced: Reduced) -> Reduced:
+        if (link := self._links.get(id(function.__globals__))) is None:
+            return reduced
+        for name in link.arguments[-1]:  # loading these would count as assigning them
+            insides.globals_in(reduced[2]).pop(name, None)
+        return insides.with_namespace(reduced, link)
