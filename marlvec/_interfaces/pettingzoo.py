@@ -66,6 +66,13 @@ class PettingZooVecEnv(BaseVecEnv):
                     self._places[agent] = _Places(group, *np.full((2, self.num_copies), -1))
                 self._places[agent].seats[index], self._places[agent].rows[index] = seat, row
         self._complete = len(self._places) * self.num_copies == self._rows.count
+        # For a step of all copies: evenly spaced places become slices, which are quicker.
+        self._everywhere = {
+            agent: (group, _as_slice(seats), _as_slice(rows))
+            if self._complete
+            else (group, seats, rows)
+            for agent, (group, seats, rows) in self._places.items()
+        }
         seen = {group: own_copy(group.observations.space) for group in batch.row_groups}
         self.possible_agents = list(self._places)
         self.observation_spaces = {a: seen[p.group] for a, p in self._places.items()}
@@ -120,7 +127,7 @@ class PettingZooVecEnv(BaseVecEnv):
         if len(values) != (count := self._rows.count):
             raise ArgumentError(f"expected {count} values, one a row, not {len(values)}.")
         if isinstance(values, np.ndarray):
-            return self._split(values, ALL)
+            return {agent: _pick(values, rows) for agent, (_, _, rows) in self._everywhere.items()}
         grouped = {}
         for agent, places in self._places.items():
             nothing = np.zeros_like(values[places.rows.max()])
@@ -186,50 +193,61 @@ class PettingZooVecEnv(BaseVecEnv):
             raise ArgumentError(
                 f"there are actions for {unknown}, but the agents are {self.possible_agents}."
             )
-        copies = self._copies_in(rows)
-        for agent, (group, seats, agent_rows) in self._places.items():
-            seats, agent_rows = seats[copies], agent_rows[copies]
-            present = seats >= 0
+        for agent, (group, seats, agent_rows) in self._places_in(rows).items():
             if agent not in actions:
-                if self._engine.batch.alive.array[agent_rows[present]].any():
+                if _pick(self._engine.batch.alive.array, agent_rows).any():
                     raise ArgumentError(f"agent {agent!r} is to act, but has no actions. Add them.")
             elif self._complete:
                 group.actions.put(actions[agent], seats)
             else:
-                padded = _padded(group.actions, agent, len(seats))
+                padded, present = _padded(group.actions, agent, len(seats)), seats >= 0
                 padded.put(actions[agent])
                 group.actions.put(padded.take(np.flatnonzero(present)), seats[present])
 
-    def _results(self, report: Report, rows: Index = ALL) -> StepResult:
+    def _places_in(self, rows: Index) -> Mapping[Agent, tuple[GroupArrays, Any, Any]]:
+        """Each agent's group, seats and rows in the copies of these rows."""
+        if rows is ALL:
+            return self._everywhere
         copies = self._copies_in(rows)
-        observations: ByAgent = {}
-        infos: ByAgent = {}
-        row_infos = self._rows.infos(report)
-        for agent, (group, seats, agent_rows) in self._places.items():
-            observations[agent] = self._observe(agent, group.observations, seats[copies])
-            infos[agent] = [row_infos[r] if r >= 0 else {} for r in agent_rows[copies].tolist()]
-        outcome = self._rows.outcome(ALL, self._reward_dtype, False)
-        rewards, terminations, truncations = (self._split(array, copies) for array in outcome)
-        if not self._complete:  # an agent that a copy does not have ends with that copy's game
-            firsts = self._engine.batch.starts[:-1]
-            ended = np.logical_and.reduceat(outcome[1] | outcome[2], firsts)[copies]
-            for agent, places in self._places.items():
-                terminations[agent] |= ended & (places.rows[copies] < 0)
-        return observations, rewards, terminations, truncations, infos
+        return {a: (group, x[copies], y[copies]) for a, (group, x, y) in self._places.items()}
 
-    def _observe(self, agent: Agent, field: Field, seats: Array) -> Any:
+    def _results(self, report: Report, rows: Index = ALL) -> StepResult:
+        results: StepResult = {}, {}, {}, {}, {}
+        observations, rewards, terminations, truncations, infos = results
+        row_infos = self._rows.infos(report)
+        earned, terminated, truncated = self._rows.outcome(ALL, self._reward_dtype, False)
+        for agent, (group, seats, own) in self._places_in(rows).items():
+            observations[agent] = self._observe(agent, group.observations, seats)
+            rewards[agent] = _pick(earned, own)
+            terminations[agent], truncations[agent] = _pick(terminated, own), _pick(truncated, own)
+            if isinstance(own, slice):
+                infos[agent] = row_infos[own]
+                continue
+            infos[agent] = [row_infos[row] if row >= 0 else {} for row in own.tolist()]
+            if not self._complete:  # an agent that a copy does not have ends with that copy
+                ended = np.logical_and.reduceat(
+                    terminated | truncated, self._engine.batch.starts[:-1]
+                )
+                terminations[agent] |= ended[self._copies_in(rows)] & (own < 0)
+        return results
+
+    def _observe(self, agent: Agent, field: Field, seats: Any) -> Any:
         if self._complete:
-            return field.take(seats if self._copy else _as_slice(seats), copy=False)
+            return field.take(seats, copy=self._copy)
         padded = _padded(field, agent, len(seats))
         nothing = absent_observation(field.space)
         rows = [field.split(seat, seat + 1)[0] if seat >= 0 else nothing for seat in seats.tolist()]
         padded.writer(0, len(seats))(rows)
         return padded.take(copy=False)
 
-    def _split(self, values: Array, copies: Index) -> ByAgent:
-        if not self._complete:  # row -1 then picks a zero
-            values = np.concatenate([values, np.zeros_like(values[:1])])
-        return {agent: values[places.rows[copies]] for agent, places in self._places.items()}
+
+def _pick(values: Array, rows: Index) -> Array:
+    """A copy of these rows' values, with zeros for row -1."""
+    if isinstance(rows, slice):
+        return values[rows].copy()
+    picked = values[rows]
+    picked[rows < 0] = 0
+    return picked
 
 
 def _padded(field: Field, agent: Agent, count: int) -> Field:

@@ -99,19 +99,21 @@ class Rows:
         return infos if isinstance(index, slice) else [infos[row] for row in wanted]
 
     def _spread(self, by_copy: Iterable[tuple[int, Any]], by_row: Any) -> None:
-        """Puts each copy's values, if it has any, in its rows' places in a list or a dict."""
+        """Puts each copy's values in its rows' places in a list or a dict."""
         starts, is_list = self._batch.starts, type(by_row) is list
         for copy, values in by_copy:
-            if values and is_list:
+            if is_list:
                 by_row[starts[copy] : starts[copy + 1]] = values
-            elif values:
+            else:
                 by_row.update(enumerate(values, starts[copy]))
 
     def _begin_episodes(self, report: Report, infos: Any) -> None:
         """Adds the new episodes' infos and, after a same-step reset, how the last ones ended."""
         batch = self._batch
         firsts: dict[int, Info] = defaultdict(dict)
-        self._spread(((copy, start.infos) for copy, start in report.starts.items()), firsts)
+        self._spread(
+            [(c, start.infos) for c, start in report.starts.items() if start.infos], firsts
+        )
         for column in report.reset_columns:
             column.fill_in(firsts)
         if plain := report.starts.keys() - report.ends.keys():

@@ -100,7 +100,7 @@ class Engine:
         self.episodes = Episodes(batch, shuffled=self.options.shuffle_seats)
         self._statistics = Statistics(batch) if self.options.episode_statistics else None
         self.recovery = Recovery(recipe, dispatcher, batch, self.specs, self.seeds, self.episodes)
-        self.opponents = Opponents(batch, self.specs, self.teams)
+        self.opponents = Opponents(batch, self.specs, self.teams, self.options.winner)
         opponent = with_stand_ins(self.specs, self.teams, recipe, lambda agent: "random")
         if opponent is not None or self.options.learners is not None:
             self.set_opponent(opponent)
