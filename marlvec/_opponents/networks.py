@@ -37,6 +37,8 @@ def copy_policy(model: Any) -> Any:
     policy = _without_optimizers(getattr(model, "policy", model))
     setattr(policy, STORED_AS, preprocessing_of(model))
     policy = _pickling.loads(_pickling.dumps_to_send(policy, "model's policy"))
+    for weights in policy.parameters():
+        weights.data = weights.data.clone()  # ARS's are views, each pickled with the whole vector
     policy.set_training_mode(False)
     return policy.requires_grad_(False)
 
@@ -70,7 +72,7 @@ def _without_optimizers(policy: Any) -> Any:
             return rebuilt(module._orig_mod)
         clone = copy.copy(module)
         clone._modules = {k: v if v is None else rebuilt(v) for k, v in module._modules.items()}
-        for name, value in vars(module).items():
+        for name, value in list(vars(clone).items()):
             if name == "optimizer":
                 clone.optimizer = None
             elif hasattr(type(module), name) and hasattr(value, "_torchdynamo_orig_callable"):
