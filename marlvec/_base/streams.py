@@ -25,7 +25,7 @@ import numpy as np
 from . import generators
 
 _MOST_OBJECTS = 250_000  # that one search looks into
-_MANY_PARTS = 50  # the contents of a larger container are searched last
+_MANY_PARTS = 100  # the contents of a larger container are searched last
 _LOOK_AHEAD = 1 << 18  # numbers. To a watch, more draws than this pass for a new seed.
 _MOST_LOOKS = 16  # of one watch
 _PLAIN = frozenset({int, float, bool, complex, str, bytes, type(None)})
@@ -97,6 +97,8 @@ class Finder:
 
     def __init__(self) -> None:
         self._seen: dict[int, object] = {}  # held, or their ids could be used again
+        self._classes: set[type] = set()  # those whose attributes and globals have been searched
+        self._ordinary: set[type] = set()  # classes that are known to need no special care
         self._held: dict[int, list[Any]] = {}  # by copy
         self._old: dict[int, Any] = {}  # what copies held before the present round of building
 
@@ -115,51 +117,60 @@ class Finder:
     def let_go(self) -> None:
         """Ends a round of building, and stops holding the games' objects."""
         if self._seen:
-            self._seen = {}
+            self._seen, self._ordinary, self._classes = {}, set(), set()
             self._old = {id(_core(held)): held for own in self._held.values() for held in own}
 
     def _walk(self, roots: list[Any]) -> list[Any]:
         """The generators that the roots lead to, and that no search of this round has met."""
-        found, seen, pending = [], self._seen, deque(roots)
+        found, seen, ordinary, pending = [], self._seen, self._ordinary, deque(roots)
         kinds, limit = generators.kinds(), len(seen) + _MOST_OBJECTS
         while pending and len(seen) < limit:
-            if id(value := pending.pop()) in seen:
+            if (key := id(value := pending.pop())) in seen:
                 continue
-            seen[id(value)] = value
-            if not issubclass(type(value), kinds):
-                parts = [part for part in _parts(value) if type(part) not in _PLAIN]
-                (pending.extendleft if len(parts) > _MANY_PARTS else pending.extend)(parts)
-            elif (core := _core(value)) is value or id(core) not in seen:
+            seen[key] = value
+            if (kind := type(value)) in ordinary:
+                parts = gc.get_referents(value)
+            elif not issubclass(kind, kinds):
+                parts = self._parts(value)
+            else:
+                if (core := _core(value)) is value or id(core) not in seen:
+                    found.append(value)
                 seen[id(core)] = core
-                found.append(value)
+                continue
+            push = pending.appendleft if len(parts) > _MANY_PARTS else pending.append
+            for part in parts:
+                if type(part) not in _PLAIN:
+                    push(part)
         return [value for value in found if not isinstance(value, random.SystemRandom)]
+
+    def _parts(self, value: Any) -> list[Any]:
+        kind = type(value)
+        if kind is types.FunctionType:  # not its globals
+            return [value.__closure__, value.__defaults__, value.__kwdefaults__]
+        if kind is np.ndarray:
+            return list(value.flat) if value.dtype.kind == "O" else []
+        if issubclass(kind, np.random.Generator):
+            return [value.bit_generator]
+        if issubclass(kind, _NOT_THE_GAMES):
+            return []
+        self._ordinary.add(kind)
+        return gc.get_referents(value)
 
     def _named_by(self, classes: Iterable[type]) -> list[Any]:
         """The global generators, and those in class attributes and the methods' globals."""
         named, namespaces = [], {}
-        for base in {base for kind in classes for base in kind.__mro__}:
-            for value in list(vars(base).values()) if id(base) not in self._seen else ():
-                named.append(value)
-                for held in [value, *gc.get_referents(value)] if callable(value) else ():
-                    if type(held) is types.FunctionType:  # a method, or one beneath a decorator
-                        namespaces[id(held.__globals__)] = held.__globals__
-            self._seen[id(base)] = base
+        bases = {base for kind in classes for base in kind.__mro__} - self._classes
+        self._classes |= bases
+        for value in [value for base in bases for value in list(vars(base).values())]:
+            named.append(value)
+            for held in [value, *gc.get_referents(value)] if callable(value) else ():
+                if type(held) is types.FunctionType:  # a method, or one beneath a decorator
+                    namespaces[id(held.__globals__)] = held.__globals__
         named += [value for namespace in namespaces.values() for value in list(namespace.values())]
         named = [value.__self__ if type(value) in _METHODS else value for value in named]
         kinds = np.random.Generator, *generators.kinds()
         named = [value for value in named if issubclass(type(value), kinds)]
         return [*generators.process_wide().values(), *named]
-
-
-def _parts(value: Any) -> Iterable[Any]:
-    kind = type(value)
-    if kind is types.FunctionType:  # not its globals
-        return value.__closure__, value.__defaults__, value.__kwdefaults__
-    if kind is np.ndarray:
-        return value.flat if value.dtype == object else ()  # type: ignore[no-any-return]
-    if issubclass(kind, np.random.Generator):
-        return [value.bit_generator]
-    return () if issubclass(kind, _NOT_THE_GAMES) else gc.get_referents(value)
 
 
 def _core(generator: Any) -> Any:

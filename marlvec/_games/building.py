@@ -26,6 +26,7 @@ class Builder:
         self._games: dict[int, Any] = {}  # by copy
         self._copy_of: dict[int, int] = {}  # by the game's id
         self._streams: dict[int, list[streams.Stream]] = {}  # by copy
+        self._checked: Callable[[], Any] | None = None
         self._finder = streams.Finder()
         self._watches: dict[int, list[streams.Watch]] = {}  # by copy, on generators that were moved
         self._watches_left = _MOST_WATCHES
@@ -43,8 +44,10 @@ class Builder:
                 "Make the factory build a new environment at each call."
             )
         try:
-            # Asking a loaded MarkovVectorEnv for its spaces would start an engine of its own.
-            check_room(env.par_env if is_plain_markov_env(env) else env, room)
+            if env_fn is not self._checked:  # the copies of one source are judged by the first
+                # Asking a loaded MarkovVectorEnv for its spaces would start an engine of its own.
+                check_room(env.par_env if is_plain_markov_env(env) else env, room)
+                self._checked = env_fn
             copy = adapt(env, index, rules)
             spec = copy.spec()
         except Exception:

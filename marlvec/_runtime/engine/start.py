@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import math
 import pickle
 import statistics
@@ -27,6 +28,7 @@ from .access import Access
 from .engine import Engine
 from .layout import IN_PROCESS, Cost, Layout, best_layout
 
+_MANY_COPIES = 1000
 _PROBE_SECONDS = 0.3
 _PROBE_STEPS = 200
 _PROBE_COPIES = 512  # of an array game. Beyond this many, its cost grows in a straight line.
@@ -41,7 +43,14 @@ def start_engine(recipe: Recipe, sources: Sequence[Any] = ()) -> Engine:
             'with start_method="fork", libraries that this process has already loaded will not '
             "see worker_env. Leave start_method out to set the variables before any import."
         )
-    engine = Engine(recipe, _choose(recipe))
+    layout = _choose(recipe)
+    with contextlib.ExitStack() as stack:
+        # Each collection goes through all the copies built so far, which adds a third to the time.
+        if len(recipe.env_fns) >= _MANY_COPIES and not layout.workers and gc.isenabled():
+            stack.callback(gc.enable)
+            stack.callback(gc.collect)  # once, and not once for each generation
+            gc.disable()
+        engine = Engine(recipe, layout)
     try:
         for warning in dict.fromkeys(text for spec in engine.specs for text in spec.warnings):
             warn(warning)
