@@ -13,6 +13,7 @@ from .._base.options import read_count
 from .._batch.spaces import Space
 from .._errors import ArgumentTypeError, MissingPackageError
 from .._games.adapters import tuple_env
+from .._games.arrays.game import ArrayGame
 from .._interfaces.supersuit.aec import AECVecEnv
 from .._interfaces.supersuit.concat import ConcatVecEnv, MarkovVectorEnv, ProcConcatVec
 from .concat import concat_vec_envs
@@ -32,10 +33,11 @@ def pettingzoo_env_to_vec_env_v1(parallel_env: Any, black_death: bool = False) -
         A vector env that plays this very object.
 
     Raises:
-        ArgumentTypeError: It is no PettingZoo game, or is turn-based.
+        ArgumentTypeError: It is no PettingZoo game, or is turn-based. An array game goes straight
+            to `concat_vec_envs`.
         UnlikeSpacesError: The agents have different spaces.
     """
-    if not isinstance(parallel_env, ParallelEnv | AECEnv):
+    if not isinstance(parallel_env, ParallelEnv | AECEnv | ArrayGame):  # which has its own error
         cure = "Make one with the game's parallel_env()."
         raise ArgumentTypeError(
             "pettingzoo_env_to_vec_env takes a PettingZoo ParallelEnv, but found a "

@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 import pytest
 import supersuit
+from array_games import ArrayBurn
 from games import Game
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
@@ -162,3 +163,22 @@ def test_a_step_assigned_to_an_instance_runs_once_however_it_is_reached():
     assert env.step([0, 1])[1].tolist() == [2, 4]
     env.step_async([1, 2])
     assert env.step_wait()[1].tolist() == [4, 6]
+
+
+def test_an_array_game_has_a_venv_and_pictures_but_no_single_copies(make):
+    env = make(ArrayBurn(render_mode="rgb_array"), 4, base_class=SB3, black_death=True)
+    observations, infos = env.venv.reset(seed=0)
+    np.testing.assert_array_equal(env.reset(seed=0), observations)
+    assert len(infos) == env.num_envs and env.length == 6
+    frames = env.get_images()[:: env.num_envs // 4]
+    assert [frame[0, 0, 0] for frame in frames] == env.state()[:, 0].tolist()
+    assert env.render()[::16, ::16, 0].ravel().tolist() == env.state()[:, 0].tolist()
+    np.testing.assert_array_equal(env.venv.render(), frames[0])
+    with pytest.raises(AttributeError, match=r"array game\. Use env\.get_attr"):
+        _ = env.unwrapped.vec_envs
+
+
+@pytest.mark.parametrize("convert", [marlvec.pettingzoo_env_to_vec_env_v1, marlvec.MarkovVectorEnv])
+def test_an_array_game_is_not_converted(convert):
+    with pytest.raises(marlvec.ArgumentTypeError, match="concat_vec_envs as it is"):
+        convert(ArrayBurn())

@@ -14,7 +14,14 @@ from ..._base.needs import AutoresetMode, Needs
 from ..._batch.field import Field
 from ..._batch.snapshot import Info, snapshot
 from ..._batch.spaces import Array, Space, alike, own_copy, zero
-from ..._errors import AbsentAgentError, ArgumentError, OrderError, UnlikeSpacesError
+from ..._errors import (
+    AbsentAgentError,
+    ArgumentError,
+    ArgumentTypeError,
+    OrderError,
+    UnlikeSpacesError,
+)
+from ..._games.arrays.game import ArrayGame
 from ..._pickling.env_fn import Uncopied
 from ..._runtime.engine.engine import Engine, Resets
 from ..._runtime.engine.layout import IN_PROCESS
@@ -171,7 +178,7 @@ class SuperSuitShape(GymnasiumBase):
             OrderError: No step is under way.
         """
         kept, self._kept_actions = self._kept_actions, ()
-        return self._run_users_step(self.step, *kept) if kept else self._receive()  # type: ignore[no-any-return]
+        return self._run_users_step(self.step, *kept) if kept else self._receive()
 
     def _must_run_users_step(self) -> bool:
         kind, ours = type(self), SuperSuitShape
@@ -341,6 +348,7 @@ class MarkovVectorEnv(SuperSuitShape):
 
     Raises:
         UnlikeSpacesError: The agents have different spaces.
+        ArgumentTypeError: The game is turn-based, or is an array game.
 
     Example:
         >>> from mpe2 import simple_spread_v4
@@ -351,6 +359,10 @@ class MarkovVectorEnv(SuperSuitShape):
     """
 
     def __init__(self, par_env: Any, black_death: bool = False) -> None:
+        if isinstance(par_env, ArrayGame):  # it would be allocated here, and again in each shard
+            raise ArgumentTypeError(
+                "an array game needs no conversion. Pass it to marlvec.concat_vec_envs as it is."
+            )
         self.par_env = par_env
         self.black_death = black_death
         self._open(self._start_stored({}))

@@ -24,7 +24,7 @@ def vec_envs(env: BaseVecEnv) -> list[Any]:
     if not isinstance(link, LocalLink) or engine.steps_as_one:
         raise AttributeError(
             "vec_envs cannot reach games that are in workers, or closed, nor the copies of an "
-            'array game. Use env.get_attr("name"), set_attr and env_method, which work with all.'
+            'array game. Use env.get_attr("name"), set_attr and env_method instead.'
         )
     games = enumerate(link.host.shard.use(engine.copies, Use(unlabelled, "vec_envs")))
     return [game if engine.specs[i].resets_itself else OneCopy(env, i, game) for i, game in games]
