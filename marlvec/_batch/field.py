@@ -61,6 +61,8 @@ class Field:
         # These may get a new array at each step (see :mod:`.images`), so writers keep no view.
         self.images = [column for column in self.columns if len(column.shape) > 2]
         self._discrete = isinstance(space, spaces.Discrete)
+        paths = [leaf.path for leaf in self.leaves]
+        self._flat_tuple = isinstance(space, spaces.Tuple) and paths == [*zip(range(len(space)))]
         self._checks_surplus = not self.plain
         self._warned_of_ambiguity = False
         self._error: Callable[[str], Exception] = (
@@ -115,6 +117,8 @@ class Field:
         if not self.columns:  # an empty Dict or Tuple
             return [assemble(self.space, iter(())) for _ in np.empty(self.size)[index]]
         parts = [column.array[index].copy() for column in self.columns]
+        if self._flat_tuple:
+            return list(zip(*parts))
         return [assemble(self.space, iter(values)) for values in zip(*parts)]
 
     def splitter(self, start: int, stop: int) -> Callable[[], Sequence[Any]]:
@@ -150,25 +154,35 @@ class Field:
     def writer(self, start: int, stop: int) -> Writer:
         """A function that stores one value for each of these seats, as fast as is safe."""
         seats = range(start, stop)
-        writers = [self._leaf_writer(*pair, seats) for pair in zip(self.leaves, self.columns)]
         if self.plain:
-            return writers[0]
-
-        pickers = [
-            operator.itemgetter(*leaf.path) if len(leaf.path) == 1 else leaf.pick
-            for leaf in self.leaves
-        ]
-        parts = list(zip(self.leaves, pickers, writers))
+            return self._leaf_writer(self.leaves[0], self.columns[0], seats)
+        writers = [(x, self._leaf_writer(x, c, seats)) for x, c in zip(self.leaves, self.columns)]
+        # Integers and vectors go straight into memoryviews, which refuse whatever does not fit.
+        slots: list[tuple[int, tuple[Any, ...], Any, int | slice]] = []
+        others = []
+        for (leaf, write_leaf), column in zip(writers, self.columns):
+            part = column.array[start:stop]
+            if not leaf.shape and leaf.dtype.kind in "iu":
+                slots += [(i, leaf.path, part.data, i) for i in range(len(part))]
+            elif len(leaf.shape) == 1:
+                slots += [(i, leaf.path, row.data, ALL) for i, row in enumerate(part)]
+            else:
+                others.append((leaf, write_leaf))
 
         def write(values: Sequence[Any]) -> None:
             if self._checks_surplus:
                 self._warn_of_surplus(values, seats)
-            for leaf, pick, write_leaf in parts:
-                try:
-                    picked = [*map(pick, values)]
-                except (LookupError, TypeError):
-                    picked = self._pick(leaf, values, seats)  # which names the seat
-                write_leaf(picked)
+            try:
+                for seat, path, view, where in slots:
+                    value = values[seat]
+                    for key in path:
+                        value = value[key]
+                    view[where] = value
+            except (LookupError, TypeError, ValueError, NotImplementedError):
+                slots.clear()  # a game that fails this once will again
+                others[:] = writers
+            for leaf, write_leaf in others:
+                write_leaf(self._pick(leaf, values, seats))
 
         return write
 

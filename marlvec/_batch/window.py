@@ -16,6 +16,8 @@ from .batch import Batch, GroupArrays
 from .field import Writer
 from .spaces import Array
 
+_NUMBERS = frozenset({float, int, np.float64, np.float32})
+
 
 class OpponentSeats:
     """Where a copy shows the caller what its opponents see, and finds their moves."""
@@ -95,6 +97,8 @@ class Window:
         self._state_seat = place
 
     def reward(self, rewards: Sequence[Any]) -> None:
+        if _NUMBERS.issuperset(map(type, rewards)) and not self._reward_shape:
+            return self.pack_rewards(*rewards)
         for row, value in enumerate(rewards):
             self.rewards[row] = self.as_reward(value, self._seats[row][0])
 

@@ -60,6 +60,8 @@ class Copy(abc.ABC):
 
     window: Window
     reward_shape: tuple[int, ...] = ()
+    takes_turns = False
+    warnings: tuple[str, ...] = ()  # about the game, for the caller to give
     outcome: Outcome | None = None  # of its last episode, where there are opponents
     shows_masks = False  # whether a mask has been seen in its observations or infos
 
@@ -96,6 +98,8 @@ class Copy(abc.ABC):
             state_space if hasattr(state_space, "contains") else None,
             metadata,
             attributes.find(self.env, "render_mode", None),
+            takes_turns=self.takes_turns,
+            warnings=self.warnings,
             reward_shape=self.reward_shape,
             everyone=tuple(self.everyone),
         )

@@ -27,8 +27,9 @@ def hidden_masks(
 ) -> dict[Agent, Source]:
     """A source for each agent whose observation has a mask in an inner layer, but not outside."""
     sources: dict[Agent, Source] = {}
-    lacking = {agent: pair[1] for agent, pair in zip(agents, pairs) if not _has_mask(pair[0])}
-    for layer in attributes.layers(env)[1:]:
+    inner = attributes.layers(env)[1:]
+    lacking = {a: pair[1] for a, pair in zip(agents, pairs) if inner and not _has_mask(pair[0])}
+    for layer in inner:
         is_vector = attributes.owns(layer, "num_envs")
         for agent, action_space in () if is_vector else list(lacking.items()):
             if _has_mask(attributes.space_of(layer, "observation_space", agent)) and alike(

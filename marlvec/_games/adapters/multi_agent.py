@@ -24,8 +24,6 @@ from .seats import Dealer
 class MultiAgentCopy(Copy):
     """Splits the agents into learners and opponents, and keeps track of who has left, and why."""
 
-    takes_turns = False
-
     def __init__(self, env: Any, index: int, rules: Rules) -> None:
         everyone = list(getattr(env, "possible_agents", ()))
         if not everyone or len(set(everyone)) < len(everyone):
@@ -157,7 +155,8 @@ class MultiAgentCopy(Copy):
             own = [{**info, "seat": a} for info, a in zip(own or [{}] * self.size, self.agents)]
         if self.causes != self._shown_causes:
             self._shown_causes = dict(self.causes)
-            self.window.causes[:] = [self.causes.get(a, (False, False)) for a in self.agents]
+            flags = [flag for a in self.agents for flag in self.causes.get(a, (False, False))]
+            self.window.causes.flat = flags  # quicker than a list of pairs
         return own
 
     def show_causes(self, over: bool = True) -> None:

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 from ..._base.names import Agent
-from ..._batch.plan import CopySpec
 from ..._batch.snapshot import Info, snapshot_infos
 from ..._batch.spaces import Array
 from ..._batch.window import Window
@@ -29,6 +27,7 @@ class ParallelCopy(MultiAgentCopy):
     def __init__(self, env: Any, index: int, rules: Rules) -> None:
         super().__init__(env, index, rules)
         supersuit_wrappers.observe_by_cycle(env)
+        self.warnings += supersuit_wrappers.find_warnings(env)
         only = self.agents[0]
         self._pick: Callable[[Any], tuple[Any, ...]] = (
             operator.itemgetter(*self.agents) if self.size > 1 else lambda values: (values[only],)
@@ -41,9 +40,6 @@ class ParallelCopy(MultiAgentCopy):
         self._latest_infos: Any = {}  # the game's own, for an agent that leaves without one
         self._no_flags = dict.fromkeys(self.agents, False)
         self._empty_infos: dict[Agent, Info] = {agent: {} for agent in self.agents}
-
-    def spec(self) -> CopySpec:
-        return replace(super().spec(), warnings=tuple(supersuit_wrappers.find_warnings(self.env)))
 
     def attach(self, window: Window) -> None:
         super().attach(window)
@@ -126,7 +122,8 @@ class ParallelCopy(MultiAgentCopy):
         self._keys_checked = True
         flagged = bool(self.causes)
         over = self._note_causes(listed, observations, terminations, truncations)
-        self._keep_last_infos(listed, infos or {})
+        if listed and (self.last_infos or len(listed) < len(self.everyone)):
+            self._keep_last_infos(listed, infos or {})
         self._acting = set() if over else listed
         self.status = OVER if over else PLAYING
         self.window.reward([rewards.get(agent, 0) for agent in self.agents])
@@ -136,10 +133,10 @@ class ParallelCopy(MultiAgentCopy):
         return self._show(observations, self.end_episode(infos or {}) if over else infos or {})
 
     def _keep_last_infos(self, listed: set[Agent], infos: Any) -> None:
-        for agent in listed.intersection(self.last_infos):  # it has come back
-            del self.last_infos[agent]
-        for agent in self.everyone if listed and len(listed) < len(self.everyone) else ():
-            if agent not in listed:
+        for agent in self.everyone:
+            if agent in listed:
+                self.last_infos.pop(agent, None)  # in case it has come back
+            else:
                 earlier = self._latest_infos if agent in self._acting else None
                 self.keep_last_info(agent, infos.get(agent, earlier and earlier.get(agent)))
 

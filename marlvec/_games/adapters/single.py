@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sized
-from dataclasses import replace
 from typing import Any
 
-from ..._batch.plan import CopySpec
 from ..._batch.spaces import Array
 from ..._errors import GameDataError
 from .. import attributes
@@ -21,13 +19,10 @@ class SingleCopy(Copy):
     def __init__(self, env: Any, index: int) -> None:
         super().__init__(env, index, [AGENT], [(env.observation_space, env.action_space)])
         self.reward_shape = reward_shape(env, None, index)
-
-    def spec(self) -> CopySpec:
-        parts = tuple_env.count_parts(self.env)
-        if parts > 1 and attributes.find(self.env, "n_agents", None) == parts:
+        parts = tuple_env.count_parts(env)
+        if parts > 1 and attributes.find(env, "n_agents", None) == parts:
             warning = f"the game has n_agents={parts}, but gets one row. {tuple_env.ADVICE}"
-            return replace(super().spec(), warnings=(warning,))
-        return super().spec()
+            self.warnings = (warning,)
 
     def reset(self, seed: int | None, options: Any) -> Infos:
         observation, info = self.unpack(self.env.reset(seed=seed, options=options), 2, "reset")
@@ -42,7 +37,9 @@ class SingleCopy(Copy):
         except AttributeError as error:
             self.explain(error)
             raise
-        observation, reward, terminated, truncated, info = self.unpack(result, 5, "step")
+        if type(result) is not tuple or len(result) != 5:
+            self.unpack(result, 5, "step")
+        observation, reward, terminated, truncated, info = result
         window = self.window
         plain = type(reward) is float and not self.reward_shape
         window.rewards[0] = reward if plain else self._as_reward(reward)
@@ -75,4 +72,4 @@ class SingleCopy(Copy):
             self.remember(observations, (info,))
         else:
             self.seen = observations, (info,)
-        return self.own_infos((info,))
+        return None if type(info) is dict and not info else self.own_infos((info,))

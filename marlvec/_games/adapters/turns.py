@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
-from dataclasses import replace
 from typing import Any
 
 from ..._base.names import Agent
-from ..._batch.plan import CopySpec
 from ..._batch.snapshot import snapshot
 from ..._batch.spaces import Array, Space
 from ..._errors import GameDataError, add_note
@@ -33,9 +31,6 @@ class TurnCopy(MultiAgentCopy):
         self._earned: list[float | Array] = [0.0] * self.size  # by each row, in this step
         self._no_rewards = dict.fromkeys(self.everyone, 0)
         self._leaving: dict[Agent, tuple[Any, Any]] = {}  # a learner's last observation and info
-
-    def spec(self) -> CopySpec:
-        return replace(super().spec(), takes_turns=True)
 
     def reset(self, seed: int | None, options: Any) -> Infos:
         self.take_seats(seed)

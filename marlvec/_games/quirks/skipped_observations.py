@@ -12,14 +12,12 @@ drift from PettingZoo's. So PettingZoo's own ``step`` runs, on a stand-in for th
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
 from gymnasium.spaces import Discrete
 
-from ..._batch.plan import CopySpec
 from ..._errors import log
 from .. import attributes
 from ..adapters.base import Infos, Rules
@@ -65,16 +63,11 @@ class ShortcutCopy(ParallelCopy):
         self._vouched = bool(rules.pure_observe)
         self._known = Known()
         self._shortcuts: list[Shortcut] = []
-
-    def spec(self) -> CopySpec:
-        spec = super().spec()
-        if find_shortcuts(self.env, self._vouched, self._known):
-            return spec
-        warning = (
-            "pure_observe=True has no effect, as this game does not go through an aec_to_parallel "
-            "conversion that marlvec knows. Leave the option out."
-        )
-        return replace(spec, warnings=(*spec.warnings, warning))
+        if self._vouched and not find_shortcuts(env, True, self._known):
+            self.warnings += (
+                "pure_observe=True has no effect, as this game does not go through an "
+                "aec_to_parallel conversion that marlvec knows. Leave the option out.",
+            )
 
     def reset(self, seed: int | None, options: Any) -> Infos:
         self._restore()  # in case Ctrl-C struck in the last step's `finally`

@@ -8,20 +8,20 @@ a gate that shows all of them the game once, as the cycle ends: what the paralle
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 from ..._base.names import Agent
 from .. import attributes
 
 
-def find_warnings(env: Any) -> Iterator[str]:
+def find_warnings(env: Any) -> tuple[str, ...]:
     if any(type(layer).__name__ == "black_death_par" for layer in attributes.layers(env)):
-        yield (
+        return (
             "the game is wrapped in SuperSuit's black_death_v3, which ends episodes a step "
             "late, with both terminated and truncated set. Remove the wrapper and pass "
-            "black_death=True instead."
+            "black_death=True instead.",
         )
+    return ()
 
 
 def observe_by_cycle(env: Any) -> None:
