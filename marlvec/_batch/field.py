@@ -84,24 +84,15 @@ class Field:
             array = self.columns[0].array
             part = array if index is ALL and copy else array[index]
             return part.copy() if copy else part
-        parts: list[Any] = []
-        for leaf, column in zip(self.leaves, self.columns):
-            part = column.array[index]
-            if leaf.fixed:
-                parts.append(part.copy() if copy else part)
-            else:
-                parts.append(tuple(map(snapshot, part)))
-        return assemble(self.space, iter(parts))
+        parts = (column.array[index] for column in self.columns)
+        return assemble(self.space, (_hand_out(part, copy) for part in parts))
 
     def give_away(self) -> Any:
         """Like :meth:`take`, but does not copy the image buffers. The caller now owns them."""
-        parts: list[Any] = []
-        for leaf, column in zip(self.leaves, self.columns):
+        parts = []
+        for column in self.columns:
             part, column.array = column.array, column.own
-            if part is not column.own:
-                parts.append(part)
-            else:
-                parts.append(part.copy() if leaf.fixed else tuple(map(snapshot, part)))
+            parts.append(_hand_out(part, copy=part is column.own))
         return parts[0] if self.plain else assemble(self.space, iter(parts))
 
     def split(self, start: int, stop: int) -> Sequence[Any]:
@@ -129,8 +120,8 @@ class Field:
 
     def put(self, batch: Any, index: Index = ALL) -> None:
         """Stores a batch for these seats. A list with one value for each seat will do too."""
-        if self.plain and index is ALL and type(batch) is np.ndarray:
-            array = self.columns[0].array
+        if self.plain and type(index) is slice and type(batch) is np.ndarray:
+            array = self.columns[0].array[index]
             if batch.shape == array.shape and batch.dtype == array.dtype:
                 array[...] = batch
                 return
@@ -329,3 +320,10 @@ class Field:
                     f"Make the {self.name} and the space agree."
                 ) from None
         return np.stack(converted)
+
+
+def _hand_out(part: Array, copy: bool) -> Any:
+    """One leaf's batch, as Gymnasium has it: a tuple where the space has no fixed size."""
+    if part.dtype.hasobject:
+        return tuple(map(snapshot, part))
+    return part.copy() if copy else part

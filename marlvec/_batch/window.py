@@ -80,12 +80,10 @@ class Window:
         if opponents := seats[len(rows) :]:
             self.opponents = OpponentSeats(opponents, batch.episode_seeds.array[place:][:1])
         self._reward_shape = batch.plan.reward_shape
-        # Quicker than NumPy, and it refuses None where NumPy would store NaN.
-        self.pack_rewards: Callable[..., None] = (
-            functools.partial(struct.Struct(f"{len(rows)}d").pack_into, self.rewards.data, 0)
-            if self.rewards.ndim == 1
-            else _refuse
-        )
+        # Quicker than NumPy, and it refuses None where NumPy would store NaN. It takes one number
+        # for each entry, so it also refuses rewards that have several objectives.
+        pack = struct.Struct(f"{self.rewards.size}d").pack_into
+        self.pack_rewards: Callable[..., None] = functools.partial(pack, self.rewards.data, 0)
         self._runs: list[tuple[GroupArrays, int, int]] = []  # neighbouring rows of one group
         for group, run in groupby(self._seats, lambda seat: seat[1]):
             places = [place for _, _, place in run]
@@ -158,11 +156,9 @@ class Window:
         return self._states.writer(self._state_seat, self._state_seat + 1)
 
 
-def _refuse(*rewards: Any) -> None:
-    raise TypeError("rewards with several objectives go through Window.reward")
-
-
 def _one_after_another(writers: list[Writer], sizes: list[int]) -> Writer:
+    """A writer for all the rows, which gives each of ``writers`` its share of them."""
+
     def write(values: Sequence[Any]) -> None:
         start = 0
         for writer, size in zip(writers, sizes):

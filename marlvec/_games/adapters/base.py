@@ -61,6 +61,7 @@ class Copy(abc.ABC):
     window: Window
     reward_shape: tuple[int, ...] = ()
     takes_turns = False
+    moves_alone = False  # whether only one agent acts at a time
     warnings: tuple[str, ...] = ()  # about the game, for the caller to give
     outcome: Outcome | None = None  # of its last episode, where there are opponents
     shows_masks = False  # whether a mask has been seen in its observations or infos
@@ -87,16 +88,14 @@ class Copy(abc.ABC):
         self.seen: tuple[Sequence[Any], Any] = ((), None)
 
     def spec(self) -> CopySpec:
-        metadata = dict(attributes.find(self.env, "metadata", None) or {})
-        if not is_picklable(metadata):
-            metadata = {key: value for key, value in metadata.items() if is_picklable(value)}
+        metadata = attributes.find(self.env, "metadata", None) or {}
         state_space = attributes.find(self.env, "state_space", None)
         return CopySpec(
             self.agents,
             self.opponents,
             self.spaces,
             state_space if hasattr(state_space, "contains") else None,
-            metadata,
+            {key: value for key, value in metadata.items() if _can_be_sent(value)},
             attributes.find(self.env, "render_mode", None),
             takes_turns=self.takes_turns,
             warnings=self.warnings,
@@ -107,7 +106,7 @@ class Copy(abc.ABC):
     def attach(self, window: Window) -> None:
         self.window = window
         hidden = hidden_masks(self.env, self.agents + self.opponents, self.spaces)
-        self.finder = MaskFinder(self.env, self.index, self.everyone, hidden)
+        self.finder = MaskFinder(self.env, self.index, self.everyone, hidden, self.moves_alone)
 
     @abc.abstractmethod
     def reset(self, seed: int | None, options: Any) -> Infos: ...
@@ -210,6 +209,12 @@ class Copy(abc.ABC):
                 f"{info!r:.100}.",
                 kind="info",
             ) from None
+
+
+def _can_be_sent(value: Any) -> bool:
+    """Spares the usual metadata a trial pickle, which would be a large part of building a copy."""
+    parts = value if type(value) is list else [value]
+    return {str, int, bool}.issuperset(map(type, parts)) or is_picklable(value)
 
 
 def _masks_alone(values: Sequence[Any]) -> list[Any]:

@@ -22,7 +22,7 @@ from .vector import VectorCopy
 def adapt(env: Any, index: int, rules: Rules) -> Copy:
     """Makes copy ``index`` from what its factory returned, or says why that cannot be one."""
     if markov.is_plain_markov_env(env):
-        rules = replace(rules, black_death=rules.black_death or env.black_death)
+        rules = replace(rules, black_death=True) if env.black_death else rules
         env = markov.game_in(env)
     if isinstance(env, AECEnv):
         if getattr(env, "metadata", {}).get("is_parallelizable"):

@@ -31,8 +31,6 @@ def agent_spaces(env: Any, name: str, agents: Sequence[Agent], copy: int) -> lis
 def reward_shape(env: Any, agents: Sequence[Agent] | None, copy: int) -> tuple[int, ...]:
     """``(k,)`` for k objectives, or ``()``. ``agents`` is None for a Gymnasium game."""
     declared = reward_space(env)
-    if declared is None:
-        return ()
     if agents is None:
         spaces = [declared]
     else:

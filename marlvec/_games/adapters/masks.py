@@ -78,6 +78,7 @@ class MaskFinder:
     """Looks in the observation, in the info, at ``action_masks()``, then beneath the wrappers.
 
     An ``action_masks`` that a wrapper has added comes first, as that is what the wrapper is for.
+    ``alone`` says that one agent moves at a time, so that the method's whole answer is its mask.
     """
 
     def __init__(
@@ -86,10 +87,12 @@ class MaskFinder:
         copy: int,
         agents: Sequence[Agent],
         hidden: Mapping[Agent, Callable[[], Any]],
+        alone: bool,
     ) -> None:
         self._copy = copy
         self._agents = agents
         self._hidden = hidden
+        self._alone = alone
         self._method = attributes.find(env, _METHOD, None)
         self._method_first = self.has_method and _wrapper_has_last_word(env, agents[0])
         self._answer: Any = None
@@ -105,27 +108,22 @@ class MaskFinder:
         """The game has moved on, so the method's last answer no longer holds."""
         self._answer = None
 
-    def find(
-        self, seat: int, space: Space, observation: Any, info: Any, *, alone: bool = False
-    ) -> Array | None:
-        """The flat mask of the agent at place ``seat`` in the game's order, or None if it has none.
-
-        ``alone`` says that only this agent is to move, so the method's whole answer is its mask.
-        """
+    def find(self, seat: int, space: Space, observation: Any, info: Any) -> Array | None:
+        """The flat mask of the agent at place ``seat`` in the game's order, if it has one."""
         if type(observation) is np.ndarray and not (info or self._method or self._hidden):
             return None  # at once, as this may be one of hundreds of opponents
         width = mask_width(space)
         if not width:
             return None
         agent = self._agents[seat]
-        if self._method_first and (mask := self._ask(seat, alone)) is not None:
+        if self._method_first and (mask := self._ask(seat)) is not None:
             source = "action_masks() method"
         elif isinstance(observation, (dict, Mapping)) and KEY in observation:
             mask, source = observation[KEY], "observation"
         elif isinstance(info, Mapping) and KEY in info:
             mask, source = info[KEY], "info"
         elif self.has_method:
-            mask, source = self._ask(seat, alone), "action_masks() method"
+            mask, source = self._ask(seat), "action_masks() method"
         elif agent in self._hidden:
             mask, source = self._hidden[agent](), "observation"
         else:
@@ -144,13 +142,13 @@ class MaskFinder:
                 kind="mask",
             ) from None
 
-    def _ask(self, seat: int, alone: bool) -> Any:
+    def _ask(self, seat: int) -> Any:
         """What the game's ``action_masks`` method says of this seat."""
         if self._takes_agent:
             return self._method(self._agents[seat])
         if self._answer is None:
             self._answer = self._method()
-        if alone and not isinstance(self._answer, Mapping):
+        if self._alone and not isinstance(self._answer, Mapping):
             return self._answer
         return self._share(self._answer, seat)
 

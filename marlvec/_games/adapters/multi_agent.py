@@ -156,7 +156,7 @@ class MultiAgentCopy(Copy):
         if self.causes != self._shown_causes:
             self._shown_causes = dict(self.causes)
             flags = [flag for a in self.agents for flag in self.causes.get(a, (False, False))]
-            self.window.causes.flat = flags  # quicker than a list of pairs
+            self.window.causes.flat[:] = flags  # quicker than a list of pairs
         return own
 
     def show_causes(self, over: bool = True) -> None:

@@ -16,6 +16,8 @@ AGENT = "agent_0"
 
 
 class SingleCopy(Copy):
+    moves_alone = True
+
     def __init__(self, env: Any, index: int) -> None:
         super().__init__(env, index, [AGENT], [(env.observation_space, env.action_space)])
         self.reward_shape = reward_shape(env, None, index)
@@ -49,9 +51,6 @@ class SingleCopy(Copy):
             window.truncations[0] = bool(truncated)
             window.alive[0] = False
         return self._show(observation, info)
-
-    def find_mask(self, row: int, observation: Any, info: Any) -> Array | None:
-        return self.finder.find(row, self.spaces[row][1], observation, info, alone=True)
 
     def _as_reward(self, reward: Any) -> float | Array:
         try:

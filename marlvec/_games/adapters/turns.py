@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._base.names import Agent
 from ..._batch.snapshot import snapshot
-from ..._batch.spaces import Array, Space
+from ..._batch.spaces import Array
 from ..._errors import GameDataError, add_note
 from ..quirks.pettingzoo_wrappers import beneath_checks
 from .base import OVER, PLAYING, WAITING, Infos, Rules
@@ -23,7 +23,7 @@ _Play = Generator[None, None, Infos]  # yields when it needs a move from the cal
 class TurnCopy(MultiAgentCopy):
     """A step makes one learner's move and plays on until a learner is next."""
 
-    takes_turns = True
+    takes_turns = moves_alone = True
 
     def __init__(self, env: Any, index: int, rules: Rules) -> None:
         super().__init__(env, index, rules)
@@ -49,10 +49,6 @@ class TurnCopy(MultiAgentCopy):
             return infos
         self.status = WAITING
         return None
-
-    def mask_of(self, agent: Agent, space: Space, observation: Any, info: Any) -> Array | None:
-        self.finder.forget()
-        return self.finder.find(self._places[agent], space, observation, info, alone=True)
 
     def _start(self, seed: int | None, options: Any) -> _Play:
         """Plays up to a learner's first turn. If an episode ends before that, another begins."""
@@ -150,6 +146,7 @@ class TurnCopy(MultiAgentCopy):
 
     def _opponent_move(self, opponent: Agent) -> Generator[None, None, Any]:
         observation, info = self._observe(opponent)
+        self.finder.forget()
         mask = self.mask_of(opponent, self.opponent_spaces[opponent], observation, info)
         if opponent in self.random_opponents:
             return self.random_move(opponent, mask)
