@@ -70,7 +70,7 @@ def test_any_nesting(space, agents):
 
 
 def test_an_absent_agent_observes_nothing_in_any_space(make):
-    env = make(Comings(EVERYTHING), 2, black_death=True)
+    env = make(Comings(EVERYTHING), 2, black_death=True, separate_generators=False)
     observations = env.reset(seed=0)[0]
     absent = list(iterate(batch_space(EVERYTHING, 6), observations))[2]
     assert not any(np.any(part) for part in absent["fixed"])
