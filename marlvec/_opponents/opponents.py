@@ -41,9 +41,7 @@ class _Seats(NamedTuple):
 class Opponents:
     """Plays the agents that are not learners, and keeps how each copy's last episode ended."""
 
-    def __init__(
-        self, batch: Batch, specs: Sequence[CopySpec], teams: Teams, winner: Any = None
-    ) -> None:
+    def __init__(self, batch: Batch, specs: Sequence[CopySpec], teams: Teams, winner: Any) -> None:
         self.in_caller = False  # whether any of them plays here, and not in its copy
         self.given: Any = None  # the opponent as the user last gave it
         self.outcomes: dict[int, Outcome] = {}  # of each copy's last episode, unless it was lost

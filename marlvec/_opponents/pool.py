@@ -264,7 +264,7 @@ class PoolPlayer(Player):
         return drawn
 
     def play(self, turn: Turn) -> Any:
-        pool, episodes = self._pool, map(turn.games.__getitem__, turn.copies.tolist())
+        pool, episodes = self._pool, map(turn.episodes.__getitem__, turn.copies.tolist())
         players = [(each.notes.get(pool) or self.drawn(each)).player for each in episodes]
         answers = turn.answers()
         for player, rows in rows_by(players).items():

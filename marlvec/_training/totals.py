@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -32,27 +31,14 @@ class Totals:
         batch, shuffled = self._engine.batch, self._engine.options.shuffle_seats
         returns, sizes = self._returns.tolist(), self._sizes.tolist()
         self._returns[rows] = self._sizes[rows] = 0
-        infos = self._infos(rows.tolist(), report)
-        for copy, group in itertools.groupby(infos, batch.row_copies.tolist().__getitem__):
-            own = list(group)
-            agents = [infos[row]["seat"] if shuffled else self._agents[row] for row in own]
-            earned, size, last = (
-                dict(zip(agents, map(values.__getitem__, own)))
-                for values in (returns, sizes, infos)
+        infos = report.last_infos(batch)  # an interface's have the next reset's mixed in
+        for copy, group in itertools.groupby(rows.tolist(), batch.row_copies.tolist().__getitem__):
+            own, first = list(group), batch.starts[copy]
+            last = [infos[copy][row - first] if copy in infos else {} for row in own]
+            agents = [self._agents[row] for row in own]
+            if shuffled:
+                agents = [info.get("seat", agent) for info, agent in zip(last, agents)]
+            earned, size = (
+                {a: each[row] for a, row in zip(agents, own)} for each in (returns, sizes)
             )
-            yield copy, own, Outcome(earned, size, agents, last)
-
-    def _infos(self, rows: list[int], report: Report) -> dict[int, Any]:
-        """What the step itself said. An interface's infos have the next reset's mixed in."""
-        starts = self._engine.batch.starts
-        infos: dict[int, Any] = {row: {} for row in rows}
-        for copy in report.ends:
-            for row, info in enumerate(report.infos.get(copy) or (), starts[copy]):
-                if row in infos:
-                    infos[row].update(info)
-        for key, own, values in report.columns:
-            scalars = isinstance(values, np.ndarray) and values.ndim == 1
-            for row, value in zip(own.tolist(), np.asarray(values).tolist() if scalars else values):
-                if row in infos:
-                    infos[row][key] = value
-        return infos
+            yield copy, own, Outcome(earned, size, agents, dict(zip(agents, last)))

@@ -147,3 +147,11 @@ def test_with_shuffled_seats_the_callback_scores_both(vec):
     scoring = marlvec.sb3.GameEvalCallback(Nim(1), games=4, eval_freq=4, verbose=0)
     contrib.MaskablePPO("MultiInputPolicy", env, **SMALL).learn(4, scoring)
     assert sorted(scoring.evaluations_results[0]) == [-0.75, -0.75, 1, 1]
+
+
+def test_the_callback_steps_no_copy_that_has_no_episode(vec):
+    game = Masked("info")  # which raises for a move that nobody chose
+    env = vec(game, 1, learners=["p0"], opponent="random", shuffle_seats=True, **SB3)
+    scoring = marlvec.sb3.GameEvalCallback(game, games=7, eval_freq=8, verbose=0)
+    contrib.MaskablePPO("MlpPolicy", env, **{**SMALL, "n_steps": 8}).learn(8, scoring)
+    assert scoring.evaluations_length[0].tolist() == [4] * 7

@@ -36,7 +36,6 @@ from ..._opponents.players import make_player
 from ..._opponents.turn import Episode, Player, Turn, names
 from ..._runtime.engine.access import Access
 from ..._runtime.engine.engine import Engine
-from ..._runtime.engine.phase import Phase
 from ..._runtime.engine.start import start_engine
 from ..._runtime.recipe import Cpus, make_recipe
 from ..totals import Totals
@@ -149,7 +148,10 @@ class Arena:
         warned: set[str],
         camera: Camera | None = None,
     ) -> Iterator[Played]:
-        """Plays an episode for each seed, with its reset options, and films the first."""
+        """Plays an episode for each seed, with its reset options, and films the first.
+
+        The first call needs an episode for every copy: one rests only after an episode's end.
+        """
         engine, seated = self._engine, self.seat(lineup, deterministic)
         progress, doubts = Progress(len(seeds)), Doubts(warned)
         if options[0] is not None:  # the game may need some in unrecorded resets too
@@ -183,8 +185,6 @@ class Arena:
         episodes = {copy: Episode(seed, salt=1) for copy, seed in seeds.items()}
         rng = np.random.default_rng([min(seeds.values()), 0])
         generators.seed(int(rng.integers(2**32)))  # for the functions that draw from those
-        if engine.phase is Phase.NEW:  # the first reset must take every copy
-            wave = dict.fromkeys(engine.copies, ResetArguments(None, wave[0].options)) | wave
         engine.send_reset(wave)
         engine.recv()
         totals, steps = Totals(engine), 0

@@ -144,8 +144,10 @@ class GameEvalCallback(EventCallback):
         inherited = self._training.options
         self._options = {"teams": inherited.teams, "winner": inherited.winner, **self._options}
         with open_arena(self._game, len(self._seeds), self._num_cpus, self._options) as arena:
-            for lineup in self._lineups(arena):
+            lineups = self._lineups(arena)
+            for lineup in lineups:
                 arena.seat(lineup, self._deterministic)
+        self._most_for_a_lineup = len(self._seeds[:: len(lineups)])
         for folder in filter(None, (self.best_model_save_path, self.log_path)):
             Path(folder).mkdir(parents=True, exist_ok=True)
         if not self.evaluations_timesteps:  # or else this callback wrote what the folders hold
@@ -194,7 +196,9 @@ class GameEvalCallback(EventCallback):
 
     def _evaluate(self) -> None:
         seeds, returns, lengths, results = self._seeds, [], [], []
-        with open_arena(self._game, len(seeds), self._num_cpus, self._options) as arena:
+        with open_arena(
+            self._game, self._most_for_a_lineup, self._num_cpus, self._options
+        ) as arena:
             lineups = self._lineups(arena)[: len(seeds)]
             for turn, lineup in enumerate(lineups):
                 share = slice(turn, None, len(lineups))
