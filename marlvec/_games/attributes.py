@@ -29,10 +29,10 @@ def layers(env: Any) -> list[Any]:
     chain = [env]
     while True:
         fields = getattr(chain[-1], "__dict__", {})
-        inner = next((fields[link] for link in _LINKS if hasattr(fields.get(link), "step")), None)
-        if inner is None or any(inner is layer for layer in chain):
+        inner = [fields[link] for link in _LINKS if hasattr(fields.get(link), "step")]
+        if not inner or id(inner[0]) in map(id, chain):
             return chain
-        chain.append(inner)
+        chain.append(inner[0])
 
 
 def find(env: Any, name: str, default: Any = MISSING) -> Any:

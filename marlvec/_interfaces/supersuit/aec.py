@@ -71,9 +71,14 @@ class _AnySpace(gymnasium.Space[Any]):
 class AECVecEnv:
     """Copies of a turn-based game, in which you play every seat.
 
-    [`vectorize_aec_env_v0`][marlvec.vectorize_aec_env_v0] makes one, and has the same arguments.
+    [`vectorize_aec_env_v0`][marlvec.vectorize_aec_env_v0] makes one.
     One agent is selected at a time. A copy in which it is another agent's turn passes. A copy whose
     episode has ended is reset by the next `step`, which drops its action.
+
+    Args:
+        aec_env: A PettingZoo `AECEnv`. Each copy is loaded from a pickle of it.
+        num_envs: The number of copies.
+        num_cpus: The number of workers. With 0 or 1, the copies step in your own process.
 
     Attributes:
         num_envs: The number of copies.
