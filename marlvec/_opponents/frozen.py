@@ -39,8 +39,10 @@ class FrozenPolicy:
     Under gSDE, each sampled move has fresh noise.
 
     Args:
-        model: A model of Stable-Baselines3 or sb3-contrib, with the env and wrappers that it
-            learned behind. Or a pool's snapshot. Or a bare policy, which knows no wrappers.
+        model: A model of Stable-Baselines3 or sb3-contrib, or a pool's snapshot, or a bare policy,
+            which knows no wrappers. The wrappers are read from the model's env, so load a saved
+            model with them: `PPO.load(path, env=VecNormalize.load(statistics, env))`. If you leave
+            out `VecNormalize`, an on-policy model gets a warning, but an off-policy one cannot.
 
     Raises:
         ArgumentTypeError: If `model` is none of these.
@@ -267,6 +269,7 @@ class FrozenPolicy:
         self._hold(_pickling.loads(state["network"]))
 
     def _file_contents(self) -> dict[str, Any]:
+        """What ``save`` writes, to which a snapshot adds."""
         return self.__getstate__()
 
     def _hold(self, network: Any) -> None:

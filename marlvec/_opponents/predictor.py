@@ -39,7 +39,7 @@ class Predictor:
     def blank_memory(self) -> Memory:
         """One agent's memory as its episode begins, which is all zeros."""
         lstm = self._lstm
-        states = [] if lstm is None else np.zeros((2, lstm.num_layers, lstm.hidden_size), "float32")
+        states = [] if lstm is None else [np.zeros((lstm.num_layers, lstm.hidden_size), "f4")] * 2
         return [*states, *blank_frames(preprocessing_of(self.model)[1])]
 
     def predict(

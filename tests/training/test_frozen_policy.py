@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 import torch
 from deployment import GAMES, SEEDS, Drifting, moves_in_a_plain_loop
-from games import Game
+from games import Echo, Game
+from gymnasium import spaces
 from sb3_contrib import ARS, QRDQN, TQC, CrossQ, MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
 from stable_baselines3.common.policies import ActorCriticPolicy
@@ -347,3 +348,19 @@ def test_it_says_when_masks_or_statistics_are_lost(trained, vec, tmp_path):
         unmasked = FrozenPolicy(PPO.load(tmp_path / "model"))
     with pytest.warns(marlvec.MarlvecWarning, match="learned without action masks"):
         unmasked.act(*GAMES["masks"]().reset())
+
+
+@pytest.mark.parametrize(
+    "space", [spaces.Discrete(4), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(3)]
+)
+def test_act_samples_actions_that_the_space_contains_and_the_mask_allows(vec, space):
+    policy = FrozenPolicy(build(MaskablePPO, vec(Echo(space), 1, **SB3)))
+    space.seed(0)
+    mask = {
+        spaces.Discrete: np.int8([0, 0, 1, 0]),
+        spaces.MultiDiscrete: (np.int8([0, 1]), np.int8([1, 0, 0])),
+        spaces.MultiBinary: np.int8([1, 0, 1]),
+    }[type(space)]
+    for _ in range(8):
+        action = policy.act({"a": space.sample()}, {"a": {"action_mask": mask}})["a"]
+        assert space.contains(action) and np.array_equal(action, space.sample(mask))
