@@ -51,8 +51,8 @@ class FrozenPolicy:
     Example:
         >>> from stable_baselines3 import PPO
         >>> from stable_baselines3.common.vec_env import VecNormalize
-        >>> from mpe2 import simple_spread_v3
-        >>> game = simple_spread_v3.parallel_env(max_cycles=5)
+        >>> from mpe2 import simple_spread_v4
+        >>> game = simple_spread_v4.parallel_env(max_cycles=5)
         >>> with marlvec.concat_vec_envs(game, 2, base_class="stable_baselines3") as env:
         ...     model = PPO("MlpPolicy", VecNormalize(env), n_steps=32, n_epochs=1).learn(192)
         >>> marlvec.sb3.FrozenPolicy(model).save("policy.pt")

@@ -38,8 +38,8 @@ class SelfPlayCallback(BaseCallback):
 
     Example:
         >>> from stable_baselines3 import PPO
-        >>> from mpe2 import simple_spread_v3
-        >>> game = simple_spread_v3.parallel_env()
+        >>> from mpe2 import simple_spread_v4
+        >>> game = simple_spread_v4.parallel_env()
         >>> pool = marlvec.OpponentPool({"random": "random"})
         >>> options = {"base_class": "stable_baselines3", "learners": ["agent_0"], "opponent": pool}
         >>> with marlvec.concat_vec_envs(game, 2, **options) as env:
