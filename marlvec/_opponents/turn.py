@@ -51,10 +51,6 @@ class Turn:
         """The episode and the agent of each observation."""
         return list(zip(map(self.episodes.__getitem__, self.copies.tolist()), self.agents.tolist()))
 
-    @property
-    def games(self) -> Mapping[int, Episode]:
-        return self.episodes
-
     def part(self, rows: Array) -> Turn:
         """The turn of only these observations."""
         space = self.observation_space
