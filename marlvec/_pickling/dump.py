@@ -98,6 +98,7 @@ _REDUCERS: dict[Any, Callable[[Any], Reduced | str]] = {
     types.CodeType: insides.reduce_code,
     Cached: _by_name_or(_reduce_cached),
     functools.cached_property: _reduce_cached_property,
+    functools.partialmethod: lambda method: (type(method), (method.func,), vars(method)),  # 3.14
     weakref.WeakKeyDictionary: _reduce_weak_mapping,  # singledispatch holds one
     weakref.WeakValueDictionary: _reduce_weak_mapping,
     np.vectorize: _reduce_vectorize,

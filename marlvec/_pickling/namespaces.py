@@ -21,7 +21,8 @@ Namespace = dict[str, Any]
 # finds the script's own dict. They keep each dict alive, so no id is used twice.
 _BY_TOKEN: dict[str, Namespace] = {}
 _TOKENS: dict[int, str] = {}  # by the namespace's id
-_COPIES: dict[tuple[int, int], Any] = {}  # of globals' values: see `one_object`
+_CLASSES: dict[int, dict[str, type]] = {}  # likewise: those it had when its token was last given
+_COPIES: dict[tuple[int, str, int], Any] = {}  # of globals' values: see `one_object`
 
 
 def header(namespace: Namespace) -> Namespace:
@@ -31,7 +32,16 @@ def header(namespace: Namespace) -> Namespace:
 
 
 def token_of(namespace: Namespace) -> str:
-    """Makes a namespace of this process a shared one, if it is not yet."""
+    """Makes a namespace of this process a shared one, if it is not yet.
+
+    It gets a new token once one of its classes has been defined again, as happens in a notebook.
+    Otherwise a process that loads stored games of both versions would give both the same globals.
+    """
+    classes = {name: x for name, x in list(namespace.items()) if issubclass(type(x), type)}
+    before = _CLASSES.get(id(namespace), {})
+    if any(classes.get(name) is not cls for name, cls in before.items() if cls.__name__ == name):
+        del _TOKENS[id(namespace)]
+    _CLASSES[id(namespace)] = classes
     token = _TOKENS.setdefault(id(namespace), uuid.uuid4().hex)
     _BY_TOKEN[token] = namespace
     return token
@@ -53,7 +63,7 @@ def one_object(namespace: Namespace, names: list[str], address: int, copy: Any) 
 
     Args:
         namespace: The shared namespace that has the global.
-        names: The globals that had this value when it was pickled.
+        names: The globals that had this value when it was pickled, oldest first.
         address: Its `id` at that time. The names alone will not do, as they may have been given
             other values since.
         copy: The value as it has just been loaded.
@@ -61,7 +71,7 @@ def one_object(namespace: Namespace, names: list[str], address: int, copy: Any) 
     for name in names:
         if name in namespace and id(namespace[name]) == address:
             return namespace[name]  # this is the script's process, or a fork of it
-    return _COPIES.setdefault((id(namespace), address), copy)
+    return _COPIES.setdefault((id(namespace), names[0], address), copy)
 
 
 class PrivateNamespace(dict[str, Any]):

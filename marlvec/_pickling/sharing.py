@@ -26,10 +26,13 @@ from .classes import Call
 from .dump import Pickler, global_names
 from .insides import Reduced
 from .load import loads
+from .namespaces import Namespace
 
 # Values that need no help to keep their identity, or have none that matters.
 _CODE = (type, types.ModuleType)
 _PLAIN = (*_CODE, types.NoneType, int, float, complex, str, bytes)
+
+_Global = tuple[int, list[str], Any]  # its namespace's id, its names there, and its value
 
 
 class SharedPart:
@@ -53,13 +56,14 @@ class SharedPart:
         code = [*roots, *found.classes, *(x for x in methods if type(x) is types.FunctionType)]
         self.code_count, self.names = len(code), _names_by_namespace(found.functions)
         self.namespaces = {id(f.__globals__): f.__globals__ for f in found.functions}
-        values: dict[int, tuple[Any, list[str], Any]] = {}  # by id: namespace, names, value
+        values: dict[int, _Global] = {}  # by the value's id
         for key, namespace in self.namespaces.items():
-            for name in sorted(self.names[key] & namespace.keys()):
-                if not issubclass(type(value := namespace[name]), _PLAIN):
-                    values.setdefault(id(value), (namespace, [], value))[1].append(name)
+            used = {id(namespace.get(name)) for name in self.names[key]}
+            for name, value in list(namespace.items()):
+                if id(value) in used and not issubclass(type(value), _PLAIN):
+                    values.setdefault(id(value), (key, [], value))[1].append(name)
         vars(self)["objects"] = [*code, *(value for _, _, value in values.values())]
-        self._pickled = _SharedPickler(values).dumps(self.objects)
+        self._pickled = _SharedPickler(self.namespaces, values).dumps(self.objects)
 
     @functools.cached_property
     def objects(self) -> list[Any]:
@@ -126,7 +130,7 @@ def _names_by_namespace(
     return names
 
 
-def _find(namespace: namespaces.Namespace) -> Call:
+def _find(namespace: Namespace) -> Call:
     """Loads as the shared namespace that stands for this one."""
     token = namespaces.token_of(namespace)
     return Call(namespaces.shared_namespace, token, namespaces.header(namespace))
@@ -135,23 +139,27 @@ def _find(namespace: namespaces.Namespace) -> Call:
 class _SharedPickler(Pickler):
     """Gives each function its shared namespace, and each global's value its one object."""
 
-    def __init__(self, values: Mapping[int, tuple[Any, list[str], Any]]) -> None:
+    def __init__(self, by_id: Mapping[int, Namespace], values: Mapping[int, _Global]) -> None:
         super().__init__()
-        self._keys = {
-            address: (_find(namespace), names, address, value)
-            for address, (namespace, names, value) in values.items()
-        }
-        self._inside: int | None = None
+        self._namespaces = {key: _find(namespace) for key, namespace in by_id.items()}
+        self._values = values
+        self._inside: int | None = None  # the id of the value whose key is being pickled
 
     def persistent_id(self, value: Any) -> Any:
         """Loads as `namespaces.one_object(*key)`. The key ends with the value, pickled as usual."""
-        if id(value) not in self._keys:
+        if id(value) not in self._values:
             return None
-        self._inside = None if self._inside == id(value) else id(value)
-        return self._keys[id(value)] if self._inside else None
+        if id(value) == self._inside:
+            self._inside = None
+            return None
+        key, names, _ = self._values[id(value)]
+        self._inside = id(value)
+        # A new tuple each time: pickle would not look inside one that it has seen before.
+        return self._namespaces[key], names, id(value), value
 
     def reduce_function(self, function: types.FunctionType, reduced: Reduced) -> Reduced:
-        return insides.with_namespace(reduced, _find(function.__globals__))
+        namespace = self._namespaces.get(id(function.__globals__))  # none, if just made
+        return insides.with_namespace(reduced, namespace) if namespace else reduced
 
 
 class _PrivatePickler(Pickler):
@@ -172,7 +180,7 @@ class _PrivatePickler(Pickler):
         return super().reducer_override(value)
 
     def reduce_class(self, cls: type, reduced: Reduced) -> Reduced:
-        """A stub, in a pickle that is thrown away. `__reduce__` may name a new class each time."""
+        """While it only finds the classes, its pickle is thrown away, so a stub will do."""
         return super().reduce_class(cls, reduced) if self._numbers else (object, ())
 
     def reduce_function(self, function: types.FunctionType, reduced: Reduced) -> Reduced:

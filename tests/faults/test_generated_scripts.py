@@ -48,7 +48,7 @@ def callback_N():
     return len(TICKS_N), len(SINK_N)
 
 class Game_N(Game):
-    goal = GOAL_N
+    goal, spares = GOAL_N, [GOAL_N] * {spares}
 
     def __init__(self, cells, callback, rng):
         super().__init__()
@@ -112,6 +112,7 @@ def generate(number, rng):
         cells=rng.choice(CELLS),
         fill=rng.choice(FILLS),
         count=rng.choice(COUNTS),
+        spares=rng.randrange(3),
         tick=rng.choice(["tick", "bound"]),
         one_rng="self.given is RNG_N" if class_uses_rng else "False",
     )

@@ -149,6 +149,32 @@ def test_a_stored_script_keeps_its_globals_apart_from_those_of_the_one_that_load
     assert run(tmp_path, loading) == ["(True, 1, 1) {(True, 7, 7)} mine 2"]
 
 
+def test_stored_games_from_before_and_after_a_cell_ran_again_keep_their_own_globals(tmp_path):
+    storing = """
+        import pathlib, pickle
+        import marlvec
+        from games import Game
+
+        stored = []
+        for length in (4, 5):
+            RULES = {"length": length}
+
+            class Mine(Game):
+                def sees(self):
+                    return RULES["length"], self.length
+
+            stored.append(pickle.dumps(marlvec.EnvFn(lambda: Mine(length=RULES["length"]))))
+        pathlib.Path("stored").write_bytes(pickle.dumps(stored))
+    """
+    loading = """
+        import pathlib, pickle
+
+        for stored in pickle.loads(pathlib.Path("stored").read_bytes()):
+            print(pickle.loads(stored)().sees())
+    """
+    assert run(tmp_path, storing) + run(tmp_path, loading) == ["(4, 4)", "(5, 5)"]
+
+
 def test_an_environment_that_a_class_names_too_is_still_copied(vec):
     namespace = {"Game": Game}
     exec("class Mine(Game):\n def first(self): return game, games", namespace)

@@ -14,8 +14,11 @@ from games import Game
 from stored_games import Weighted, always_two
 
 import marlvec
+from marlvec._pickling.load import Unpickler
 
 HERE = Path(__file__).parent
+LINES = (HERE / "paths.txt").read_text().splitlines()
+RECORDED = {tuple(line.split()) for line in LINES if not line.startswith("#")}
 RELEASES = {
     path.stem: zipfile.ZipFile(io.BytesIO(path.read_bytes())) for path in HERE.glob("*.zip")
 }
@@ -59,12 +62,23 @@ def public_things():
 
 
 def test_the_path_that_each_public_thing_is_pickled_under_is_recorded_and_goes_on_working():
-    lines = (HERE / "paths.txt").read_text().splitlines()
-    recorded = {tuple(line.split()) for line in lines if not line.startswith("#")}
     things = public_things().values()
-    new = {(thing.__module__, thing.__qualname__) for thing in things} - recorded
+    new = {(thing.__module__, thing.__qualname__) for thing in things} - RECORDED
     assert not new, "add to paths.txt:\n" + "\n".join(sorted(map(" ".join, new)))
-    assert {find(*path) for path in recorded} == set(things)
+    assert {find(*path) for path in RECORDED} >= set(things)
+
+
+def test_so_is_each_private_path_that_a_stored_env_fn_names(monkeypatch):
+    script = {"Game": Game, "GOAL": [], "TABLE": np.zeros(1 << 17)}
+    exec("class Mine(Game):\n def goal(self): return GOAL", script)
+    stored = pickle.dumps(marlvec.EnvFn(eval("lambda: Mine(hook=(GOAL, TABLE))", script)))
+    named, find_class = set(), Unpickler.find_class
+    monkeypatch.setattr(
+        Unpickler, "find_class", lambda self, *path: named.add(path) or find_class(self, *path)
+    )
+    assert Unpickler(stored).load()().hook[0] is script["GOAL"]
+    ours = {path for path in named if path[0].startswith("marlvec")}
+    assert len(ours) > 4 and not ours - RECORDED
 
 
 @each("names/")
