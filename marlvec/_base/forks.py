@@ -9,7 +9,7 @@ from typing import Protocol
 
 class Owner(Protocol):
     def disown(self) -> None:
-        """Lets go of what is the parent's, and ends none of it."""
+        """In the child: drops the parent's workers and sockets, without ending them."""
 
 
 _owners: weakref.WeakSet[Owner] = weakref.WeakSet()

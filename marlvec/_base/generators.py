@@ -25,7 +25,7 @@ def kinds() -> tuple[type, ...]:
 
 def process_wide() -> dict[str, Any]:
     """The global generators, by the name that a user knows each by."""
-    found = {"random": random._inst, "np.random": np.random.mtrand._rand}  # type: ignore[attr-defined]
+    found = {"random": random._inst, "np.random": np.random.mtrand._rand}
     if torch := sys.modules.get("torch"):
         found["torch"] = torch.default_generator
     return found

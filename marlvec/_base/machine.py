@@ -35,7 +35,7 @@ def usable_cores() -> int:
 
 @contextlib.contextmanager
 def unbound() -> Iterator[None]:
-    """A process that is started in this block may use all our cores, wherever OpenMP put us."""
+    """A process started in this block may use all our cores, even if OpenMP has pinned us."""
     if not hasattr(os, "sched_getaffinity") or (bound := os.sched_getaffinity(0)) == _own_cores():
         yield
         return
@@ -69,7 +69,7 @@ def address_space_left() -> int | None:
 
 
 def busy_seconds() -> float:
-    """How long this thread has run or, where Linux says so, queued for a core. Not its sleep."""
+    """This thread's CPU time plus, on Linux, its time in the queue for a core."""
     statistics = _numbers(Path("/proc/thread-self/schedstat"))
     return time.thread_time() + (statistics[1] / 1e9 if statistics else 0)
 
@@ -103,7 +103,7 @@ def _places(runtime: ctypes.CDLL) -> list[set[int]]:
 
 
 def _cached_files(folder: Path) -> int:
-    """These bytes count as used, but the system drops them before it kills anything."""
+    """The file cache, in bytes. It counts as used, but the system drops them first."""
     stat = dict(line.split()[:2] for line in _read(folder / "memory.stat").splitlines())
     kinds = ("active_file", "inactive_file")
     return sum(int(stat.get(f"total_{kind}", stat.get(kind, 0))) for kind in kinds)

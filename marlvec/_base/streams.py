@@ -30,7 +30,7 @@ _LOOK_AHEAD = 1 << 18  # numbers. To a watch, more draws than this pass for a ne
 _MOST_LOOKS = 16  # of one watch
 _PLAIN = frozenset({int, float, bool, complex, str, bytes, type(None)})
 _METHODS = (types.MethodType, types.BuiltinMethodType)
-# Past these lies the whole interpreter.
+# The search stops at these, as they lead to the whole interpreter.
 _NOT_THE_GAMES = (type, types.ModuleType, types.FrameType, logging.Logger, threading.Thread)
 
 
@@ -114,7 +114,7 @@ class Finder:
         self._held[index] = [held for held, _ in found]
         return [Stream(held, scope) for held, scope in found if id(_core(held)) not in self._old]
 
-    def let_go(self) -> None:
+    def end_round(self) -> None:
         """Ends a round of building, and stops holding the games' objects."""
         if self._seen:
             self._seen, self._ordinary, self._classes = {}, set(), set()

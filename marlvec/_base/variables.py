@@ -1,4 +1,4 @@
-"""The environment variables that the options give to a worker, and those of the user that rule."""
+"""The environment variables that the options set in a worker. The user's own overrule them."""
 
 from __future__ import annotations
 

@@ -1,8 +1,8 @@
 """Having a step write images straight into the arrays that the caller will be given.
 
 Copying a batch of images out costs as much as writing it. So just before a step that writes every
-row, :meth:`Images.renew` points their columns at other memory, which ``Field.give_away`` then
-parts with.
+row, :meth:`Images.renew` points their columns at other memory, which the caller is then given
+without a copy.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from .spaces import Array
 _SLOTS = 3  # SB3 holds two batches while it asks for the next
 _WORTHWHILE = range(1 << 16, 1 << 28)  # bytes. Above it, Windows would commit too much memory.
 
-_Loans = list[list["weakref.ref[Array]"]]  # for each slot, the arrays that were made of it
+_Loans = list[list["weakref.ref[Array]"]]  # for each slot, the arrays that the caller was given
 
 
 class Images:
@@ -35,6 +35,7 @@ class Images:
         self._columns = columns
 
     def renew(self) -> None:
+        """Points the columns at memory that the caller does not hold."""
         for column in self._columns:
             column.array = np.empty(column.shape, column.dtype)
 
@@ -45,7 +46,7 @@ class Images:
 
 
 class ImageRing(Images):
-    """For workers, which can write only to the block. It begins with a few spare slots.
+    """For workers, which can write only to the block. That starts with a few spare slots.
 
     A slot is used again once the caller has dropped its arrays and every view of them. While it
     holds all slots, steps go to the batch's own arrays and are copied out.
@@ -56,7 +57,7 @@ class ImageRing(Images):
         self._block = block
         self._offsets = [0, *accumulate(_whole_pages(column.nbytes) for column in columns)]
         self._slot_size = self._offsets.pop()
-        self._turn = np.ndarray((), np.int8, block, _SLOTS * self._slot_size).data  # slot + 1
+        self._chosen = np.ndarray((), np.int8, block, _SLOTS * self._slot_size).data  # slot + 1
         self._loans: _Loans = [[] for _ in range(_SLOTS)]
         _all_loans[block] = self._loans
 
@@ -75,18 +76,18 @@ class ImageRing(Images):
                 self._point_at(slot)
                 # With no callback, since Python would swallow a Ctrl-C that struck in one.
                 loans[:] = [weakref.ref(column.array) for column in self._columns]
-                self._turn[()] = slot + 1
+                self._chosen[()] = slot + 1
                 return
         self.withdraw()
 
     def withdraw(self) -> None:
         super().withdraw()
-        self._turn[()] = 0
+        self._chosen[()] = 0
 
     def follow(self) -> None:
         """In a worker: writes where the caller has chosen."""
-        if turn := self._turn[()]:
-            self._point_at(turn - 1)
+        if chosen := self._chosen[()]:
+            self._point_at(chosen - 1)
         else:
             super().withdraw()
 

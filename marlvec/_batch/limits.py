@@ -18,7 +18,7 @@ _WORKER_BYTES = 20e6  # the least that one takes: an interpreter with NumPy
 
 
 class _OutOfResources(BackendError, OSError):
-    """An ``OSError`` too, as the one that it explains was."""
+    """Also an ``OSError``, so that code which caught the original error still catches it."""
 
 
 def check_counts(copies: int, workers: int, *, on_this_machine: bool) -> None:
@@ -40,7 +40,7 @@ def check_counts(copies: int, workers: int, *, on_this_machine: bool) -> None:
 
 
 def check_room(env: Any, room: int) -> None:
-    """Judges by one copy, so that the others need not be built."""
+    """Refuses a game whose observations take over ``room`` bytes, before more are built."""
     try:
         if callable(env.observation_space):
             spaces = [env.observation_space(agent) for agent in env.possible_agents]
@@ -59,7 +59,7 @@ def check_room(env: Any, room: int) -> None:
 
 
 def check_memory(copies: int, size: int, times: int) -> None:
-    """For a batch of ``size`` bytes that is held so many ``times``."""
+    """Refuses a batch of ``size`` bytes if memory cannot hold it so many ``times``."""
     if size * times > 1 << 24 and size * times > usable_memory():
         raise BatchTooLargeError(
             f"a batch of {copies} copies takes {size / 1e9:.2f} GB, and stepping it "

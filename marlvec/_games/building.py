@@ -19,6 +19,8 @@ _MOST_WATCHES = 64  # for each shard, which bounds what the warning about them m
 
 
 class Builder:
+    """Builds copies, and then, once the caller has compared them all, separates their streams."""
+
     # Set in workers. The caller's own generators are the user's, and are never moved.
     owns_process: ClassVar[bool] = False
 
@@ -26,7 +28,7 @@ class Builder:
         self._games: dict[int, Any] = {}  # by copy
         self._copy_of: dict[int, int] = {}  # by the game's id
         self._streams: dict[int, list[streams.Stream]] = {}  # by copy
-        self._checked: Callable[[], Any] | None = None
+        self._checked_room: int | None = None
         self._finder = streams.Finder()
         self._watches: dict[int, list[streams.Watch]] = {}  # by copy, on generators that were moved
         self._watches_left = _MOST_WATCHES
@@ -44,10 +46,10 @@ class Builder:
                 "Make the factory build a new environment at each call."
             )
         try:
-            if env_fn is not self._checked:  # the copies of one source are judged by the first
+            if room != self._checked_room:  # the copies of one source are judged by the first
                 # Asking a loaded MarkovVectorEnv for its spaces would start an engine of its own.
                 check_room(env.par_env if is_plain_markov_env(env) else env, room)
-                self._checked = env_fn
+                self._checked_room = room
             copy = adapt(env, index, rules)
             spec = copy.spec()
         except Exception:
@@ -60,8 +62,8 @@ class Builder:
         return copy, Built(spec, frozenset(stream.fingerprint for stream in found))
 
     def separate(self, index: int, shared: frozenset[bytes], rebuilds: int) -> None:
-        """Moves the copy off the streams that another copy has, or that it has played before."""
-        self._finder.let_go()
+        """Moves the copy off the streams that another copy has, or that it had before a restart."""
+        self._finder.end_round()
         for stream in self._streams.pop(index, ()):
             if stream.fingerprint in shared:
                 stream.derive(index, rebuilds)

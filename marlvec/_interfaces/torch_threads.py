@@ -24,12 +24,11 @@ _CALLBACK = "model.learn(..., callback=marlvec.sb3.RolloutThreads())"
 
 
 class TorchThreads:
-    """Sends torch's idle threads home for the length of a step. No setting of torch's changes."""
+    """Releases torch's idle threads for the length of a step. No setting of torch's changes."""
 
     def __init__(self, engine: Engine, cure: str = _CALLBACK) -> None:
         self._cure = cure
-        here = engine.dispatcher.layout.workers and engine.recipe.backend.on_this_machine
-        self._shards = len(engine.dispatcher.spans) if here else 0
+        self._workers = engine.dispatcher.layout.workers * engine.recipe.backend.on_this_machine
         self._cores = usable_cores()
         self._looked = False
         self._pause: Callable[[int], int] | None = None
@@ -37,8 +36,8 @@ class TorchThreads:
 
     def begin_step(self, post: Callable[[Any], None], actions: Any) -> None:
         """Runs ``post(actions)``, which sets the workers going."""
-        spare = torch.get_num_threads() - 1 if self._shards else 0
-        if not spare or spare + self._shards <= self._cores:
+        spare = torch.get_num_threads() - 1 if self._workers else 0
+        if not spare or spare + self._workers <= self._cores:
             post(actions)
             return
         if not self._looked:

@@ -1,7 +1,9 @@
 """marlvec moves only the generators that a copy owns, and says so when that changes the game."""
 
 import gc
+import os
 import random
+import subprocess
 import sys
 import threading
 import warnings
@@ -168,6 +170,30 @@ def test_the_search_is_bounded_and_looks_into_large_containers_last(vec, monkeyp
 
     found, beyond = zip(*vec(game, 3).env_method("run", draws))
     assert len(set(found)) == 3 and len(set(beyond)) == 1
+
+
+SCRIPT = """
+import marlvec, numpy as np, games
+rng = np.random.default_rng(0)
+
+class Game(games.Game):
+    def __init__(self, generator):
+        super().__init__(agents=1)
+        self.rng = generator
+
+for workers in (0, 2):
+    with marlvec.concat_vec_envs(lambda: Game(rng), 4, workers) as env:
+        print(*env.reset()[0][:, 3])
+print(rng.random())
+"""
+
+
+def test_a_scripts_generator_that_a_factory_passes_on_becomes_each_copys_own():
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    lines = subprocess.check_output([sys.executable, "-c", SCRIPT], env=env, text=True)
+    here, in_workers, unused = map(str.split, lines.splitlines())
+    assert here == in_workers and len(set(here)) == 4
+    assert float(here[0]) == float(unused[0]) == np.random.default_rng(0).random()
 
 
 class Borrows(Game):

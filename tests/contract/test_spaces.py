@@ -69,6 +69,7 @@ def test_any_nesting(space, agents):
         check_round_trip(env, space)
 
 
+@pytest.mark.filterwarnings("ignore:the game draws from a random generator")  # that of its space
 def test_an_absent_agent_observes_nothing_in_any_space(make):
     env = make(Comings(EVERYTHING), 2, black_death=True, separate_generators=False)
     observations = env.reset(seed=0)[0]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from games import Game, Masked, at
 
+import marlvec.mpe
 from marlvec._base import machine
 from marlvec._runtime.engine.layout import Cost, Layout, best_layout
 
@@ -29,6 +30,22 @@ from marlvec._runtime.engine.layout import Cost, Layout, best_layout
 )
 def test_the_layout_follows_the_cost_of_a_step(cost, cores, isolate, expected):
     assert best_layout(cost, 8, cores, isolate) == expected
+
+
+@pytest.mark.parametrize(("copies", "workers"), [(8, 0), (64, 0), (4096, 2)])
+def test_an_array_games_fixed_cost_is_not_multiplied(copies, workers):
+    cost = Cost(3e-4, 3e-4, 1e-5).with_more(Cost(8.11e-4, 8.11e-4, 2e-5), 512)
+    assert (cost.step, cost.fixed) == pytest.approx((1e-6, 2.99e-4))
+    assert best_layout(cost, copies, 2, isolate=False) == Layout(workers)
+
+
+def test_an_array_game_is_timed_with_one_copy_and_with_all(vec, caplog, monkeypatch):
+    caplog.set_level(logging.INFO, "marlvec")
+    game, sizes = marlvec.mpe.simple_spread(), []
+    allocate = type(game).allocate
+    monkeypatch.setattr(type(game), "allocate", lambda own, n: sizes.append(n) or allocate(own, n))
+    vec(game, 8, "auto")
+    assert sizes[:2] == [1, 8] and "a step of one copy takes" in caplog.text
 
 
 def slow(game):

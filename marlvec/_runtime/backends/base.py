@@ -15,6 +15,8 @@ from ..._games.host import Host
 
 
 class Reply(NamedTuple):
+    """The result of one command, or the error that it raised."""
+
     number: int  # that of its command
     result: Any = None
     error: BaseException | None = None
@@ -34,7 +36,7 @@ class Link(abc.ABC):
         self.copies = copies
 
     def share(self, batch: Batch) -> None:
-        """Names the caller's batch, where the shard's rows are to appear."""
+        """Tells the link of the caller's batch, where the shard's rows are to appear."""
         self.batch = batch
 
     @abc.abstractmethod
@@ -49,7 +51,7 @@ class Link(abc.ABC):
         """Says, without waiting, whether the worker has died."""
         return None
 
-    def whereabouts(self) -> str:
+    def stack_trace(self) -> str:
         """Where the worker is stuck, for a timeout's message."""
         return ""
 
@@ -62,10 +64,10 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def __init__(self, options: Options, workers: int, cores_to_spare: bool) -> None:
-        """With ``cores_to_spare``, a worker may stay awake while it waits."""
+        """With ``cores_to_spare``, a worker may poll for its next command before it sleeps."""
 
     def open(self) -> None:  # noqa: B027
-        """Takes what ``close`` frees: not in the constructor, whose result Ctrl-C could lose."""
+        """Acquires what ``close`` frees. Done in the constructor, Ctrl-C could leak it."""
 
     @abc.abstractmethod
     def launch(self, copies: range) -> Link:

@@ -99,6 +99,7 @@ def _or_repr(value: Any) -> Any:
 
 
 def attempt(convert: Callable[[Any], Any], value: Any, otherwise: Any = None) -> Any:
+    """``convert(value)``, or ``otherwise`` if that raises."""
     try:
         return convert(value)
     except Exception:

@@ -14,7 +14,7 @@ import pickle
 import sys
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ... import _pickling
@@ -23,8 +23,10 @@ from .messages import attempt, decode_error, encode_error
 
 
 class Settings(NamedTuple):
+    """What decides, in the caller, which warnings and log records are wanted."""
+
     filters: list[tuple[Any, ...]]  # as in `warnings.filters`, with classes replaced by names
-    loggers: dict[str, tuple[int, bool, bool]]  # its level, whether it propagates, has handlers
+    loggers: dict[str, tuple[int, bool, bool]]  # by name: level, propagates, has handlers
 
 
 _IMPORTING = "<frozen importlib._bootstrap>"
@@ -33,7 +35,8 @@ _NEW_LOGGER = (logging.NOTSET, True, False)
 
 
 def read_settings() -> Settings:
-    filters = [(*f[:2], _names(f[2]), *f[3:]) for f in warnings.filters]
+    given: Sequence[Any] = warnings.filters
+    filters = [(*f[:2], _names(f[2]), *f[3:]) for f in given]
     loggers = {
         logger.name: (logger.level, logger.propagate, bool(logger.handlers))
         for logger in _loggers()
@@ -50,7 +53,7 @@ class Relay:
         self._settings = Settings([], {})
         # A fork inherits these from the caller, and the settings take their place. What the game
         # or worker_init adds later is kept.
-        self._filters = list(warnings.filters)
+        self._filters: list[Any] = list(warnings.filters)
         self._handlers = {handler for logger in _loggers() for handler in logger.handlers}
         warnings.showwarning = self._show_warning
 
@@ -70,8 +73,9 @@ class Relay:
                 logger.addHandler(handler := _Forward(logger, self._send))
                 self._handlers.add(handler)
 
-    def _show_warning(self, message: Any, category: Any, file: str, line: int, *_: Any) -> None:
-        self._send(pickle.dumps((encode_error(message), file, line)))
+    def _show_warning(self, message: Any, category: Any, *place: Any, **_: Any) -> None:
+        warning = message if isinstance(message, Warning) else category(message)
+        self._send(pickle.dumps((encode_error(warning), *place[:2])))  # the file and the line
 
 
 class _Forward(logging.handlers.QueueHandler):
@@ -116,7 +120,8 @@ def _loggers() -> list[logging.Logger]:
 
 
 @functools.lru_cache
-def _names(classes: type | tuple[type, ...]) -> frozenset[str]:
+def _names(classes: Any) -> frozenset[str]:
+    """The full name of a class, or of each in a tuple."""
     classes = classes if isinstance(classes, tuple) else (classes,)
     return frozenset(f"{kind.__module__}.{kind.__qualname__}" for kind in classes)
 

@@ -1,6 +1,7 @@
 """The two ends of a shard that lives in another process, whatever carries the bytes.
 
-Columns that the two cannot share travel as *payload*: actions with a command, rows with its reply.
+Parts of the batch that the two cannot share are sent in the messages, as their *payload*: actions
+with a command, and observations, rewards and flags with its reply.
 """
 
 from __future__ import annotations
@@ -8,7 +9,6 @@ from __future__ import annotations
 import pickle
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ... import _pickling
@@ -25,7 +25,9 @@ from .inheritance import Inheritance
 from .relay import Listener, Relay, Settings, read_settings
 
 
-class Delivery(NamedTuple):
+class PackedRows(NamedTuple):
+    """The outputs of these copies that the caller cannot read from shared memory."""
+
     copies: range
     payload: Payload
 
@@ -34,20 +36,12 @@ class Answer(NamedTuple):
     """What a worker has to send back for one command."""
 
     result: Any
-    delivery: Delivery | None = None
+    rows: PackedRows | None = None
 
 
-class _Arrival(NamedTuple):
+class _BuildResult(NamedTuple):
     built: list[Built]
-    stamps: dict[str, int]  # of the source files that the worker has read
-
-
-@dataclass
-class _MoveIn(Command[_Arrival]):
-    """A :class:`Build`, with what a clean process must be told first."""
-
-    inheritance: Inheritance
-    build: Build
+    stamps: dict[str, int]  # for :meth:`Inheritance.compare`
 
 
 class RemoteLink(Link):
@@ -61,30 +55,31 @@ class RemoteLink(Link):
         self.listener = listener
         self.filters: Sequence[Any] = ()  # the warning filters that the worker was last given
 
-    def load(self, copies: range, command: Command[Any]) -> Payload:
+    def pack_actions(self, copies: range, command: Command[Any]) -> Payload:
         """The actions that must go with a command."""
         if not command.reads_actions or self.batch is None:
             return {}
         return self.batch.pack(self.batch.inputs, copies, shared=self.shared)
 
     def encode(self, copies: range, command: Command[Any], payload: Payload) -> bytes:
-        """Loads as the arguments of :meth:`RemoteShard.run`."""
+        """A pickle of the arguments for :meth:`RemoteShard.run`."""
         settings = None
         # Reading the loggers takes too long for every step, but comparing the filters does not.
         if isinstance(command, Build | Reset) or self.filters != warnings.filters:
-            settings, self.filters = read_settings(), list(warnings.filters)
-        if isinstance(command, Build):
-            command = _MoveIn(self._inheritance, command)
-        arguments = copies, command, payload, settings
+            settings = read_settings()
+        inheritance = self._inheritance if isinstance(command, Build) else None
+        arguments = copies, command, payload, settings, inheritance
         is_plain = not (settings or any(part.dtype.hasobject for part in payload.values()))
         if command.reads_actions and is_plain:
             return pickle.dumps(arguments, pickle.HIGHEST_PROTOCOL)  # quicker
-        return _pickling.dumps_to_send(arguments, "actions" if payload else "the arguments")
+        body = _pickling.dumps_to_send(arguments, "actions" if payload else "the arguments")
+        self.filters = list(warnings.filters)
+        return body
 
     def decode(self, number: int, body: bytes | bytearray, more: Payload | None = None) -> Reply:
         """Reads a result, and puts the rows that came with it into the batch."""
         try:
-            result, delivery = _pickling.loads(body)
+            result, rows = _pickling.loads(body)
         except Exception as cause:
             error = UnsendableError(
                 "a worker sent an info or a result that cannot be loaded here "
@@ -92,9 +87,9 @@ class RemoteLink(Link):
             )
             error.__cause__ = cause
             return Reply(number, error=error)
-        if delivery and self.batch is not None:
-            self.batch.unpack(self.batch.outputs, delivery.copies, delivery.payload | (more or {}))
-        if isinstance(result, _Arrival):
+        if rows and self.batch is not None:
+            self.batch.unpack(self.batch.outputs, rows.copies, rows.payload | (more or {}))
+        if isinstance(result, _BuildResult):
             self._inheritance.compare(self.copies, result.stamps)
             result = result.built
         return Reply(number, result)
@@ -116,18 +111,24 @@ class RemoteShard:
         self._ring: ImageRing | None = None
 
     def run(
-        self, copies: range, command: Command[Any], payload: Payload, settings: Settings | None
+        self,
+        copies: range,
+        command: Command[Any],
+        payload: Payload,
+        settings: Settings | None = None,
+        inheritance: Inheritance | None = None,
     ) -> Answer:
-        if type(command) is _MoveIn and self._inheritance is None:  # a later one only rebuilds
-            command.inheritance.apply()  # first, or worker_init's basicConfig() would do nothing
-            self._inheritance = command.inheritance
+        """Runs a command. Only a :class:`Build` comes with an ``inheritance``."""
+        if inheritance and self._inheritance is None:  # a later one only rebuilds a copy
+            inheritance.apply()  # first, or worker_init's basicConfig() would do nothing
+            self._inheritance = inheritance
         if settings:
             self._relay.apply(settings)
-        if type(command) is _MoveIn:
-            return Answer(self._move_in(copies, command))
+        if inheritance:
+            return Answer(self._build(copies, command))
         if (batch := self.batch) is None:
             if isinstance(command, Attach):
-                self._lay_out(command)
+                self._allocate_batch(command)
             return Answer(command.run(self.host, copies))
         if self._ring is not None:
             self._ring.follow()
@@ -141,12 +142,12 @@ class RemoteShard:
         shared = self._open_block is not None
         if (shared and batch.all_fixed) or not command.writes_rows:
             return Answer(result)
-        return Answer(result, Delivery(copies, batch.pack(batch.outputs, copies, shared=shared)))
+        return Answer(result, PackedRows(copies, batch.pack(batch.outputs, copies, shared=shared)))
 
-    def _move_in(self, copies: range, command: _MoveIn) -> _Arrival:
+    def _build(self, copies: range, command: Command[Any]) -> _BuildResult:
         assert self._inheritance is not None
         try:
-            return _Arrival(command.build.run(self.host, copies), self._inheritance.stamps())
+            return _BuildResult(command.run(self.host, copies), self._inheritance.stamps())
         except ModuleNotFoundError as error:
             add_note(
                 error,
@@ -155,7 +156,7 @@ class RemoteShard:
             )
             raise
 
-    def _lay_out(self, command: Attach) -> None:
+    def _allocate_batch(self, command: Attach) -> None:
         open_block = self._open_block
         batch = Batch(command.plan if open_block else command.plan.section(self._copies))
         batch.allocate(open_block and open_block(batch.block_size))

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 class Job(Generic[T]):
-    """A command on its way. It is ``lost`` if its worker was, before it replied."""
+    """A posted command, and later its reply. It is ``lost`` if its worker ended first."""
 
     __slots__ = ("began", "command", "copies", "done", "error", "lost", "number", "result", "shard")
 
@@ -40,7 +40,7 @@ class Job(Generic[T]):
         self.began: float | None = None  # by the timekeeper's clock, once it is seen to take long
 
     def take_error(self) -> BaseException:
-        """Lets go of it, or it and its traceback would keep each other alive."""
+        """Returns the error and drops it, as its traceback would form a cycle with this job."""
         error, self.error = self.error, None
         assert error is not None
         return error
@@ -50,7 +50,7 @@ class Dispatcher:
     """Ctrl-C can strike between any two lines, and so swallow a command or a reply.
 
     Commands are therefore numbered, and a reply goes only to the job with its number. Only the
-    shards that somebody is waiting for are read and timed, as their last job will be answered.
+    shards that somebody waits for are read and timed: another's last command may have been lost.
     """
 
     def __init__(self, recipe: Recipe, layout: Layout) -> None:
@@ -63,7 +63,7 @@ class Dispatcher:
         self._backend: Backend | None = None
         self._numbers = itertools.count(1)
         self._jobs: list[deque[Job[Any]]] = [deque() for _ in self.spans]  # not yet answered
-        self._overtaken: dict[int, Job[Any]] = {}
+        self._overtaken: dict[int, Job[Any]] = {}  # a job that a later one's reply came before
         self._timekeeper = Timekeeper(recipe.options)
         self._tick = self._timekeeper.tick
         self._owner = os.getpid()

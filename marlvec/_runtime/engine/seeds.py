@@ -15,11 +15,14 @@ from ..._games.report import Built
 
 
 class Seeds:
+    """``games`` says how many seeds each copy uses up: a nested vector env takes several."""
+
     def __init__(self, games: Sequence[int]) -> None:
-        self._offsets = [0, *accumulate(games)][:-1]  # a nested vector env uses up several
+        self._offsets = [0, *accumulate(games)][:-1]
         self._last: dict[int, int] = {}
 
     def spread(self, seed: Any) -> list[int | None]:
+        """Each copy's seed, for the vector env's ``reset(seed=seed)``."""
         if seed is None:
             return [None] * len(self._offsets)
         first = read_seed(seed)
@@ -30,7 +33,7 @@ class Seeds:
             self._last[copy] = seed
 
     def replace(self, copy: int) -> int | None:
-        """A seed for a rebuilt copy: repeatable, yet not the one whose games it has played.
+        """A seed for a rebuilt copy: repeatable, but not one whose episodes it has played.
 
         A copy that the user never seeded gets none, since some games would keep it for good.
         """

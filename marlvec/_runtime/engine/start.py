@@ -32,7 +32,7 @@ _MANY_COPIES = 1000
 _PROBE_SECONDS = 0.3
 _PROBE_STEPS = 200
 _PROBE_COPIES = 512  # of an array game. Beyond this many, its cost grows in a straight line.
-_COLD = 2.5  # how much longer infos take to cross between processes than to be pickled in one
+_CROSSING = 2.5  # how many times longer infos take to cross between processes than to pickle
 
 
 def start_engine(recipe: Recipe, sources: Sequence[Any] = ()) -> Engine:
@@ -103,7 +103,7 @@ def _measure(recipe: Recipe, isolate: bool, copies: int = 1) -> Cost | None:
         except TimeoutError:
             raise
         except Exception:
-            return None  # the real start will raise it, or does not share the trouble
+            return None  # if the real start fails too, it will raise this
         try:
             cost = _play(engine)
         except Exception as error:
@@ -156,14 +156,14 @@ def _play(engine: Engine) -> Cost:
         stepped = time.perf_counter()
         with contextlib.suppress(Exception):
             pickle.loads(pickle.dumps(report) if any(report) else b"N.")
-        transfers.append((time.perf_counter() - stepped) * _COLD)
-        if batch.images is None:  # or else they are not copied in any layout
+        transfers.append((time.perf_counter() - stepped) * _CROSSING)
+        if batch.images is None:  # images are copied out in no layout
             pickled = time.perf_counter()
             for group in batch.row_groups:
                 group.observations.take()
             transfers[-1] += time.perf_counter() - pickled
         steps.append(stepped - start)
-    # A quick game can be played out within one tick, and would then seem to need no core at all.
+    # All this may take less than one tick of the CPU clock, and would then seem to use no CPU.
     busy = (_busy_seconds(engine) - cpu_before + CLOCK_TICK) / sum(steps)
     warm = sorted(steps[1:] or steps)
     step = statistics.fmean(warm[: math.ceil(0.97 * len(warm))])  # less the scheduler's hiccups

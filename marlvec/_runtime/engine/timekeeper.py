@@ -23,7 +23,7 @@ class Timekeeper:
         self._logged: dict[range, float] = {}
 
     def now(self) -> float:
-        """A clock that runs only while the caller waits, and so reads it at every tick.
+        """A clock that runs only while the caller waits: longer gaps count as three ticks.
 
         By the system's, a job that was suspended for an hour would wake to find every worker late.
         """
@@ -32,7 +32,7 @@ class Timekeeper:
         return self._now
 
     def is_due(self) -> bool:
-        """True about once a tick."""
+        """Whether it is time to check on the workers again, which is about once a tick."""
         if due := self.now() >= self._due:
             self._due = self._now + self.tick / 2
         return due
@@ -44,7 +44,7 @@ class Timekeeper:
         waited = self._now - began
         worker = f"the worker for {name_copies(link.copies)} (pid {link.pid})"
         if limit is not None and waited > limit:
-            place = link.whereabouts()
+            place = link.stack_trace()
             raise WorkerTimeoutError(
                 f"{worker} did not finish {command.activity} within {option}={limit} s, and was "
                 "killed.\n"

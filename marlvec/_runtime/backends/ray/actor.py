@@ -23,32 +23,34 @@ class Actor:
     """Calls run one at a time, in order, on the process's main thread, as in a local worker."""
 
     def start(self, surroundings: dict[str, Any], copies: range) -> dict[str, Any]:
-        """Takes on the caller's surroundings, and says where this actor lives."""
+        """Takes on the caller's variables, directory and path, and says where this actor runs."""
         os.environ.update(surroundings["variables"])  # Ray has expanded any "$NAME" in them
-        _enter(surroundings["directory"], surroundings["front"], surroundings["back"])
+        _set_directory_and_path(
+            surroundings["directory"], surroundings["front"], surroundings["back"]
+        )
         context = ray.get_runtime_context()
-        home = {
+        location = {
             "pid": os.getpid(),
             "node": context.get_node_id(),
             "host": socket.gethostname(),
-            "notes": _offer_stack(f"marlvec-{context.get_actor_id()}"),
+            "notes": _enable_stack_dumps(f"marlvec-{context.get_actor_id()}"),
         }
         try:
             package = importlib.import_module("marlvec")
             if package.__version__ != surroundings["version"]:
-                return {**home, "trouble": f"it has version {package.__version__}"}
+                return {**location, "trouble": f"it has version {package.__version__}"}
             self._server = importlib.import_module("marlvec._runtime.backends.ray.serve").Server(
                 copies
             )
         except ImportError as error:
-            return {**home, "trouble": f"{type(error).__name__}: {error}"}
-        return {**home, "package": package.__path__[0]}
+            return {**location, "trouble": f"{type(error).__name__}: {error}"}
+        return {**location, "package": package.__path__[0]}
 
     def run(self, request: Any) -> Any:
         return self._server.run(request)
 
 
-def _enter(directory: str | None, front: list[str], back: list[str]) -> None:
+def _set_directory_and_path(directory: str | None, front: list[str], back: list[str]) -> None:
     if directory is not None:
         with contextlib.suppress(OSError):
             os.chdir(directory)
@@ -56,7 +58,7 @@ def _enter(directory: str | None, front: list[str], back: list[str]) -> None:
     sys.path += [entry for entry in back if entry not in sys.path and os.path.exists(entry)]
 
 
-def _offer_stack(name: str) -> tuple[str, str] | None:
+def _enable_stack_dumps(name: str) -> tuple[str, str] | None:
     """Makes a signal write the game's stack to a file, and returns that file's path and name.
 
     A second thread in the actor could not answer while the game holds the interpreter lock, and
@@ -73,7 +75,7 @@ def _offer_stack(name: str) -> tuple[str, str] | None:
 
 
 def read_stack(pid: int, path: str, name: str) -> str:
-    """A task for the node of a stuck actor."""
+    """Returns a stuck actor's stack. It runs as a task on that actor's node."""
     dump = ""
     with contextlib.suppress(OSError):
         if sys.platform == "linux" and name in os.readlink(path):  # or the pid is not our actor's

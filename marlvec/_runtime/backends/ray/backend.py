@@ -95,7 +95,7 @@ class RayBackend(Backend):
         try:
             until = time.monotonic() + timeout
             for link in list(self.links):
-                link.let_go(until - time.monotonic())
+                link.release(until - time.monotonic())
         finally:
             for link in list(self.links):
                 link.kill()
@@ -129,13 +129,13 @@ class ActorLink(RemoteLink):
         self._actor = actor
         self._closing = False
         self._death: str | None = None
-        self._home: dict[str, Any] | None = None  # what the actor says once it has started
+        self._location: dict[str, Any] | None = None  # the actor's node and pid, once it runs
         self._calls: deque[tuple[int, Any]] = deque()  # the number and the reference of each
         backend.links.add(self)
         self._starting = actor.start.remote(backend.surroundings, copies)
 
     def post(self, number: int, copies: range, command: Command[Any]) -> None:
-        payload = self.load(copies, command)
+        payload = self.pack_actions(copies, command)
         large = set_aside(payload)
         body = self.encode(copies, command, payload)
         if self.reachable():
@@ -149,10 +149,10 @@ class ActorLink(RemoteLink):
         """The reference that :meth:`receive` would wait for, if any."""
         if self._death is not None or not self._calls:
             return None
-        return self._starting if self._home is None else self._calls[0][1]
+        return self._starting if self._location is None else self._calls[0][1]
 
     def receive(self, timeout: float) -> Reply | None:
-        if self._home is None and not self._arrive(timeout):
+        if self._location is None and not self._wait_for_start(timeout):
             return None
         if self._death is None and not self._calls:  # an interrupt swallowed the command
             time.sleep(timeout)
@@ -177,31 +177,33 @@ class ActorLink(RemoteLink):
             return error
         return None
 
-    def whereabouts(self) -> str:
-        """An actor that never started is stuck in no game, and gets an error of its own."""
-        if self._home is None and not self._arrive(0):
+    def stack_trace(self) -> str:
+        """Raises for an actor that never started: then the cluster is at fault, not the game."""
+        if self._location is None and not self._wait_for_start(0):
             self.kill()
             raise WorkerTimeoutError(
                 f"Ray did not start the actor for {name_copies(self.copies)} within start_timeout="
                 f"{self._backend.start_timeout} s. Actors: {self._backend.demand.explain_wait()}"
             )
-        home = self._home
-        if not (home and home["notes"] and self.reachable()):
+        location = self._location
+        if not (location and location["notes"] and self.reachable()):
             return ""
-        there = NodeAffinitySchedulingStrategy(home["node"], soft=False)
+        there = NodeAffinitySchedulingStrategy(location["node"], soft=False)
         task = _read_stack.options(num_cpus=0, max_retries=0, scheduling_strategy=there)
         with contextlib.suppress(ray.exceptions.RayError):
-            dump = ray.get(task.remote(home["pid"], *home["notes"]), timeout=_STACK_PATIENCE)
-            return game_frames(dump.replace(home["package"], str(PACKAGE)))
+            dump = ray.get(
+                task.remote(location["pid"], *location["notes"]), timeout=_STACK_PATIENCE
+            )
+            return game_frames(dump.replace(location["package"], str(PACKAGE)))
         return ""
 
-    def let_go(self, timeout: float) -> None:
+    def release(self, timeout: float) -> None:
         """Drops the handle of an actor that has closed its games, so that Ray ends it in peace.
 
         Unlike a kill, that runs the game's exit handlers. ``__ray_terminate__`` would too, but an
         actor that is ended again while it exits can abort.
         """
-        if self._closing and self._home is not None and self.reachable():
+        if self._closing and self._location is not None and self.reachable():
             refs = [ref for _, ref in self._calls]
             with contextlib.suppress(Exception):  # it may belong to an earlier connection
                 if len(_wait_for_all(refs, timeout)) == len(refs):
@@ -220,17 +222,17 @@ class ActorLink(RemoteLink):
         self._backend.links.discard(self)
         self.batch = None
 
-    def _arrive(self, timeout: float) -> bool:
+    def _wait_for_start(self, timeout: float) -> bool:
         """Whether the actor has started."""
-        if (home := self._fetch(self._starting, timeout)) is None:
+        if (location := self._fetch(self._starting, timeout)) is None:
             return False
-        if "trouble" in home:
+        if "trouble" in location:
             self.kill()
             raise MissingPackageError(
-                f"the Ray node {home['host']} cannot load marlvec {__version__} "
-                f"({home['trouble']}). Install that version on every node."
+                f"the Ray node {location['host']} cannot load marlvec {__version__} "
+                f"({location['trouble']}). Install that version on every node."
             )
-        self.pid, self._home = home["pid"], home
+        self.pid, self._location = location["pid"], location
         return True
 
     def _fetch(self, ref: Any, timeout: float) -> Any:
@@ -263,5 +265,5 @@ class ActorLink(RemoteLink):
         self.kill()  # Ray may only have lost touch with it
 
     def _name(self) -> str:
-        place = f" (pid {self.pid} on {self._home['host']})" if self._home else ""
+        place = f" (pid {self.pid} on {self._location['host']})" if self._location else ""
         return f"the worker for {name_copies(self.copies)}{place}"

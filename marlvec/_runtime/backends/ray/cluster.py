@@ -1,4 +1,4 @@
-"""Reaching the cluster, and saying what it lacks."""
+"""Connecting to the cluster, and explaining when it has too few resources for the actors."""
 
 from __future__ import annotations
 

@@ -17,11 +17,11 @@ _LARGE = 1 << 16  # bytes
 
 
 class Failure(NamedTuple):
-    error: bytes
+    error: bytes  # from encode_error
 
 
 class WithRelayed(NamedTuple):
-    """An actor cannot speak unasked, so its log records and warnings wait for its next reply."""
+    """An actor can only reply, so its log records and warnings are sent with its next reply."""
 
     relayed: list[bytes]
     reply: Parcel | Failure

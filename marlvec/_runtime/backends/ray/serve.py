@@ -1,4 +1,4 @@
-"""The life of an actor, seen from inside."""
+"""What an actor runs, once it has imported marlvec."""
 
 from __future__ import annotations
 
@@ -33,8 +33,8 @@ class Server:
         command = None
         try:
             body, large = unwrap(request)
-            copies, command, payload, settings = _pickling.loads(body)
-            result, rows = self._remote.run(copies, command, payload | large, settings)
+            copies, command, payload, *more = _pickling.loads(body)
+            result, rows = self._remote.run(copies, command, payload | large, *more)
             large = set_aside(rows.payload) if rows else {}
             return wrap(encode_result(copies, command, result, rows, self._remote.batch), large)
         except SystemExit:
@@ -49,10 +49,10 @@ class Server:
             return Failure(encode_error(error))
         finally:
             if isinstance(command, Close):
-                _wind_up()
+                _prepare_to_exit()
 
 
-def _wind_up() -> None:
+def _prepare_to_exit() -> None:
     gc.collect()  # flushes the files that games left open
     kill_descendants(os.getpid())
     faulthandler.dump_traceback_later(_GRACE, file=os.open(os.devnull, os.O_WRONLY), exit=True)

@@ -1,4 +1,4 @@
-"""What each actor is started with: Ray's options, and the caller's surroundings."""
+"""What each actor is started with: Ray's options, and the caller's variables and paths."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def actor_settings(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
     own = dict(given.get("runtime_env") or {})
     inherited = ray.get_runtime_context().runtime_env
     chosen = {**_variables(inherited), **_variables(own)}
-    # The caller's own thread limits stand in for the caps, and a node does not inherit them.
+    # Thread limits that the user has set overrule ours, and a node would not inherit them.
     limits = {name: value for name, value in users_variables().items() if name.endswith(_LIMITS)}
     ours = {**limits, **worker_variables(options)}
     ours = {name: value for name, value in ours.items() if name not in chosen}

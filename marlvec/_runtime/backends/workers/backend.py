@@ -31,8 +31,8 @@ from .launch import Launcher, Process, wait_for_exit
 from .postmortem import StderrRelay, explain_death, game_frames
 from .system import kill_descendants, native
 
-_SPIN = 200e-6  # seconds for which either side looks out for the other before it sleeps
-_GLANCE = 5e-3  # nothing can wait on a semaphore and on sockets at once, so they take turns
+_SPIN = 200e-6  # seconds for which either side polls for the other before it sleeps
+_LANE_WAIT = 5e-3  # seconds. No call waits on a semaphore and sockets at once, so we alternate.
 _LAST_FRAME = re.compile(r'serve\.py", line \d+ in main')
 
 
@@ -78,7 +78,7 @@ class WorkerBackend(Backend):
             left = until - time.monotonic()
             if ready or not in_lane or left <= 0:
                 return [by_channel[channel] for channel in set(ready)]
-            in_lane[0].wait_in_lane(min(left, _GLANCE))
+            in_lane[0].wait_in_lane(min(left, _LANE_WAIT))
 
     def close(self, timeout: float) -> None:
         until = time.monotonic() + timeout
@@ -125,7 +125,7 @@ class WorkerLink(RemoteLink):
             ours.append(self._open.enter_context(near))
             ends.append(theirs.enter_context(far))
         lane_file = None
-        self.channel = Channel(ours[0])  # the other socket is the lifeline, which only ever closes
+        self.channel = Channel(ours[0])  # the worker watches the other one, to see if we die
         if semaphore.AVAILABLE:
             lane_file = theirs.enter_context(contextlib.closing(native.Block())).key
             self.channel = CallerEnd(ours[0], Lane(lane_file, new=True), backend.spin)
@@ -149,9 +149,9 @@ class WorkerLink(RemoteLink):
         self._bare_step = not any(column.dtype.hasobject for column in batch.inputs)
 
     def post(self, number: int, copies: range, command: Command[Any]) -> None:
-        is_bare = type(command) is Step and self._bare_step and copies == self.copies
-        if not is_bare or self.filters != warnings.filters:
-            payload = self.load(copies, command)
+        is_routine = self._bare_step and copies == self.copies and self.filters == warnings.filters
+        if not (type(command) is Step and is_routine):
+            payload = self.pack_actions(copies, command)
             self.channel.send(number, COMMAND, self.encode(copies, command, payload))
         elif command.in_lockstep:
             self.channel.send_lockstep(number)
@@ -196,7 +196,7 @@ class WorkerLink(RemoteLink):
             self.kill()
         return WorkerDiedError(self._death or f"{worker} has been ended.")
 
-    def whereabouts(self) -> str:
+    def stack_trace(self) -> str:
         if self.process is None:
             return ""
         with contextlib.suppress(OSError):

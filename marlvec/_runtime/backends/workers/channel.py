@@ -58,7 +58,7 @@ class Channel:
         return size >= 0 and bool(size >= _HEADER.unpack_from(self._inbox)[0])
 
     def reply_in_lane(self, number: int, body: bytes) -> bool:
-        """Sends a result round the socket, if its command came that way. Needs no lock."""
+        """Sends a result by :mod:`.lane`, if its command came that way. Needs no lock."""
         return False
 
     def send_lockstep(self, number: int) -> None:
@@ -85,7 +85,7 @@ class Channel:
     def receive(self, timeout: float | None, spin: float = 0) -> Message | None:
         """The next message. Gives up after ``timeout`` seconds in which nothing moved.
 
-        It stays awake for the first ``spin`` seconds, as waking costs more than a cheap step.
+        It polls for the first ``spin`` seconds, as waking from sleep costs more than a cheap step.
         """
         inbox = self._inbox
         while True:

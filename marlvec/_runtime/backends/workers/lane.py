@@ -1,4 +1,6 @@
-"""A way round the socket for lockstep steps, whose six system calls cost more than a cheap game.
+"""The *lane*: shared memory and semaphores that carry lockstep steps in place of the socket.
+
+A step by socket takes six system calls for each worker, which cost more than a cheap game.
 
 Each direction has two semaphores. A *token* stands for exactly one step or one reply, and orders
 the memory that goes with it. A *bell* only wakes the other side, which then looks for a token and
@@ -45,7 +47,7 @@ class Lane:
         self.box = view[_BOX:]
 
     def hang_up(self) -> None:
-        """Sends the worker to its socket for good, where it will find that the caller has gone."""
+        """Makes the worker read its socket from now on, and so find that the caller has gone."""
         self.words[_MAIL] = _NO_MORE
         self.worker_bell.post()
 
@@ -56,7 +58,7 @@ class CallerEnd(Channel):
         self._lane = lane
         self._own_spin = spin
         self._sent = self._answered = 0
-        self.in_lane = 0  # the number of a step whose reply may go round the socket
+        self.in_lane = 0  # the number of a step whose reply may come by the lane
         self._held: Message | None = None
 
     @property
@@ -87,7 +89,7 @@ class CallerEnd(Channel):
         lane = self._lane
         while self.in_lane:
             at_hand = self._held is not None or self._inbox
-            # A bell taken with a message at hand could be that of one still in the socket.
+            # With a message already read, leave the bell: it may be for one still in the socket.
             rung = not at_hand and lane.caller_bell.take(timeout, self._own_spin)
             if not lane.reply.miss():
                 number = self._answered = self.in_lane
@@ -108,7 +110,7 @@ class CallerEnd(Channel):
         if message is not None and message[0]:
             self._answered = message[0]
             while not (self.in_lane or lane.caller_bell.miss()):
-                pass  # or unheeded rings would pile up
+                pass  # empties the bell, whose count would otherwise grow with every message
         return message
 
 
@@ -118,12 +120,13 @@ class WorkerEnd(Channel):
         self._lane = lane
         self._read = 0  # the number of the latest message from the socket
         self._held: Message | None = None
-        self._printed = False  # if so the reply follows the text, so that the caller reads both
+        self._printed = False  # if so, the reply takes the socket too, so that it comes after
 
     def receive(self, timeout: float | None, spin: float = 0) -> Message | None:
         lane = self._lane
         if self._held is None:
-            # A message that is announced may have lost its ring, or be too long to go at once.
+            # If a message is on its way, do not wait for the bell. Ctrl-C may have kept the caller
+            # from ringing it, and a long message arrives in parts with only one ring.
             announced = lane.words[_MAIL] > self._read
             lane.worker_bell.take(0 if announced else timeout, spin)
             if not lane.step.miss():

@@ -43,7 +43,7 @@ _FIRST_DIRECTORY = os.path.abspath(os.curdir) if os.path.exists(os.curdir) else 
 
 
 class Launcher:
-    """Remembers the caller's surroundings, so that a replacement starts as the first worker did."""
+    """Saves the caller's variables, directory and path, so that every worker gets the same."""
 
     def __init__(self, options: Options) -> None:
         if options.start_method == "spawn" and (hasattr(sys, "frozen") or not sys.executable):
@@ -122,7 +122,7 @@ class Launcher:
             os._exit(code)
 
     def _cap_loaded_pools(self) -> None:
-        """Libraries that the caller has loaded will not read the variables again."""
+        """Limits the threads of libraries that the caller loaded: they ignore the variables."""
         import threadpoolctl
 
         for api, name in (("openmp", "OMP_NUM_THREADS"), ("blas", "OPENBLAS_NUM_THREADS")):
@@ -133,7 +133,7 @@ class Launcher:
 
 
 class _Child:
-    """``Popen.poll`` takes a lock, which Ctrl-C can leave locked for good."""
+    """A child process. ``Popen`` will not do: Ctrl-C can leave its ``poll`` locked for good."""
 
     def __init__(self, pid: int) -> None:
         self.pid = pid

@@ -40,7 +40,7 @@ def nameless_file() -> IO[bytes]:
 
 
 def read_notes(file: IO[bytes]) -> str:
-    """Leaves the position alone, since the worker shares it and may be writing."""
+    """The worker's stack dumps. It shares the file's position, so this does not move that."""
     return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0).decode(errors="replace")
 
 
@@ -89,7 +89,7 @@ def take_over(key: Any) -> list[socket.socket]:
 
 @contextlib.contextmanager
 def signals_held() -> Iterator[None]:
-    """A worker inherits the mask, so no signal for the job can reach it before it has handlers."""
+    """Blocks the job's signals. A new worker inherits that, and is safe until it has handlers."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, _FOR_THE_JOB)
     try:
         yield
@@ -103,7 +103,7 @@ def spawn(
     return subprocess.Popen([sys.executable, *arguments], pass_fds=handles, env=env, **options)
 
 
-def settle_in(notes: int, block: Any) -> None:
+def set_up_worker(notes: int, block: Any) -> None:
     """The first thing that a worker does."""
     os.set_inheritable(block, False)
     os.setpgid(0, 0)
@@ -120,7 +120,7 @@ def settle_in(notes: int, block: Any) -> None:
 
 
 def ask_for_stack(pid: int) -> None:
-    """A signal works even while the game holds the interpreter lock."""
+    """Makes a worker dump its stack. A signal works even while the game holds the GIL."""
     os.kill(pid, _DUMP_STACK)
 
 

@@ -40,7 +40,7 @@ class Semaphore:
             raise OSError("this system has no semaphores that processes can share")
 
     def take(self, timeout: float | None, spin: float = 0) -> bool:
-        """Waits for a post, awake for the first ``spin`` seconds. A signal ends the wait early."""
+        """Waits for a post, polling for the first ``spin`` seconds. A signal ends it early."""
         miss = self.miss
         if not miss():
             return True

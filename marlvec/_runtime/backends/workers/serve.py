@@ -1,4 +1,4 @@
-"""The life of a worker, seen from inside.
+"""What a worker process runs: it receives commands, runs them and replies.
 
 A worker ends in one of three ways. Told to close, it closes its copies and exits. If the caller
 dies, its sockets close: an idle worker sees that and closes its copies, and a busy one is ended by
@@ -38,11 +38,11 @@ def main(
     spin: float,
     forward: bool,
 ) -> None:
-    """Serves until told to close. Standard input is the file for the worker's crash notes."""
+    """Serves until told to close. Standard input is the file for the worker's stack dumps."""
     notes = os.dup(0)
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
-    native.settle_in(notes, block)
+    native.set_up_worker(notes, block)
     faulthandler.enable(notes)
     channel, lifeline = native.take_over(sockets)
     for end in (channel, lifeline):
@@ -80,6 +80,7 @@ def exit_code(stop: SystemExit) -> int:
 
 
 def _watch(lifeline: socket.socket, lane: Lane | None) -> None:
+    """Ends this worker soon after the caller dies, which is when ``lifeline`` closes."""
     with contextlib.suppress(OSError):
         lifeline.setblocking(True)
         lifeline.recv(1)
@@ -95,7 +96,7 @@ class _Worker:
     def __init__(
         self, end: socket.socket, lane: Lane | None, block: Any, copies: range, spin: float
     ) -> None:
-        # Apart, since a channel that waits also sends.
+        # Two channels on one socket: waiting flushes a channel's output, without the lock below.
         self._incoming = WorkerEnd(end, lane) if lane else Channel(end)
         self._outgoing = WorkerEnd(end, lane) if lane else Channel(end)
         self._copies = copies
@@ -108,7 +109,7 @@ class _Worker:
     def serve(self) -> None:
         remote, spin = self.remote, 0.0
         command: Command[Any] = Step(in_lockstep=True)
-        bare_step: Any = self._copies, command, {}, None
+        bare_step: Any = self._copies, command, {}
         while type(command) is not Close:
             if (message := self._incoming.receive(None, spin)) is None:
                 continue
@@ -116,8 +117,8 @@ class _Worker:
             number, kind, body = message
             try:
                 arguments = bare_step if kind == STEP else _pickling.loads(body)
-                copies, command, payload, settings = arguments
-                result, rows = remote.run(copies, command, payload, settings)
+                copies, command = arguments[:2]
+                result, rows = remote.run(*arguments)
                 quiet = kind == STEP and not result and not rows
                 reply = b"" if quiet else encode_result(copies, command, result, rows, remote.batch)
             except SystemExit:
@@ -131,7 +132,7 @@ class _Worker:
             spin = self._spin and min(self._spin + (time.perf_counter() - began) / 2, _LONGEST_SPIN)
 
     def say(self, kind: int, body: bytes) -> bool:
-        """Sends what is no reply. False in a child that the game forked, which cannot."""
+        """Sends text, a log record or a warning. False in a child that the game has forked."""
         if is_worker := os.getpid() == self._pid:
             self.send(0, kind, body)
         return is_worker

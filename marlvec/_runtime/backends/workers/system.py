@@ -1,4 +1,4 @@
-"""This platform's half of the worker machinery, and what is the same on all."""
+"""Chooses between :mod:`.posix` and :mod:`.windows`, and kills a worker's descendants."""
 
 from __future__ import annotations
 

@@ -108,7 +108,7 @@ def spawn(
     )
 
 
-def settle_in(notes: int, block: Any) -> None:
+def set_up_worker(notes: int, block: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _kernel.SetErrorMode(0x0003)  # a crash ends the worker, and opens no dialog
     # No signal can be sent from outside, and a Python thread cannot run while the game holds the
