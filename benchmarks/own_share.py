@@ -57,42 +57,39 @@ CASES = {
 }
 
 
-_games = []  # in a module's global, so that marlvec steps these very objects, and not copies
+def vectorise(case, make):
+    return marlvec.concat_vec_envs(lambda: case.adapt(make()), COPIES, **case.options)
 
 
-def take_game(adapt, copy):
-    return adapt(_games[copy])
+def recording(game):
+    """The game, with a method `take_calls` that returns the calls since the last time."""
+    calls = []
 
+    def listen(name, method, *args, **kwargs):
+        calls.append((name, args, kwargs))
+        return method(*args, **kwargs)
 
-def vectorise(case, games):
-    _games[:] = games
-    factories = [partial(take_game, case.adapt, copy) for copy in range(COPIES)]
-    return marlvec.concat_vec_envs(factories, COPIES, **case.options)
+    for name in {"reset", "step", "observe"}.intersection(dir(game)):
+        setattr(game, name, partial(listen, name, getattr(game, name)))
+    game.take_calls = lambda: [calls.pop(0) for _ in range(len(calls))]
+    return game
 
 
 def record(case):
-    """For the reset and for each turn: the actions, and the calls that they caused."""
-    games, calls = [case.make() for _ in range(COPIES)], []
-
-    def listen(copy, name, method, *args, **kwargs):
-        calls.append((copy, name, args, kwargs))
-        return method(*args, **kwargs)
-
-    for copy, game in enumerate(games):
-        for name in {"reset", "step", "observe"}.intersection(dir(game)):
-            setattr(game, name, partial(listen, copy, name, getattr(game, name)))
+    """For each turn: random legal actions, and the calls that they caused."""
     rng, turns = np.random.default_rng(0), []
-    with vectorise(case, games) as env:
+    with vectorise(case, lambda: recording(case.make())) as env:
         observations, _ = env.reset(seed=0)
         for _ in range(TURNS):
-            actions = []
+            actions, calls = [], []
             for _ in range(STEPS_IN_A_TURN):
                 legal = observations["action_mask"] if isinstance(observations, dict) else 1
                 scores = (1 + rng.random((env.num_envs, env.action_space.n))) * legal
                 actions.append(scores.argmax(axis=1))
                 observations = env.step(actions[-1])[0]
-            turns.append((actions, calls[:]))
-            calls.clear()
+                by_copy = dict(zip(env.row_copies.tolist(), env.env_method("take_calls")))
+                calls += [(copy, *call) for copy, own in by_copy.items() for call in own]
+            turns.append((actions, calls))
     return turns
 
 
@@ -126,8 +123,8 @@ def seconds(calls):
 def measure(case):
     """Medians: one copy's step through marlvec, and its share against the loop and the calls."""
     turns, figures = record(case), []
-    ours, looped, bare = ([case.make() for _ in range(COPIES)] for _ in range(3))
-    with vectorise(case, ours) as env:
+    looped, bare = ([case.make() for _ in range(COPIES)] for _ in range(2))
+    with vectorise(case, case.make) as env:
         env.reset(seed=0)
         for actions, calls in turns:
             whole = seconds([partial(env.step, batch) for batch in actions])

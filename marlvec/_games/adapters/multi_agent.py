@@ -52,7 +52,7 @@ class MultiAgentCopy(Copy):
             opponents = self._dealer.may_be_left(agents)
         super().__init__(env, index, agents, [spaces[a] for a in agents + opponents], opponents)
         self.opposing = opponents  # those that no learner plays in this episode
-        self._named = self.agents  # the rows' own agents, whichever seats they are dealt
+        self._own_seats = self.agents  # the rows' own agents, whichever seats they are dealt
         self._wants_last_infos = rules.wants_last_infos
         self.last_infos: dict[Agent, Info] = {}  # of the agents that have left this episode
         self._returns: dict[Agent, float] = {}
@@ -83,7 +83,7 @@ class MultiAgentCopy(Copy):
                 space.seed(int(np.random.SeedSequence([seed, number + 1]).generate_state(1)[0]))
         if self._dealer is not None:
             seats = self._dealer.deal(self._rng)
-            self.agents = tuple(seats[agent] for agent in self._named)
+            self.agents = tuple(seats[agent] for agent in self._own_seats)
             taken = set(self.agents)
             self.opposing = [agent for agent in self.opponents if agent not in taken]
 

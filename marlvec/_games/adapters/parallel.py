@@ -116,9 +116,7 @@ class ParallelCopy(MultiAgentCopy):
             flags = {"terminations": terminations, "truncations": truncations}
             self.keys.check("step", self._acting, rewards=rewards, **flags)
             if hasattr(rewards, "__missing__") and not self._acting.issubset(rewards):
-                self._may_be_quick = (
-                    False  # the quick path would read zeros for keys that are wrong
-                )
+                self._may_be_quick = False  # a defaultdict would hide wrong keys from that path
         self._keys_checked = True
         flagged = bool(self.causes)
         over = self._note_causes(listed, observations, terminations, truncations)
