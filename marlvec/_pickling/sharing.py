@@ -52,8 +52,8 @@ class SharedPart:
         found = Pickler(is_small)
         found.dumps(roots)
         members = (member for cls in found.classes for member in vars(cls).values())
-        methods = [x.__func__ if type(x) is classmethod else x for x in members]
-        code = [*roots, *found.classes, *(x for x in methods if type(x) is types.FunctionType)]
+        methods = {id(x.__func__ if type(x) is classmethod else x) for x in members}
+        code = [*roots, *found.classes, *(f for f in found.functions if id(f) in methods)]
         self.code_count, self.names = len(code), _names_by_namespace(found.functions)
         self.namespaces = {id(f.__globals__): f.__globals__ for f in found.functions}
         values: dict[int, _Global] = {}  # by the value's id
