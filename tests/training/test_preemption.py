@@ -1,4 +1,4 @@
-"""The manual's script for pre-emption, under the signals that a scheduler sends a whole job."""
+"""The guide's experiment: what its interruption keeps, and the signals that a scheduler sends."""
 
 import io
 import pickle
@@ -8,12 +8,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from sb3_contrib import MaskablePPO
+from torch.testing import assert_close
 from waiting import wait_until
 
-RECIPES = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text(encoding="utf-8")
+GUIDE = (Path(__file__).parents[2] / "docs" / "experiments.md").read_text(encoding="utf-8")
+SCRIPT = "\n".join(re.findall(r"^```python\n(.*?)^```", GUIDE, re.DOTALL | re.MULTILINE))
 LOGGED_GAME = """
 class Logged(pettingzoo.utils.BaseWrapper):
     def reset(self, seed=None, options=None):
@@ -23,24 +26,43 @@ class Logged(pettingzoo.utils.BaseWrapper):
 
 game = Logged(game)
 """
+# Notes what the run starts with, and says when it has made three updates and three evaluations.
+WATCHED_RUN = """
+calls = iter(range(10**9))
+
+def watch(local_variables, global_variables):
+    model = local_variables["self"]
+    if not Path("began").exists():
+        Path("began").write_bytes(pickle.dumps((model.num_timesteps, model.get_parameters())))
+    if next(calls) == 26:
+        Path("ready").touch()
+    return True
+
+train(ConvertCallback(watch))
+"""
 
 
-def endless_script():
-    script = re.search(r"## Saving on pre-emption.*?```python\n(.*?)```", RECIPES, re.DOTALL)[1]
-    script, endless = re.subn(r"(STEPS, .* = )\d+", r"\g<1>10**9", script)
-    script, logged = re.subn(r"(?m)^game = .*\n", lambda line: line[0] + LOGGED_GAME, script)
-    assert endless == logged == 1
+def endless_job():
+    script = SCRIPT[: SCRIPT.index("def interrupt_halfway")] + WATCHED_RUN
+    for old, new in [
+        (r"(STEPS, SEED = )\d+", r"\g<1>10**9"),
+        (r"(?m)^game = .*\n", lambda line: line[0] + LOGGED_GAME),
+        (r"every=\d+", "every=256"),
+        (r"games=\d+, eval_freq=\d+", "games=10, eval_freq=8"),
+    ]:
+        script, count = re.subn(old, new, script)
+        assert count == 1
     return script
 
 
-def run_until_signalled(folder, number, games):
-    """Returns the checkpoint, and the seeds that the games were given."""
-    log = folder / "seeds"
-    log.write_text("")
+def run_until_signalled(folder, number):
+    """Signals every process of the job, and returns what it leaves."""
+    for name in ("seeds", "began", "ready"):
+        (folder / name).unlink(missing_ok=True)
     command = [sys.executable, "-W", "error::UserWarning", "job.py"]
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as job:
         try:
-            wait_until(lambda: job.poll() is not None or log.read_text().count("\n") > games, 120)
+            wait_until(lambda: job.poll() is not None or (folder / "ready").exists(), 120)
             assert job.poll() is None, job.stderr.read()
             children = psutil.Process(job.pid).children(recursive=True)
             assert len(children) >= 2
@@ -51,22 +73,39 @@ def run_until_signalled(folder, number, games):
             job.kill()
     assert job.returncode == 0, errors
     assert not psutil.wait_procs(children, timeout=10)[1]
-    saved = pickle.loads((folder / "checkpoint.pkl").read_bytes())
-    model = MaskablePPO.load(io.BytesIO(saved["model"]))
-    seeds = sorted(int(seed) for seed in log.read_text().split() if seed != "None")
-    return model, saved["normalized"].obs_rms["observation"], saved["pool"], seeds
+    left = pickle.loads((folder / "run/checkpoint.pkl").read_bytes())
+    left["model"] = MaskablePPO.load(io.BytesIO(left["model"]))
+    seeds = (int(seed) for seed in (folder / "seeds").read_text().split() if seed != "None")
+    left["seeds"] = sorted(seed for seed in seeds if seed < 1_000_000)  # not the evaluations'
+    left["began"] = pickle.loads((folder / "began").read_bytes())
+    left["best"] = MaskablePPO.load(folder / "run/best_model.zip").num_timesteps
+    with np.load(folder / "run/evaluations.npz") as log:
+        return {**left, "log": dict(log)}
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows sends no such signals")
 @pytest.mark.timeout(300)
-def test_a_job_saves_on_each_signal_and_resumes_with_new_seeds(tmp_path):
-    (tmp_path / "job.py").write_text(endless_script(), encoding="utf-8")
-    first, _, first_pool, first_seeds = run_until_signalled(tmp_path, signal.SIGTERM, games=120)
-    second, moments, pool, seeds = run_until_signalled(tmp_path, signal.SIGUSR1, games=70)
+def test_a_job_that_is_signalled_loses_nothing_and_resumes_with_new_seeds(tmp_path):
+    (tmp_path / "job.py").write_text(endless_job(), encoding="utf-8")
+    first = run_until_signalled(tmp_path, signal.SIGTERM)
+    second = run_until_signalled(tmp_path, signal.SIGUSR1)
 
-    assert first_seeds == [0, 1, 2, 3] and seeds == [first.num_timesteps + i for i in range(4)]
-    assert second.num_timesteps > first.num_timesteps and second._n_updates > first._n_updates > 0
-    assert round(moments.count) == second.num_timesteps + 2 * 4  # and two resets
-    assert "step_128" in first_pool.members and set(pool.results) > set(first_pool.results)
-    played = [sum(sum(r.values()) for r in each.results.values()) for each in (first_pool, pool)]
-    assert played[0] > 100 and played[1] > played[0] + 50
+    steps, (began, parameters) = first["model"].num_timesteps, second["began"]
+    assert first["seeds"] == list(range(32)) and second["seeds"] == list(range(steps, steps + 32))
+    assert began == steps + 32 and second["model"]._n_updates > first["model"]._n_updates > 0
+    stored = first["model"].get_parameters()
+    assert_close(parameters["policy"], stored["policy"], rtol=0, atol=0)
+    assert_close(parameters["policy.optimizer"]["state"], stored["policy.optimizer"]["state"])
+    seen = second["normalized"].obs_rms["observation"].count
+    assert round(seen) == second["model"].num_timesteps + 2 * 32  # and two resets
+
+    before, after = first["pool"].results, second["pool"].results
+    assert "step_256" in before and set(after) > set(before) and before["random"].wins
+    assert all(after[name][kind] >= n for name, own in before.items() for kind, n in own.items())
+
+    rows = len(first["log"]["timesteps"])
+    assert len(second["log"]["timesteps"]) >= rows + 2 and rows >= 2
+    for name, column in first["log"].items():
+        assert second["log"][name][:rows].tolist() == column.tolist()
+    for run in (first, second):
+        assert run["best"] == run["log"]["timesteps"][run["log"]["results"].mean(axis=1).argmax()]

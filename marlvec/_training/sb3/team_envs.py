@@ -61,7 +61,7 @@ class SharedCopies(SB3VecEnv):
             self.set_opponent(with_stand_ins(engine.specs, engine.teams, engine.recipe, stand_in))
 
     def _put(self, actions: Any, rows: Index) -> None:
-        pass
+        """Each team's env has written its own."""
 
     def _results(self, report: Report, rows: Index = ALL) -> tuple[Any, Any, Any, Any, Any]:
         outcome = self._rows.outcome(rows, self._reward_dtype, copy=False)
@@ -69,7 +69,7 @@ class SharedCopies(SB3VecEnv):
 
 
 class TeamEnv(VecEnv):
-    """One team's rows. It steps only under ``learn_together``. Indices are its own rows."""
+    """One team's rows. It steps only under `learn_together`. Indices count its own rows."""
 
     def __init__(
         self, shared: SharedCopies, team: Agent, seats: list[tuple[int, GroupArrays, int]]
@@ -202,13 +202,14 @@ class TeamEnv(VecEnv):
 
 
 class TeamEnvs(dict[Any, TeamEnv]):
-    """What :func:`team_envs` returns: a dict by team, which also closes the copies."""
+    """What `team_envs` returns: a dict by team. It has `close()`, and works in a `with`."""
 
     def __init__(self, shared: SharedCopies) -> None:
         super().__init__(shared.views)
         self._shared = shared
 
     def close(self) -> None:
+        """Closes the copies, for every team."""
         self._shared.close()
 
     def __enter__(self) -> TeamEnvs:
