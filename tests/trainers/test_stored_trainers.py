@@ -12,3 +12,9 @@ def test_a_stored_torchrl_env_plays():
         env = pickle.loads(archive.read("trainers/TorchRLEnv"))
     with env:
         assert type(env) is marlvec.TorchRLEnv and env.rollout(9).shape == (2, 5)
+
+
+def test_the_paths_that_these_classes_are_pickled_under_go_on_working():
+    """They are not in `tests/stored/paths.txt`, whose test runs without these libraries."""
+    assert pickle.loads(b"cmarlvec._interfaces.torchrl.env\nTorchRLEnv\n.") is marlvec.TorchRLEnv
+    assert pickle.loads(b"cmarlvec._interfaces.agilerl\nAgileRLVecEnv\n.") is marlvec.AgileRLVecEnv
