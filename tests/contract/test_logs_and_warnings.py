@@ -96,6 +96,22 @@ def test_a_workers_own_filter_comes_first(vec):
         np.testing.assert_array_equal(env.step([0] * 4)[1], 1)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+def test_a_child_that_the_game_forks_prints_what_it_says(vec, capfd):
+    def fork(game):
+        if not (child := os.fork()):
+            logging.getLogger("a.game").warning("logged by the child")
+            warnings.simplefilter("always")
+            warns(game)
+            os._exit(0)
+        os.waitpid(child, 0)
+
+    with vec(Game(), 2, 2, start_method="fork") as env:
+        env.env_method("run", fork, indices=0)
+    said = capfd.readouterr().err
+    assert "logged by the child" in said and "RulesWarning: step 0" in said
+
+
 MODULE = """
 import logging, warnings
 from games import Game

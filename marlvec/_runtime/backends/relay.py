@@ -46,7 +46,10 @@ def read_settings() -> Settings:
 
 
 class Relay:
-    """The worker's end. ``send`` must bring its argument to the caller's :class:`Listener`."""
+    """The worker's end. ``send`` must bring its argument to the caller's :class:`Listener`.
+
+    It returns False where it cannot, as in a child that the game forked. The text is then printed.
+    """
 
     def __init__(self, send: Callable[[bytes], Any]) -> None:
         self._send = send
@@ -75,7 +78,8 @@ class Relay:
 
     def _show_warning(self, message: Any, category: Any, *place: Any, **_: Any) -> None:
         warning = message if isinstance(message, Warning) else category(message)
-        self._send(pickle.dumps((encode_error(warning), *place[:2])))  # the file and the line
+        if self._send(pickle.dumps((encode_error(warning), *place[:2]))) is False:
+            sys.stderr.write(warnings.formatwarning(warning, category, *place[:2]))
 
 
 class _Forward(logging.handlers.QueueHandler):
@@ -88,7 +92,9 @@ class _Forward(logging.handlers.QueueHandler):
     def enqueue(self, record: logging.LogRecord) -> None:
         whole = attempt(_pickling.dumps, vars(record))  # `extra=` may have added anything
         plain = {k: v if type(v) in _PLAIN else repr(v) for k, v in vars(record).items()}
-        self._send(pickle.dumps((self._logger.name, whole, plain, repr(self._logger.handlers))))
+        body = pickle.dumps((self._logger.name, whole, plain, repr(self._logger.handlers)))
+        if self._send(body) is False:
+            print(record.getMessage(), file=sys.stderr)
 
 
 class Listener:
