@@ -25,7 +25,7 @@ import numpy as np
 from . import generators
 
 _MOST_OBJECTS = 250_000  # that one search looks into
-_MANY_PARTS = 100  # the contents of a larger container are searched last
+_MANY_PARTS = 300  # the contents of a larger container are searched last
 _LOOK_AHEAD = 1 << 18  # numbers. To a watch, more draws than this pass for a new seed.
 _MOST_LOOKS = 16  # of one watch
 _PLAIN = frozenset({int, float, bool, complex, str, bytes, type(None)})
@@ -121,40 +121,48 @@ class Finder:
             self._old = {id(_core(held)): held for own in self._held.values() for held in own}
 
     def _walk(self, roots: list[Any]) -> list[Any]:
-        """The generators that the roots lead to, and that no search of this round has met."""
-        found, seen, ordinary, pending = [], self._seen, self._ordinary, deque(roots)
-        kinds, limit = generators.kinds(), len(seen) + _MOST_OBJECTS
-        while pending and len(seen) < limit:
-            if (key := id(value := pending.pop())) in seen:
-                continue
-            seen[key] = value
-            if (kind := type(value)) in ordinary:
-                parts = gc.get_referents(value)
-            elif not issubclass(kind, kinds):
-                parts = self._parts(value)
-            else:
-                if (core := _core(value)) is value or id(core) not in seen:
-                    found.append(value)
-                seen[id(core)] = core
-                continue
-            push = pending.appendleft if len(parts) > _MANY_PARTS else pending.append
-            for part in parts:
-                if type(part) not in _PLAIN:
-                    push(part)
-        return [value for value in found if not isinstance(value, random.SystemRandom)]
+        """The generators that the roots lead to, and that no search of this round has met.
 
-    def _parts(self, value: Any) -> list[Any]:
+        It takes objects in groups, as a call of ``gc.get_referents`` for each would be slow.
+        """
+        found: list[Any] = []
+        seen, ordinary, groups = self._seen, self._ordinary, deque([roots])
+        limit = len(seen) + _MOST_OBJECTS
+        while groups and len(seen) < limit:
+            usual, contents = [], []
+            for value in groups.pop():
+                if (kind := type(value)) in _PLAIN or id(value) in seen or len(seen) >= limit:
+                    continue
+                seen[id(value)] = value
+                if kind in ordinary:
+                    usual.append(value)
+                elif kind is not np.ndarray or value.dtype.kind == "O":
+                    contents.append(self._look_into(value, found))
+            inside = gc.get_referents(*usual)
+            contents += [inside] if len(inside) <= _MANY_PARTS else map(gc.get_referents, usual)
+            groups.extendleft(own for own in contents if len(own) > _MANY_PARTS)
+            if parts := [part for own in contents if len(own) <= _MANY_PARTS for part in own]:
+                groups.append(parts)
+        return found
+
+    def _look_into(self, value: Any, found: list[Any]) -> list[Any]:
+        """What a value of a new or a special class holds. A generator is added to ``found``."""
         kind = type(value)
         if kind is types.FunctionType:  # not its globals
             return [value.__closure__, value.__defaults__, value.__kwdefaults__]
         if kind is np.ndarray:
-            return list(value.flat) if value.dtype.kind == "O" else []
+            return list(value.flat)
         if issubclass(kind, np.random.Generator):
             return [value.bit_generator]
-        if issubclass(kind, _NOT_THE_GAMES):
+        if issubclass(kind, (*_NOT_THE_GAMES, random.SystemRandom)):  # which has no state
             return []
-        self._ordinary.add(kind)
-        return gc.get_referents(value)
+        if not issubclass(kind, generators.kinds()):
+            self._ordinary.add(kind)
+            return gc.get_referents(value)
+        if (core := _core(value)) is value or id(core) not in self._seen:
+            self._seen[id(core)] = core
+            found.append(value)
+        return []
 
     def _named_by(self, classes: Iterable[type]) -> list[Any]:
         """The global generators, and those in class attributes and the methods' globals."""

@@ -159,7 +159,7 @@ def test_restarts_keep_no_generators(vec):
 
 
 def test_the_search_is_bounded_and_looks_into_large_containers_last(vec, monkeypatch):
-    monkeypatch.setattr(streams, "_MOST_OBJECTS", 500)
+    monkeypatch.setattr(streams, "_MOST_OBJECTS", 300)
     game = Game(agents=1)
     game.tiles = [[]] + [[[]] for _ in range(900)]
     game.tiles[450].append(random.Random(2))
