@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._batch.outcome import Outcome
+from .._batch.snapshot import Info
 from .._batch.spaces import Array
 from .._games.report import Report
 from .._runtime.engine.engine import Engine
@@ -34,7 +35,7 @@ class Totals:
         infos = report.last_infos(batch)  # an interface's have the next reset's mixed in
         for copy, group in itertools.groupby(rows.tolist(), batch.row_copies.tolist().__getitem__):
             own, first = list(group), batch.starts[copy]
-            last = [infos[copy][row - first] if copy in infos else {} for row in own]
+            last: list[Info] = [infos[copy][row - first] if copy in infos else {} for row in own]
             agents = [self._agents[row] for row in own]
             if shuffled:
                 agents = [info.get("seat", agent) for info, agent in zip(last, agents)]

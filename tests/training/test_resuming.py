@@ -122,3 +122,14 @@ def test_a_write_that_is_cut_short_leaves_the_best_model_whole(run, tmp_path, mo
         run(9)
     assert PPO.load(tmp_path / "best_model.zip").num_timesteps == 4
     assert run(2) == 12
+
+
+def test_a_new_run_in_several_calls_does_not_take_up_an_older_ones_files(run, vec, tmp_path):
+    run(7)
+    settings = {"games": 2, "eval_freq": 8, "reset_options": {"score": 1}, "verbose": 0}
+    callback = GameEvalCallback(Graded(length=1), log_path=tmp_path, **settings)
+    env = vec(Game, 1, 0, "stable_baselines3", learners=["p0"], opponent="random")
+    model = PPO("MlpPolicy", env, **SMALL)
+    for _ in range(2):
+        model.learn(4, callback, reset_num_timesteps=False)
+    assert read_log(tmp_path)["results"].tolist() == [[1, 1]]

@@ -150,7 +150,7 @@ class GameEvalCallback(EventCallback):
         self._most_for_a_lineup = len(self._seeds[:: len(lineups)])
         for folder in filter(None, (self.best_model_save_path, self.log_path)):
             Path(folder).mkdir(parents=True, exist_ok=True)
-        if not self.evaluations_timesteps:  # or else this callback wrote what the folders hold
+        if not self.n_calls:  # or else it goes on with its own run
             self._resume()
         if self.callback_on_new_best is not None:
             self.callback_on_new_best.init_callback(self.model)
