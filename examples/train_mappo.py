@@ -49,7 +49,7 @@ class MAPPO:
         return self.critic(states).squeeze(-1)
 
     def iterate(self):
-        """Plays a rollout and learns from it. Returns an agent's mean reward over the rollout."""
+        """Plays a rollout and learns from it. Returns the mean of the rows' summed rewards."""
         batch, score = self.collect()
         for _ in range(EPOCHS):
             for chosen in torch.randperm(ROLLOUT * COPIES).chunk(MINIBATCHES):
@@ -58,7 +58,7 @@ class MAPPO:
 
     @torch.no_grad()
     def collect(self):
-        """Plays ROLLOUT steps, and returns tensors of (step * copy, ...)."""
+        """Plays ROLLOUT steps. Returns tensors of (step * copy, ...), and the score."""
         samples, outcomes = [], []
         states = torch.as_tensor(self.env.state())
         for _ in range(ROLLOUT):

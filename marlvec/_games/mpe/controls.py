@@ -48,7 +48,7 @@ class DiscreteControls:
                 f"the action of {name} must be from 0 to {self._sizes.item(agent) - 1}, as its "
                 f"space is {self.spaces[name]}, but it is {given[agent, copy]}."
             )
-        effects = self._effects.take(chosen + self._first_columns, axis=1)
+        effects: Floats = self._effects.take(chosen + self._first_columns, axis=1)
         messages[...] = effects[2:]
         return effects[:2]
 
