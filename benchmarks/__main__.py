@@ -9,34 +9,62 @@ import time
 import warnings
 from pathlib import Path
 
-from . import first_ready, headline, opponents, page, startup, stepping, training
+from . import (
+    array_scale,
+    array_stepping,
+    array_training,
+    first_ready,
+    headline,
+    many_copies,
+    mappo,
+    opponents,
+    overhead,
+    page,
+    startup,
+    stepping,
+    training,
+)
 from .figures import table
 from .loads import LOADS
 from .rotation import LEAST_ROUNDS, ROOT, ContenderError, shares
 
-# Each has CONTENDERS, PACKAGES, its SHARE of the time, and run(options, deadline) -> Outcome.
-# Stepping is last, so that it gets whatever time the others leave.
-SECTIONS = {
-    "startup": startup,
-    "first-ready": first_ready,
-    "opponents": opponents,
-    "training": training,
-    "stepping": stepping,
+# Each has CONTENDERS, PACKAGES, the SECONDS that it takes, and run(options, deadline) -> Outcome.
+# Stepping is last in its part, so that it gets whatever time the others leave.
+PARTS = {
+    "ordinary": {
+        "overhead": overhead,
+        "many-copies": many_copies,
+        "startup": startup,
+        "first-ready": first_ready,
+        "opponents": opponents,
+        "training": training,
+        "stepping": stepping,
+    },
+    "arrays": {
+        "mappo": mappo,
+        "array-scale": array_scale,
+        "array-training": array_training,
+        "array-stepping": array_stepping,
+    },
 }
-_MINUTES = 12  # for all sections
+SECTIONS = PARTS["ordinary"] | PARTS["arrays"]
+_MINUTES = sum(section.SECONDS for section in SECTIONS.values()) / 60
 _QUICK = {"rounds": 1, "turn": 0.01, "n_steps": 10}
 
 
 def _parser():
     listed = (f"  {name}: {', '.join(own.CONTENDERS)}" for name, own in SECTIONS.items())
+    parts = (f"  {name}: {', '.join(own)}" for name, own in PARTS.items())
     parser = argparse.ArgumentParser(
         "benchmarks/run.sh",
         description=__doc__,
-        epilog="\n".join(["sections and their contenders:", *listed]),
+        epilog="\n".join(
+            ["parts and their sections:", *parts, "sections and their contenders:", *listed]
+        ),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("sections", nargs="*", metavar="SECTION", help="default: all")
+    add("sections", nargs="*", metavar="SECTION", help="sections or parts (default: all)")
     add("--loads", type=_names, help=f"for stepping, with commas: {','.join(LOADS)}")
     add("--contenders", type=_names, help="names, or libraries for all their settings, with commas")
     add("--against", type=_checkout, metavar="FOLDER", help="another checkout, to compare with")
@@ -44,7 +72,7 @@ def _parser():
         "--minutes",
         type=_above_zero(float),
         help=f"to fill with rounds, of which there are at least {LEAST_ROUNDS} "
-        f"(default: {_MINUTES} for all sections)",
+        f"(default: {_MINUTES:.0f} for all sections)",
     )
     add("--rounds", type=_above_zero(int), help="this many, however long they take")
     add("--turn", type=_above_zero(float), help="seconds; not for training or startup")
@@ -90,9 +118,10 @@ def _plan(parser, options):
             if name not in known:
                 parser.error(f"there is no {kind} {name!r}. Choose from: {', '.join(known)}.")
 
-    check("section", options.sections, SECTIONS)
+    check("section", options.sections, [*PARTS, *SECTIONS])
     check("load", options.loads, LOADS)
-    sections = {name: SECTIONS[name] for name in options.sections or SECTIONS}
+    chosen = [name for word in options.sections or PARTS for name in PARTS.get(word, [word])]
+    sections = {name: SECTIONS[name] for name in chosen}
     known = {word for own in sections.values() for n in own.CONTENDERS for word in _spellings(n)}
     check("contender", options.contenders, sorted(known))
     if options.write and (options.loads or options.contenders):
@@ -107,9 +136,10 @@ def _plan(parser, options):
         own.contenders = [n for n in section.CONTENDERS if wanted.intersection(_spellings(n))]
         if options.write:
             page.split(options.root / "docs" / "performance.md", name)
-            page.split(options.root / "README.md", "headline")
         if own.contenders:
             plan[name] = own
+    for block in headline.blocks(plan) if options.write else ():
+        page.split(options.root / "README.md", block)
     return plan
 
 
@@ -125,9 +155,8 @@ def main():
     os.environ["PYTHONWARNINGS"] = "ignore"  # the games' own would bury the tables
     warnings.simplefilter("ignore")
 
-    weights = {name: SECTIONS[name].SHARE for name in plan}
-    whole = sum(section.SHARE for section in SECTIONS.values())
-    minutes = options.minutes or _MINUTES * sum(weights.values()) / whole
+    weights = {name: SECTIONS[name].SECONDS for name in plan}
+    minutes = options.minutes or sum(weights.values()) / 60
     found, changes, failed = {}, [], []
     for name, deadline in shares(weights, time.monotonic() + 60 * minutes):
         print(f"## {name}\n", flush=True)
@@ -147,8 +176,9 @@ def main():
     if changes:
         print(f"## against {options.against}\n")
         print(table(["load", "contender", "this checkout's speed"], changes), flush=True)
-    if options.write and plan.keys() - failed >= headline.SECTIONS:
-        page.write(options.root / "README.md", "headline", headline.compose(found))
+    if options.write:
+        for block, compose in headline.blocks(plan.keys() - failed).items():
+            page.write(options.root / "README.md", block, compose(found))
     if failed:
         sys.exit(f"Failed, and left as they were: {', '.join(failed)}.")
 

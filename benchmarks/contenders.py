@@ -35,7 +35,7 @@ def timed(step):
     return turn
 
 
-def _actions(space, rows, form=lambda batch: batch):
+def random_actions(space, rows, form=lambda batch: batch):
     """Endless batches of random actions, drawn and given their form before the clock starts."""
     space = copy.deepcopy(space)
     space.seed(0)
@@ -60,7 +60,7 @@ def marlvec(make, copies, num_cpus, base_class="gymnasium", **options):
     from marlvec import concat_vec_envs
 
     with concat_vec_envs(make, copies, num_cpus, base_class, **options) as env:
-        yield _by_rows(env, _actions(env.action_space, env.num_envs))
+        yield _by_rows(env, random_actions(env.action_space, env.num_envs))
 
 
 @contextlib.contextmanager
@@ -77,7 +77,7 @@ def marlvec_opponent(make, copies, team, model):
             env.set_opponent(
                 PPO("MlpPolicy", env, n_steps=8, batch_size=env.num_envs, device="cpu")
             )
-        turn = _by_rows(env, _actions(env.action_space, env.num_envs))
+        turn = _by_rows(env, random_actions(env.action_space, env.num_envs))
         yield lambda seconds: turn(seconds) / env.num_envs  # steps a second
 
 
@@ -86,7 +86,7 @@ def marlvec_first_ready(make, copies, num_cpus, min_copies):
     from marlvec import concat_vec_envs
 
     with concat_vec_envs(make, copies, num_cpus) as env:
-        actions = _actions(env.action_space, env.num_envs)
+        actions = random_actions(env.action_space, env.num_envs)
 
         def step():
             observations, *_, copy_ids = env.recv(min_copies)
@@ -104,7 +104,7 @@ def supersuit(make, copies, num_cpus, base_class="gymnasium"):
     multiprocessing.set_start_method("fork", force=True)
     env = concat_vec_envs_v1(pettingzoo_env_to_vec_env_v1(make()), copies, num_cpus, base_class)
     with contextlib.closing(env):
-        yield _by_rows(env, _actions(env.action_space, env.num_envs))
+        yield _by_rows(env, random_actions(env.action_space, env.num_envs))
 
 
 @contextlib.contextmanager
@@ -119,7 +119,7 @@ def pufferlib(make, copies, **settings):
 
     multiprocessing.set_start_method("fork", force=True)
     with contextlib.closing(vector.make(create, num_envs=copies, **settings)) as env:
-        actions = _actions(env.single_action_space, env.agents_per_batch, narrowed)
+        actions = random_actions(env.single_action_space, env.agents_per_batch, narrowed)
         yield _by_rows(env, actions)
 
 
@@ -153,7 +153,7 @@ def _run_free(make, seeds, pipe):
         moves = iter(batch.tolist() if batch.ndim == 1 else batch)
         return [dict(zip(agents, moves)) for _ in games]
 
-    actions = _actions(games[0].action_space(agents[0]), len(games) * len(agents), by_game)
+    actions = random_actions(games[0].action_space(agents[0]), len(games) * len(agents), by_game)
 
     def step():
         for game, own in zip(games, next(actions)):
@@ -170,10 +170,7 @@ def _run_free(make, seeds, pipe):
 
 @contextlib.contextmanager
 def ppo(make, copies, library, num_cpus, hyperparameters, threads=None, rollout_threads=False):
-    """A turn is one whole iteration of ``learn``, however long: a rollout and its updates."""
     import torch
-    from stable_baselines3 import PPO
-    from stable_baselines3.common.logger import Logger
     from supersuit import pettingzoo_env_to_vec_env_v1
 
     multiprocessing.set_start_method("fork", force=True)  # for SuperSuit; marlvec ignores it
@@ -183,14 +180,23 @@ def ppo(make, copies, library, num_cpus, hyperparameters, threads=None, rollout_
     env = pettingzoo_env_to_vec_env_v1(make())
     env = module.concat_vec_envs_v1(env, copies, num_cpus, base_class=SB3)
     with contextlib.closing(env):
-        torch.manual_seed(0)  # PPO(seed=) fails on SuperSuit's wrapper
-        model = PPO("MlpPolicy", env, device="cpu", **hyperparameters)
-        model.set_logger(Logger(None, []))
         callback = module.sb3.RolloutThreads() if rollout_threads else None
+        yield ppo_iterations(env, hyperparameters, callback)
 
-        def turn(seconds):
-            before, start = model.num_timesteps, time.perf_counter()
-            model.learn(model.n_steps * env.num_envs, callback, reset_num_timesteps=False)
-            return (model.num_timesteps - before) / (time.perf_counter() - start)
 
-        yield turn
+def ppo_iterations(env, hyperparameters, callback=None):
+    """A turn is one whole iteration of ``learn``, however long: a rollout and its updates."""
+    import torch
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.logger import Logger
+
+    torch.manual_seed(0)  # PPO(seed=) fails on SuperSuit's wrapper
+    model = PPO("MlpPolicy", env, device="cpu", **hyperparameters)
+    model.set_logger(Logger(None, []))
+
+    def turn(seconds):
+        before, start = model.num_timesteps, time.perf_counter()
+        model.learn(model.n_steps * env.num_envs, callback, reset_num_timesteps=False)
+        return (model.num_timesteps - before) / (time.perf_counter() - start)
+
+    return turn

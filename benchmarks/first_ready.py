@@ -7,7 +7,7 @@ from .figures import Figure, Outcome, over, table
 from .loads import Uneven
 from .rotation import Entry, changes, count, race, speedup
 
-SHARE = 4
+SECONDS = 20
 WORKERS, TURN = 12, 0.5
 PACKAGES = []
 

@@ -3,16 +3,38 @@
 import platform
 
 from . import page
-from .figures import table
+from .array_stepping import OTHERS, RIVALS, SPREAD, SUPERSUIT
+from .figures import number, table
 from .loads import GAMES, NO_WORK
 
-SECTIONS = {"stepping", "training", "startup"}
 _WRAPPED = {"pistonball": ", with SuperSuit's image wrappers", "knights": ", with `black_death_v3`"}
 
 
-def compose(found):
-    """``found`` holds the headline figures of all those sections."""
+def blocks(sections):
+    """The README's blocks that ``sections`` fill, each with the function that writes it."""
+    every = [
+        ("headline", {"stepping", "training", "startup"}, _ordinary),
+        ("headline-arrays", {"array-stepping", "mappo"}, _arrays),
+    ]
+    return {block: compose for block, needed, compose in every if needed <= set(sections)}
 
+
+def _arrays(found):
+    rows = [[rival, *(f"{number(found[load, rival])}x" for load in SPREAD)] for rival in RIVALS]
+    others = [found[load, SUPERSUIT] for load in OTHERS]
+    return page.compose(
+        [
+            f"Median speed of `marlvec.mpe.simple_spread()`, on **{page.cores()} cores**:",
+            table(["against", *SPREAD.values()], rows),
+            "VMAS and JaxMARL are built for GPUs, and their games differ from mpe2's. At 64 copies "
+            f"the other four games run at {min(others):.0f}x to {max(others):.0f}x SuperSuit's "
+            f"best. The MAPPO example trains in {number(found['MAPPO', 'marlvec-array'])} s, "
+            f"against {number(found['MAPPO', 'supersuit'])} s with SuperSuit on mpe2.",
+        ]
+    )
+
+
+def _ordinary(found):
     def times(*key):
         return f"{found[key]:.2f}x"
 

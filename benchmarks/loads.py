@@ -1,6 +1,7 @@
 """The games that the contenders step. Workers import this module, so it stays light."""
 
 import functools
+import importlib
 import random
 import time
 from collections.abc import Callable
@@ -125,3 +126,34 @@ NO_WORK = {
     ),
 }
 LOADS = GAMES | NO_WORK
+
+
+MPE_VERSIONS = {
+    "simple_spread": 4,
+    "simple_tag": 4,
+    "simple_adversary": 3,
+    "simple_reference": 3,
+    "simple_speaker_listener": 4,
+}
+
+
+def array_game(name):
+    from marlvec import mpe
+
+    return getattr(mpe, name)()
+
+
+def mpe2_game(name, padded=False):
+    """SuperSuit takes agents whose spaces differ only if they are ``padded``."""
+    game = importlib.import_module(f"mpe2.{name}_v{MPE_VERSIONS[name]}").parallel_env()
+    if padded:
+        import supersuit
+
+        for spaces_of, pad in [
+            (game.observation_space, supersuit.pad_observations_v0),
+            (game.action_space, supersuit.pad_action_space_v0),
+        ]:
+            first, *others = map(spaces_of, game.possible_agents)
+            if any(space != first for space in others):
+                game = pad(game)
+    return game

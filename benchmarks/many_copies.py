@@ -10,7 +10,7 @@ from .figures import Figure, Outcome, over, table
 from .loads import NoWork
 from .rotation import Entry, changes, count, race
 
-SHARE = 2
+SECONDS = 25
 COPIES, QUICK_COPIES = 8000, 80
 PACKAGES = ["supersuit"]
 

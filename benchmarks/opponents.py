@@ -7,7 +7,7 @@ from .figures import Figure, Outcome, over, table
 from .loads import battle
 from .rotation import Entry, changes, count, race, speedup
 
-SHARE = 5
+SECONDS = 15
 COPIES, TURN = 8, 0.3
 PACKAGES = ["magent2", "stable-baselines3", "torch"]
 

@@ -7,7 +7,7 @@ import sys
 from .figures import Figure, Outcome, over, table
 from .rotation import ROOT, ContenderError, rounds
 
-SHARE = 9
+SECONDS = 25
 PACKAGES = ["supersuit", "stable-baselines3", "torch"]
 
 CONTENDERS = {

@@ -7,7 +7,7 @@ from .figures import Figure, Outcome, over, table
 from .loads import GAMES, LOADS, NO_WORK
 from .rotation import Entry, best, changes, count, race, shares, speedup
 
-SHARE = 56
+SECONDS = 210
 COPIES = 8
 PACKAGES = ["supersuit", "pufferlib-core", "stable-baselines3"]
 

@@ -7,8 +7,10 @@ from .figures import Figure, Outcome, over, table
 from .loads import NoWork, simple_spread
 from .rotation import Entry, changes, count, race, shares, speedup
 
-SHARE = 26
+SECONDS = 100
 PACKAGES = ["supersuit", "stable-baselines3", "torch"]
+# An optimiser imports torch._dynamo, which takes seconds.
+IMPORTS = "stable_baselines3", "supersuit", "torch._dynamo"
 
 # A name starts with its library. Each has a description and arguments.
 CONTENDERS = {
@@ -25,9 +27,9 @@ CONTENDERS = {
 }
 _TITLES = {name: title for name, (title, _) in CONTENDERS.items()}
 _AS_IT_COMES = ["supersuit-0", "supersuit-2"]
-_SETTINGS = {"learning_rate": 1e-3, "batch_size": 240}
-# By the number of copies. A rollout holds whole games of 25 steps, so each has as many endings.
-_N_STEPS = {8: 100, 64: 25}
+SETTINGS = {"learning_rate": 1e-3, "batch_size": 240}
+# By the number of copies. A rollout holds whole episodes of 25 steps, so each has as many endings.
+N_STEPS = {8: 100, 64: 25}
 _FIELDS = {8: set(CONTENDERS), 64: {"marlvec-auto", *_AS_IT_COMES}}
 _WEIGHTS = {8: 5, 64: 3}
 
@@ -35,7 +37,7 @@ _WEIGHTS = {8: 5, 64: 3}
 def run(options, deadline):
     parts, headline, changed = [], {}, []
     for copies, own_deadline in shares(_WEIGHTS, deadline):
-        settings = {**_SETTINGS, "n_steps": options.n_steps or _N_STEPS[copies]}
+        settings = {**SETTINGS, "n_steps": options.n_steps or N_STEPS[copies]}
         names = [name for name in options.contenders if name in _FIELDS[copies]]
         if not names:
             continue
@@ -46,14 +48,18 @@ def run(options, deadline):
             [_TITLES[name], Figure.of(rates[name]).show(), ratio.show("x") if ratio else ""]
             for name, ratio in ratios.items()
         ]
-        listed = ", ".join(f"{name}={value}" for name, value in settings.items())
         parts += [
             table([f"{copies} copies", "timesteps a second", "against SuperSuit's best"], rows),
-            f'`PPO("MlpPolicy", env, {listed})` on the CPU. {over([count(rates)])}.',
+            f"{describe(settings)} {over([count(rates)])}.",
         ]
         headline |= {(copies, name): ratio.median for name, ratio in ratios.items() if ratio}
         changed += changes(f"PPO, {copies} copies", rates, _TITLES)
     return Outcome(parts, headline, changed)
+
+
+def describe(settings):
+    listed = ", ".join(f"{name}={value}" for name, value in settings.items())
+    return f'`PPO("MlpPolicy", env, {listed})` on the CPU.'
 
 
 def _entry(name, copies, settings):
@@ -61,5 +67,4 @@ def _entry(name, copies, settings):
     make = like_spread if name == "marlvec-alone" else simple_spread
     library, arguments = name.split("-")[0], CONTENDERS[name][1]
     build = partial(ppo, make, copies, library, hyperparameters=settings, **arguments)
-    # An optimiser imports torch._dynamo, which takes seconds.
-    return Entry(build, ("stable_baselines3", "supersuit", "torch._dynamo"), name == "marlvec-2")
+    return Entry(build, IMPORTS, name == "marlvec-2")

@@ -131,3 +131,17 @@ def test_a_section_is_rewritten_alone(tmp_path):
 def test_a_run_that_would_mislead_is_refused(line, refusal):
     done = bench(line)
     assert done.returncode == 2 and refusal in done.stderr
+
+
+def test_every_mappo_contender_runs_the_example_on_the_same_episodes():
+    pytest.importorskip("supersuit")
+    from benchmarks import mappo
+    from examples import train_mappo
+
+    assert mappo.ROWS == train_mappo.ROLLOUT * train_mappo.COPIES * 3
+    assert (mappo.COPIES, mappo.ROWS * mappo.ITERATIONS) == (train_mappo.COPIES, train_mappo.STEPS)
+    done = bench("mappo --contenders marlvec-array,supersuit-0 --rounds 2")
+    assert done.returncode == 0, done.stderr
+    rows = cells(done.stdout)
+    (ours,), (theirs,) = rows["marlvec, array game"], rows["SuperSuit on mpe2, in-process"]
+    assert ours[-1] == theirs[-1] and -30 < float(ours[-1].split()[0]) < -24
