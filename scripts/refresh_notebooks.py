@@ -25,8 +25,12 @@ def refresh(path):
     # This interpreter, whatever other kernels are installed.
     manager.kernel_spec.argv[:] = [sys.executable, "-m", "ipykernel", "-f", "{connection_file}"]
     client = NotebookClient(notebook, manager, record_timing=False, coalesce_streams=True)
+    # The set-up cell is left out, as it would replace the editable install with a fixed one.
+    setup = notebook.cells.pop(1)
+    assert setup.id == "install"
     with tempfile.TemporaryDirectory() as folder:  # for videos, and with no run to resume
         client.execute(cwd=folder, cleanup_kc=True)
+    notebook.cells.insert(1, setup)
     notebook.metadata = metadata
     for cell in notebook.cells:
         if cell.cell_type == "code":
@@ -35,7 +39,6 @@ def refresh(path):
     print(f"{path.name}: {path.stat().st_size // 1000} kB")
 
 
-os.environ.pop("MARLVEC_NOTEBOOK_BUDGET", None)
 os.environ.pop("MPLBACKEND", None)
 for path in [FOLDER / f"{name}.ipynb" for name in sys.argv[1:]] or sorted(FOLDER.glob("*.ipynb")):
     refresh(path)

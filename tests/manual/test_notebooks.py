@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import time
@@ -22,21 +23,24 @@ NAMES = ["coming_from_supersuit", "quick_start", "two_teams", "your_own_game"]
 PROGRESS = re.compile(r"marlvec.evaluate: .*\n?")  # shown only on a slow machine
 PATIENCE = 240  # seconds for one cell
 SHORT_FILM = "animation", "(render_mode", "(max_cycles=3, render_mode"
-SAVINGS = {  # what the budget does not scale
+SAVINGS = {  # the cell, a piece of it, and what the tests run in its place
     "quick_start": [
         SHORT_FILM,
-        ("train", "GAMES = 32,", "GAMES = 16,"),
+        ("train", "= 32, 25, 120, 64", "= 16, 25, 2, 2"),
         ("train", "num_cpus=2", "num_cpus=0"),
     ],
     "two_teams": [
         SHORT_FILM,
-        ("define", "ROLLOUT = 32,", "ROLLOUT = 16,"),
-        ("define", "num_cpus=2", "num_cpus=0"),
+        ("teams", "= 300,", "= 2,"),
+        ("define", "= 128, 25, 16", "= 16, 25, 1"),
+        ("train", "train(3)", "train(1)"),
+        ("resume", "train(6)", "train(2)"),
     ],
     "coming_from_supersuit": [
-        ("race", "turns=7", "turns=2"),
+        ("race", "turns=7, seconds=0.3", "turns=2, seconds=0.003"),
         ("race", ": race(game)", ": race(Idle())"),
     ],
+    "your_own_game": [("play", "STEPS = 150", "STEPS = 20")],
 }
 
 pytestmark = pytest.mark.timeout(480)
@@ -48,8 +52,10 @@ def code_cells(name):
 
 
 def sources(name):
+    """The code of a small run, without the cell that installs."""
     cells = {key: "".join(cell["source"]) for key, cell in code_cells(name).items()}
-    for key, old, new in SAVINGS.get(name, ()):
+    del cells["install"]
+    for key, old, new in SAVINGS[name]:
         assert old in cells[key]
         cells[key] = cells[key].replace(old, new)
     return cells
@@ -123,10 +129,8 @@ def kernel(tmp_path):
 
     variables = {
         **os.environ,
-        "MARLVEC_NOTEBOOK_BUDGET": "0.01",
         "IPYTHONDIR": str(tmp_path / "ipython"),
         "OMP_NUM_THREADS": "1",
-        "PIP_NO_INDEX": "1",
     }
     variables.pop("MPLBACKEND", None)
     variables.pop("PYTEST_CURRENT_TEST", None)  # with it, ipykernel handles output differently
@@ -149,7 +153,6 @@ def kernel(tmp_path):
 
 def run_notebook(kernel, name):
     outputs = {key: kernel.run(source) for key, source in sources(name).items()}
-    assert outputs["install"].text == ""  # all is there, so it does nothing
     assert not any("Warning" in output.text for output in outputs.values())
     assert not kernel.children()
     return outputs
@@ -159,7 +162,7 @@ def run_notebook(kernel, name):
 def test_notebooks_are_stored_executed_and_small(name):
     """`make notebooks` refreshes them."""
     assert sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb")) == NAMES
-    cells = code_cells(name).values()
+    _, *cells = code_cells(name).values()  # the first installs, and is stored as not run
     assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
     outputs = [output for cell in cells for output in cell["outputs"]]
     assert any("image/png" in output.get("data", {}) for output in outputs)
@@ -173,35 +176,32 @@ def test_notebooks_are_stored_executed_and_small(name):
     assert (ROOT / "notebooks" / f"{name}.ipynb").stat().st_size < 500_000
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_the_first_cell_asks_pip_for_a_checkout_and_never_for_the_name(name, tmp_path, monkeypatch):
-    """Runs it in an interpreter that lacks marlvec, and whose pip only shows its arguments."""
-    (tmp_path / "marlvec").mkdir()  # as after a clone, which must not pass for the package
-    (tmp_path / "pip.py").write_text("import sys; sys.exit('pip got ' + ' '.join(sys.argv[1:]))")
-
-    def run(source):
-        monkeypatch.setenv("MARLVEC_SOURCE", source)
-        command = [sys.executable, "-S", "-E", "-c", next(iter(sources(name).values()))]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr.strip()
-
-    for source in (str(ROOT.resolve()), "git+file:///somewhere/marlvec.git"):
-        request = run(source).partition("RuntimeError: pip got ")[2]
-        assert request.startswith("install ") and request.endswith(f" {source}")
-        assert "marlvec" not in request.split()
-    assert run("marlvec").endswith("'marlvec' is no marlvec checkout. Set SOURCE, above.")
+def test_the_first_cell_asks_pip_for_the_clone_and_its_extra():
+    """The bare name would fetch whatever a stranger has put on PyPI under it."""
+    (line,) = {"".join(next(iter(code_cells(name).values()))["source"]) for name in NAMES}
+    magic, *arguments = shlex.split(line)
+    assert magic == "%pip"
+    offline = ["--dry-run", "--no-index", "--no-build-isolation", "--report", "-"]
+    command = [sys.executable, "-m", "pip", *arguments, *offline]
+    done = subprocess.run(command, cwd=ROOT / "notebooks", capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr
+    (wanted,) = json.loads(done.stdout)["install"]  # the tests' packages meet all its pins
+    assert wanted["download_info"]["url"] == ROOT.resolve().as_uri()
+    assert wanted["requested_extras"] == ["notebooks"]
+    assert "notebooks" in wanted["metadata"]["provides_extra"]
 
 
 def quick_start(kernel):
     outputs = run_notebook(kernel, "quick_start")
     assert outputs["check"].text.count("No findings.") == 1
     assert outputs["check"].data == {"text/plain": "<CheckReport: ok=True, 0 findings>"}
-    assert re.findall(r"games after (\d+) steps", outputs["train"].text) == ["1200", "2400"]
+    assert re.findall(r" after (\d+) steps", outputs["train"].text) == ["1200", "2400"]
     assert outputs["curve"].picture().width > 300
     assert list(outputs)[-1] == "animation" and outputs["animation"].film().n_frames >= 3
     assert "6 games of 3.0" in outputs["animation"].data["text/html"]
 
     train = "".join(code_cells("quick_start")["train"]["source"])  # as stored, with workers
-    kernel.run(train.replace("max(2, round(120", "max(19, round(120"), interrupt_at="games after")
+    kernel.run(train.replace("120, 64", "19, 2"), interrupt_at=" after ")
     assert not kernel.children()
     assert kernel.value("len(model.predict([[0] * 18] * 3)[0])") == 3
 
@@ -219,7 +219,7 @@ def two_teams_and_resuming(kernel):
     trained, seed = kernel.value(state), kernel.value("models['agent'].seed")
 
     kernel.run("%reset -f")  # as after a disconnect, only the folder is left
-    again = [kernel.run(cells[key]) for key in ("install", "teams", "folder", "define", "train")]
+    again = [kernel.run(cells[key]) for key in ("teams", "folder", "define", "train")]
     assert again[-1].text == "starting after 800 steps\n"
     assert kernel.value(state) == trained
     assert kernel.value("models['agent'].seed") == seed + 16
