@@ -7,7 +7,7 @@ TORCH ?= torch==2.13.0
 # Without bytecode files, every worker would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install train test lint test-ray test-windows test-versions test-games test-trainers soak bench notebooks
+.PHONY: install train test lint docs test-releases test-ray test-windows test-versions test-games test-trainers soak bench notebooks
 
 install: .venv/dev
 
@@ -31,6 +31,13 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The site is then in build/site.
+docs: install
+	$(BIN)/python -m mkdocs build --strict
+
+test-releases: install
+	scripts/test-releases.sh
 
 test-ray: install
 	scripts/test-ray.sh

@@ -11,7 +11,7 @@ import marlvec
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--steps", type=int, default=300_000, help="training steps, over all rows")
 parser.add_argument("--num-cpus", type=int, default=2, help="workers; 0 steps in this process")
-parser.add_argument("--games", type=int, default=200, help="evaluation games for each policy")
+parser.add_argument("--games", type=int, default=200, help="evaluation episodes for each policy")
 parser.add_argument("--seed", type=int, default=0, help="seed of the training run")
 args = parser.parse_args()
 game = simple_spread_v4.parallel_env()
@@ -30,10 +30,9 @@ with marlvec.concat_vec_envs(game, 32, args.num_cpus, base_class="stable_baselin
         seed=args.seed,
         device="cpu",
     )
-    # RolloutThreads keeps torch's idle threads off the workers' cores.
-    model.learn(args.steps, callback=marlvec.sb3.RolloutThreads(), progress_bar=True)
+    model.learn(args.steps, progress_bar=True)
 
-# Both play the same games, whose seeds lie far from those of the training copies.
+# Both play the same episodes, whose seeds lie far from those of the training copies.
 for name, policy in {"random": "random", "trained": model}.items():
     result = marlvec.evaluate(game, policy, args.games, seed=1_000_000, num_cpus=args.num_cpus)
     print(f"\nThe {name} policy:\n{result}")

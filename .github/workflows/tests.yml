@@ -44,8 +44,10 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the releases' tests come from the history
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
       - run: scripts/apt-install.sh libomp5
-      - run: make test
+      - run: make test docs test-releases

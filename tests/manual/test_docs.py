@@ -1,5 +1,6 @@
 """The manual's code runs, and its links lead somewhere."""
 
+import configparser
 import re
 import subprocess
 import sys
@@ -7,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
+import marlvec
+
 ROOT = Path(__file__).parents[2]
-PAGES = {
-    page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-}
+OFF_SITE = [ROOT / "README.md", ROOT / "CHANGELOG.md"]
+PAGES = {page: page.read_text(encoding="utf-8") for page in [*OFF_SITE, *ROOT.glob("docs/*.md")]}
 
 
 def code(page):
@@ -24,18 +26,34 @@ RUNNABLE = sorted(page for page in PAGES if code(page) and page.name not in ELSE
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
-def test_the_code_runs(page, tmp_path):
+def test_the_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     (tmp_path / "page.py").write_text(code(page), encoding="utf-8")
     command = [sys.executable, "page.py"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", OFF_SITE, ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
+    """`make docs` checks those of the site."""
     for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", PAGES[page]):
         target = (page.parent / path).resolve() if path else page
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", PAGES[target], re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_has_every_extra_and_the_version():
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    readme, changelog = (PAGES[page] for page in OFF_SITE)
+    assert [name for name in setup["options.extras_require"] if f"`{name}`" not in readme] == []
+    assert f"marlvec-{marlvec.__version__}-" in readme and f"## {marlvec.__version__}" in changelog
+
+
+def test_the_files_that_the_architecture_names_exist():
+    paths = re.findall(r"`(_\w+/[\w/.]*)`", PAGES[ROOT / "docs" / "architecture.md"])
+    assert len(paths) > 20
+    assert [path for path in paths if not (ROOT / "marlvec" / path).exists()] == []
