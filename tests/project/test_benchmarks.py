@@ -107,7 +107,7 @@ def test_idle_contenders_are_stopped_and_then_ended():
 
 
 def test_a_section_is_rewritten_alone(tmp_path):
-    from benchmarks import page
+    from benchmarks import headline, page
     from benchmarks.__main__ import SECTIONS
 
     path = tmp_path / "performance.md"
@@ -117,7 +117,8 @@ def test_a_section_is_rewritten_alone(tmp_path):
     before = path.read_text()
     page.write(path, "startup", "new")
     assert path.read_text() == before.replace("old startup", "new") != before
-    assert page.split(ROOT / "README.md", "headline")
+    for block in headline.blocks(SECTIONS):
+        assert page.split(ROOT / "README.md", block)
 
 
 @pytest.mark.parametrize(
