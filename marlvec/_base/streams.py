@@ -140,8 +140,10 @@ class Finder:
                     contents.append(self._look_into(value, found))
             inside = gc.get_referents(*usual)
             contents += [inside] if len(inside) <= _MANY_PARTS else map(gc.get_referents, usual)
-            groups.extendleft(own for own in contents if len(own) > _MANY_PARTS)
-            if parts := [part for own in contents if len(own) <= _MANY_PARTS for part in own]:
+            parts: list[Any] = []
+            for own in contents:
+                (groups.appendleft if len(own) > _MANY_PARTS else parts.extend)(own)
+            if parts:
                 groups.append(parts)
         return found
 
@@ -168,6 +170,8 @@ class Finder:
         """The global generators, and those in class attributes and the methods' globals."""
         named, namespaces = [], {}
         bases = {base for kind in classes for base in kind.__mro__} - self._classes
+        if not bases:  # as for most copies
+            return []
         self._classes |= bases
         for value in [value for base in bases for value in list(vars(base).values())]:
             named.append(value)

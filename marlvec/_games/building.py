@@ -58,7 +58,9 @@ class Builder:
             raise
         found = self._streams[index] = []
         if rules.separate_generators:
-            found += self._finder.find(index, copy, map(type, layers), self.owns_process)
+            # A game may keep its spaces in a cache, and random opponents draw from copies of them.
+            held = [copy.env, copy.spaces, getattr(copy, "opponent_spaces", None)]
+            found += self._finder.find(index, held, map(type, layers), self.owns_process)
         return copy, Built(spec, frozenset(stream.fingerprint for stream in found))
 
     def separate(self, index: int, shared: frozenset[bytes], rebuilds: int) -> None:

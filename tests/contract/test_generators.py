@@ -78,6 +78,17 @@ def test_ordinary_games_and_unseeded_runs_earn_no_warning(make):
     assert not said_in(make(Mapped(random.Random(7)), 4), None)
 
 
+def test_random_opponents_differ_though_their_space_was_seeded(make):
+    game = Game(length=99)
+    game.action_space("p1").seed(0)
+    env, moves = make(game, 3, learners=["p0"], opponent="random"), []
+    env.reset()
+    for _ in range(30):
+        env.step([0] * 3)
+        moves.append([actions["p1"] for actions in env.get_attr("last_actions")])
+    assert len(set(zip(*moves))) == 3
+
+
 @pytest.mark.parametrize("reseeds", [False, True])
 def test_a_torch_generator_is_watched_too(vec, reseeds):
     torch = pytest.importorskip("torch")
