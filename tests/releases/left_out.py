@@ -27,6 +27,9 @@ LEFT_OUT = {
         "Wrong result: an unseeded first reset was given an invented seed.": [
             "contract/test_absent_agents.py::test_masks_in_the_info_are_found_before_the_first_reset",
         ],
+        "Wrong result: an info under a key that names no agent was lost. Each row now has it.": [
+            "contract/test_stepping.py::test_an_untidy_game_works",
+        ],
         "Wrong result: under frame_stack_v1, all agents but the first saw the previous cycle.": [
             "test_forwarding.py::test_real_games_give_what_they_give_alone[supersuited]",
         ],
