@@ -284,6 +284,27 @@ def test_library_wrappers_and_their_subclasses_may_sum_the_objectives(vec, base_
     assert env.step(np.full(4, 2))[1].tolist() == [2.5, 2.5, 1, 1]
 
 
+def test_a_subclass_of_transform_reward_may_keep_the_objectives(make):
+    class Scaled(gymnasium.wrappers.TransformReward):
+        pass
+
+    env = make(Scaled(SingleObjectives(), double), 2)
+    env.reset()
+    assert env.step([1, 2])[1].tolist() == [[2, 1], [4, 1]]
+
+
+def test_a_linearizing_wrapper_may_repeat_the_games_reward_space(vec):
+    class MyLinearReward(gymnasium.RewardWrapper):
+        reward_space = SingleObjectives.reward_space
+
+        def reward(self, reward):
+            return sum(reward)
+
+    env = vec(MyLinearReward(SingleObjectives()), 1, base_class="stable_baselines3")
+    env.reset()
+    assert env.step([2])[1].tolist() == [2.5]
+
+
 def test_clipping_keeps_the_objectives(vec):
     env = vec(gymnasium.wrappers.ClipReward(SingleObjectives(), 0, 1), 1)
     env.reset()

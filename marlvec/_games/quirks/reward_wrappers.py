@@ -10,27 +10,50 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+from gymnasium.wrappers import TransformReward
+
 from .. import attributes
 
 # The wrappers of these packages keep a reward's shape, but for the ones named.
 _LIBRARIES = ("gymnasium", "marlvec", "mo_gymnasium", "momaland", "pettingzoo", "supersuit")
-_MAY_SUM = ("LinearReward", "LinearizeReward", "TransformReward", "reward_lambda")
+_SUMS = ("LinearReward", "LinearizeReward")
+_MAY_SUM = (*_SUMS, "TransformReward", "reward_lambda")
 
 
 def reward_space(env: Any) -> Any:
     """The one that describes the rewards which leave ``env``, or None."""
+    subclassed = []  # of TransformReward, which may be meant to sum the objectives or to keep them
     for layer in attributes.layers(env):
+        kind = type(layer)
+        # Such a wrapper may have a reward_space, but for the rewards that enter it.
+        if kind.__name__.endswith(_SUMS):
+            break
         if hasattr(layer, "reward_space") and attributes.owns(layer, "reward_space"):
-            return layer.reward_space
-        if _may_sum(type(layer)):
+            space = layer.reward_space
+            return space if all(_keeps_shape(wrapper, space) for wrapper in subclassed) else None
+        changer = _reward_changer(kind)
+        if changer is TransformReward and kind is not TransformReward:
+            subclassed.append(layer)
+        elif changer:
             break
     return None
 
 
-def _may_sum(kind: type) -> bool:
+def _reward_changer(kind: type) -> type | None:
+    """The class, among this one and its bases, whose code may sum the objectives."""
     for base in kind.__mro__:
         if base.__module__.partition(".")[0] in _LIBRARIES:
-            return base.__name__.endswith(_MAY_SUM)
+            return base if base.__name__.endswith(_MAY_SUM) else None
         if vars(base).keys() & {"step", "reward", "last"}:
-            return True
-    return False
+            return base
+    return None
+
+
+def _keeps_shape(wrapper: Any, space: Any) -> bool:
+    """Tries a ``TransformReward``'s function on one reward, if that has several objectives."""
+    try:
+        ones = np.ones(space.shape)
+        return ones.size > 1 and np.size(wrapper.func(ones)) > 1
+    except Exception:  # it may need what only a reset sets up
+        return False
