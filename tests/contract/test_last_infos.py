@@ -137,6 +137,44 @@ def test_a_turn_based_game_gives_it_too(make):
     assert [times(step[4])[2:] for step in steps] == [[1, 1], [2, 3], [None, 5], [2, 7]] * 2
 
 
+class Waiting(Relay):
+    """`a` dies by b's move, and its info is cleared by c's, before its turn comes."""
+
+    def _deads_step_first(self):
+        if self.moves == 3:
+            self.infos["a"], self.terminations["a"] = {}, True
+            self._skip_agent_selection = "b"
+
+
+class Lingering(Game):
+    """p0 dies at step 2 of 4, and stays among the agents, with empty infos."""
+
+    def step(self, actions):
+        observations, rewards, terminations, truncations, _ = super().step(actions)
+        terminations["p0"] = self.t >= 2
+        infos = {"p0": {"t": [self.t]} if self.t <= 2 else {}, "p1": {"t": [self.t]}}
+        return observations, rewards, terminations, truncations, infos
+
+
+@pytest.mark.parametrize(
+    ("game", "options", "steps", "expected"),
+    [
+        (Relay(), {"learners": ["a"], "opponent": "random"}, 1, [2]),
+        (Waiting(), {"learners": ["a"], "opponent": "random"}, 1, [2]),
+        (Lingering(length=4), {}, 4, [2, 4]),
+    ],
+)
+def test_the_monitor_gets_the_info_of_the_death(vec, game, options, steps, expected):
+    from stable_baselines3.common.vec_env import VecMonitor
+
+    env = vec(game, 1, base_class="stable_baselines3", black_death=True, **options)
+    env = VecMonitor(env, info_keywords=("t",))
+    env.reset()
+    for _ in range(steps):
+        infos = env.step(np.zeros(env.num_envs, int))[3]
+    assert times(info["episode"] for info in infos) == expected
+
+
 @pytest.mark.parametrize(
     ("game", "learner", "steps", "last", "returns", "sizes"),
     [

@@ -120,7 +120,7 @@ class ParallelCopy(MultiAgentCopy):
         self._keys_checked = True
         flagged = bool(self.causes)
         over = self._note_causes(listed, observations, terminations, truncations)
-        if listed and (self.last_infos or len(listed) < len(self.everyone)):
+        if listed and (self.causes or self.last_infos or len(listed) < len(self.everyone)):
             self._keep_last_infos(listed, infos or {})
         self._acting = set() if over else listed
         self.status = OVER if over else PLAYING
@@ -132,11 +132,13 @@ class ParallelCopy(MultiAgentCopy):
 
     def _keep_last_infos(self, listed: set[Agent], infos: Any) -> None:
         for agent in self.everyone:
-            if agent in listed:
-                self.last_infos.pop(agent, None)  # in case it has come back
-            else:
+            if agent not in listed:
                 earlier = self._latest_infos if agent in self._acting else None
                 self.keep_last_info(agent, infos.get(agent, earlier and earlier.get(agent)))
+            elif self.black_death and agent in self.causes:  # dead, but the game still lists it
+                self.keep_last_info(agent, infos.get(agent))
+            else:
+                self.last_infos.pop(agent, None)  # in case it has come back
 
     def _note_causes(
         self, listed: set[Agent], observations: Any, terminations: Any, truncations: Any

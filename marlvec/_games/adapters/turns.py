@@ -111,6 +111,9 @@ class TurnCopy(MultiAgentCopy):
         if not (self.causes or any(terminations.values()) or any(truncations.values())):
             return set()
         done = {agent for agent in listed if terminations[agent] or truncations[agent]}
+        for agent in done:  # now, as the game may clear an info before that agent's turn
+            if env.infos.get(agent):
+                self.keep_last_info(agent, env.infos[agent])
         for agent in self.agents:
             cause = bool(terminations.get(agent)), bool(truncations.get(agent))
             if not any(cause):
@@ -130,7 +133,6 @@ class TurnCopy(MultiAgentCopy):
         """
         if agent in self.agents:
             self._leaving[agent] = snapshot(self._observe(agent))
-        self.keep_last_info(agent, self._game.infos.get(agent))
         try:
             self.env.step(None)
         except Exception as error:
@@ -194,5 +196,5 @@ class TurnCopy(MultiAgentCopy):
             acting.append(not over and agent == env.agent_selection)
         if over:
             last = self.keys.infos(self.end_episode(env.infos), self.agents)
-            infos = [kept if info is None else info for info, kept in zip(infos, last)]
+            infos = [info or kept for info, kept in zip(infos, last)]
         return self.show(observations, infos, acting)
