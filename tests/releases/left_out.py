@@ -17,7 +17,14 @@ LEFT_OUT = {
     "2ac5c04": {
         RAY: ["cluster"],
         NOT_THE_PACKAGE: ["test_benchmarks.py", "test_install.py"],
-        TOO_SLOW: ["test_docs.py", "test_examples.py", "test_notebooks.py"],
+        TOO_SLOW: [
+            "faults/test_fault_starting.py::test_an_unguarded_script_trains_with_torch_only_in_the_caller",
+            "test_check.py::test_a_change_to_a_real_game_is_found_under_its_wrappers",
+            "test_check.py::test_no_false_alarm_on_a_real_game_that_has_been_played",
+            "test_docs.py",
+            "test_examples.py",
+            "test_notebooks.py",
+        ],
         LAYERS: ["test_package.py::test_imports_run_one_way"],
         ADDED: [
             "test_package.py::test_the_public_members",
@@ -73,7 +80,16 @@ LEFT_OUT = {
             "outside",
             "trainers",
         ],
-        TOO_SLOW: ["test_docs.py", "test_examples.py", "test_notebooks.py", "test_preemption.py"],
+        TOO_SLOW: [
+            "test_docs.py",
+            "test_examples.py",
+            "test_notebooks.py",
+            "test_preemption.py",
+            "test_supersuit.py::test_results_equal_supersuits_bit_for_bit[knights_archers_zombies]",
+            "test_supersuit.py::test_results_equal_supersuits_bit_for_bit[multiwalker]",
+            "test_supersuit.py::test_results_equal_supersuits_bit_for_bit[pistonball]",
+            "test_tutorial_game.py::test_in_a_notebook",
+        ],
         LAYERS: ["test_package.py::test_imports_run_one_way"],
         ADDED: ["test_package.py::test_the_public_names"],
         "The first release wins: in-process, an object that is read is the game's own.": [
@@ -83,6 +99,9 @@ LEFT_OUT = {
         "The first release wins: it accepted these actions, so they get a warning and no error.": [
             "contract/test_spaces.py::test_actions_of_a_tuple_space_are_never_guessed_or_cut",
             "contract/test_spaces.py::test_parts_that_a_dict_space_lacks_are_named",
+        ],
+        "It expects a refusal, but forked workers now call a factory that cannot be pickled.": [
+            "faults/test_fault_scripts.py::test_a_global_that_cannot_travel_is_named_with_a_cure_that_works[class]",
         ],
         "The first release wins: a wrong base_class is not refused by reading the call stack.": [
             "test_supersuit_objects.py::test_the_wrong_base_class_leads_to_the_right_one",
