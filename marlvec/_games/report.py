@@ -103,7 +103,7 @@ class Report(NamedTuple):
 
 
 def new_report() -> Report:
-    return Report({}, {}, {}, [], [], [])
+    return tuple.__new__(Report, ({}, {}, {}, [], [], []))  # twice as quick as Report(...)
 
 
 QUIET = new_report()  # the caller's report of a step with nothing to say. Never written to.

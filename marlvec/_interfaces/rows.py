@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from .._batch.batch import Batch
 from .._batch.field import ALL, Index
-from .._batch.snapshot import Info, snapshot
+from .._batch.snapshot import Info, snapshot, snapshot_infos
 from .._batch.spaces import Array
 from .._errors import ArgumentError, RowIndexError
 from .._games.report import QUIET, Report
@@ -80,102 +80,103 @@ class Rows:
 
     def infos(self, report: Report, index: Index = ALL) -> list[Info]:
         """A dict for each of these rows, from the report of their last reset or step."""
-        wanted: list[Any] = self.agents if isinstance(index, slice) else index.tolist()
         self.last_report = report
+        wanted: list[Any] = self.agents if isinstance(index, slice) else index.tolist()
         if report is QUIET:
             return [{} for _ in wanted]
         infos: Any  # by row
-        if not isinstance(index, slice):
-            infos = defaultdict(dict)
-        elif len(report.infos) == self.num_copies:
-            infos = [None] * self.count
+        if len(report.infos) == self.num_copies or wanted is not self.agents:
+            infos = [None] * self.count  # a dict for each row would be wasted
+            for row in () if wanted is self.agents else wanted:
+                infos[row] = {}
         else:
             infos = [{} for _ in wanted]
-        self._spread(report.infos.items(), infos)
+        starts = self._batch.starts
+        for copy, own in report.infos.items():
+            infos[starts[copy] : starts[copy + 1]] = own
         for column in report.columns:
             column.fill_in(infos)
         if report.starts:
             self._begin_episodes(report, infos)
-        return infos if isinstance(index, slice) else [infos[row] for row in wanted]
+        return infos if wanted is self.agents else [infos[row] for row in wanted]
 
-    def _spread(self, by_copy: Iterable[tuple[int, Any]], by_row: Any) -> None:
-        """Puts each copy's values in its rows' places in a list or a dict."""
-        starts, is_list = self._batch.starts, type(by_row) is list
-        for copy, values in by_copy:
-            if is_list:
-                by_row[starts[copy] : starts[copy + 1]] = values
-            else:
-                by_row.update(enumerate(values, starts[copy]))
-
-    def _begin_episodes(self, report: Report, infos: Any) -> None:
+    def _begin_episodes(self, report: Report, infos: list[Info]) -> None:
         """Adds the new episodes' infos and, after a same-step reset, how the last ones ended."""
-        batch = self._batch
-        firsts: dict[int, Info] = defaultdict(dict)
-        self._spread(
-            [(c, start.infos) for c, start in report.starts.items() if start.infos], firsts
-        )
+        starts, ends, ended = self._batch.starts, report.ends, []
+        firsts: dict[int, Info] = defaultdict(dict)  # by row, where the new episode has an info
         for column in report.reset_columns:
             column.fill_in(firsts)
-        if plain := report.starts.keys() - report.ends.keys():
-            self.resets += len(plain)
-            for row in batch.rows_of(plain).tolist():
-                self.reset_infos[row] = snapshot(firsts.get(row)) or {}
+        for copy, start in report.starts.items():
+            if start.infos:
+                firsts.update(enumerate(start.infos, starts[copy]))
+            if copy in ends:
+                ended.append(copy)
+                continue
+            self.resets += 1
+            for row in range(starts[copy], starts[copy + 1]):
+                self.reset_infos[row] = {}
                 if row in firsts:
                     infos[row] = {**firsts[row], **infos[row]}
-        if len(plain) < len(report.starts):
-            rows = batch.rows_of(report.starts.keys() - plain)
-            # The rows of a nested vector env end separately.
-            rows = rows[batch.terminations.array[rows] | batch.truncations.array[rows]]
-            self._end_episodes(rows, report, infos, firsts)
+        if ended:
+            self._end_episodes(ended, report, infos, firsts)
+        for row, kept in zip(firsts, snapshot_infos([*firsts.values()])) if firsts else ():
+            self.reset_infos[row] = kept
 
     def _end_episodes(
-        self, rows: Array, report: Report, infos: Any, firsts: dict[int, Info]
+        self, copies: list[int], report: Report, infos: list[Info], firsts: dict[int, Info]
     ) -> None:
-        self.endings[rows] += 1
-        listed, nested = rows.tolist(), self._final_keys
-        if nested or firsts or report.infos or report.columns:
-            for row in listed:
-                self.reset_infos[row] = snapshot(firsts[row]) if row in firsts else {}
-                infos[row] = _merged(firsts.get(row, {}), infos[row], nested=nested)
-        else:
-            for row in listed:
-                self.reset_infos[row] = {}
-        names = _FINAL_KEYS if nested else _TERMINAL_KEYS
-        for name, values in zip(names, self._last_seen(rows, report)):
-            for row, value in values.items():
-                infos[row][name] = value
-        for copy in [copy for copy, end in report.ends.items() if end.lost] if nested else ():
-            for row in self._batch.rows(copy):
+        """Gives each ended row one info, for both the last step and the reset that followed."""
+        nested, reset_infos, endings = self._final_keys, self.reset_infos, self.endings.data
+        observation_key, state_key = _FINAL_KEYS if nested else _TERMINAL_KEYS
+        merges = firsts or report.infos or report.columns
+        observations, states = self._last_seen(copies, report, firsts)
+        for row, observation in observations.items():
+            endings[row] += 1
+            reset_infos[row] = {}
+            if nested:
+                infos[row] = {**firsts.get(row, {}), "final_info": infos[row]}
+            elif merges:
+                last = infos[row].copy()
+                last.pop(_MASK, None)  # a mask describes the observation that is returned
+                infos[row] = {**firsts[row], **last} if row in firsts else last
+            if observation is not None:
+                infos[row][observation_key] = observation
+        for row, state in states.items():
+            infos[row][state_key] = state
+        for copy in copies if nested else ():
+            for row in self._batch.rows(copy) if report.ends[copy].lost else ():
                 infos[row]["worker_restarted"] = True
 
-    def _last_seen(self, rows: Array, report: Report) -> tuple[dict[int, Any], dict[int, Any]]:
-        """By row, the last observations and the last states of the episodes that have ended."""
+    def _last_seen(
+        self, copies: list[int], report: Report, firsts: dict[int, Info]
+    ) -> tuple[dict[int, Any], dict[int, Any]]:
+        """The last observation of each row that has ended, and its state if that is tracked."""
+        batch = self._batch
         observations: dict[int, Any] = {}
         states: dict[int, Any] = {}
-        if (batch := self._batch).plan.is_array:
+        if batch.plan.is_array:
+            ended = np.zeros(self.num_copies, bool)
+            ended[copies] = True
+            ended = ended[self.copies]
             for group in batch.row_groups:
-                seats = np.flatnonzero(np.isin(group.rows, rows, kind="table"))
+                seats = ended[group.rows].nonzero()[0]
                 values = group.last_observations.split_at(seats)
                 observations.update(zip(group.rows[seats].tolist(), values))
             if "state" in batch.tracked:
+                rows = ended.nonzero()[0]
                 states.update(zip(rows.tolist(), batch.last_states.split_at(self.copies[rows])))
-        ended = set(rows.tolist())
-        for copy, end in report.ends.items():
-            if end.observations is not None:
-                for row, observation in zip(batch.rows(copy), end.observations):
-                    if row in ended and observation is not None:
-                        observations[row] = observation
-                    if row in ended and end.state is not None:
+        terminated, truncated = batch.terminations.array, batch.truncations.array
+        for copy in copies:
+            if (end := report.ends[copy]).observations is None:
+                continue
+            for row, observation in enumerate(end.observations, batch.starts[copy]):
+                if terminated[row] or truncated[row]:
+                    observations[row] = observation
+                    if end.state is not None:
                         states[row] = snapshot(end.state)
+                else:  # the rows of a nested vector env end separately
+                    firsts.pop(row, None)
         return observations, states
-
-
-def _merged(first: Info, last: Info, *, nested: bool) -> Info:
-    """One info for a step that ends an episode and begins the next."""
-    if nested:
-        return {**first, "final_info": last}
-    # A mask describes the observation that is returned, which is the new episode's.
-    return {**first, **{key: last[key] for key in last if key != _MASK}}
 
 
 def read_indices(indices: Any, count: int, kind: str) -> list[int]:

@@ -278,3 +278,17 @@ def test_a_lost_worker_is_replaced(make):
     truncations = env.step([1] * 24)[3]
     assert truncations.tolist() == [row < 24 // len(env.worker_pids) for row in range(24)]
     assert env.step([1] * 24)[1].tolist() == pytest.approx([0.1] * 24)
+
+
+@pytest.mark.parametrize("mode", ["Disabled", "NextStep", "SameStep"])
+def test_a_copy_that_was_reset_between_lost_ones_is_stepped_once(vec, tmp_path, mode):
+    game = ArrayBurn(crash_once(tmp_path / "crashed", "reset"), least_fuel=20)
+    options = {"restart_on": ConnectionError, "max_restarts": 1, "autoreset_mode": mode}
+    env = vec(game, 4, base_class="gymnasium_v1", **options)
+    env.reset(seed=0)
+    env.step([1] * 16)
+    env.step([1] * 16)
+    env.reset(options={"reset_mask": np.array([True, False, True, False])})
+    observations, _, _, truncations, _ = env.step([1] * 16)
+    assert env.restarts == 1 and truncations[::4].tolist() == [False, True, False, True]
+    assert observations[::8, 1].tolist() == [1, 1]

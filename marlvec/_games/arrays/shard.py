@@ -64,13 +64,16 @@ class ArrayShard(Shard):
         if self.crashes:  # in a step that nobody waited for
             report.crashes.append(self.span)
             return report
-        if not self._begun:  # the game cannot show some copies before it has reset them all
-            arguments = {**dict.fromkeys(self.span, ResetArguments()), **arguments}
-        if not (self.rules.same_step_reset or self.rules.next_step_reset):
+        if not (self.rules.same_step_reset or self.rules.next_step_reset):  # for idle copies
             self.reset_options.update((copy, own.options) for copy, own in arguments.items())
+        # A new game cannot show some copies before it has reset them all. The others are not the
+        # user's to play yet, so they count as over.
+        unasked = [] if self._begun else [copy for copy in self.span if copy not in arguments]
+        arguments = {**dict.fromkeys(unasked, ResetArguments()), **arguments}
         chosen = np.isin(self.span, list(arguments))
         try:
             self._begin(chosen, report, arguments)
+            self._over[[copy - self.span.start for copy in unasked]] = True
             while self._put_off:
                 self._put_off.pop(0).apply(self._game.game)
             self._rewards[chosen] = self._terminations[chosen] = self._truncations[chosen] = 0

@@ -132,9 +132,8 @@ class GroupedGames(ByCopy):
         self._reset_options: list[Any] = [None] * self.num_copies
         self._warned: set[Any] = set()
         self._row_infos: list[Info] = [{} for _ in self.row_agents]
-        engine.send_reset(
-            dict.fromkeys(engine.copies, ResetArguments())
-        )  # only a reset shows the infos
+        # Only a reset shows the infos.
+        engine.send_reset(dict.fromkeys(engine.copies, ResetArguments()))
         self._note_infos(engine.recv()[1], engine.copies)
         if self._masked:
             self._access.masks()  # from now on, each step writes them
@@ -207,10 +206,10 @@ class GroupedGames(ByCopy):
         chosen = np.ones(self.num_copies, bool) if chosen is None else chosen
         if not chosen.all():
             engine.require_separate_copies('a "_step" mask')
-        if (ended := chosen & engine.episodes.ended).any():
+        if ended := sorted(copy for copy in engine.episodes.ended if chosen[copy]):
             raise OrderError(
-                f"the game has ended in {name_copies(np.flatnonzero(ended).tolist())}. Reset it "
-                "first, or step with env.step_and_maybe_reset(tensordict)."
+                f"the game has ended in {name_copies(ended)}. Reset it first, or "
+                "step with env.step_and_maybe_reset(tensordict)."
             )
         for group in self.groups.values():
             group.act(read)
@@ -236,7 +235,8 @@ class GroupedGames(ByCopy):
     def _tree(self, rewards: Array | None) -> Tree:
         batch = self._engine.batch
         terminated, truncated = batch.terminations.array, batch.truncations.array
-        ended, firsts = self._engine.episodes.ended, batch.starts[:-1]
+        ended, firsts = np.zeros(self.num_copies, bool), batch.starts[:-1]
+        ended[list(self._engine.episodes.ended)] = True
         tree = _flags(
             ended & np.logical_and.reduceat(terminated, firsts),
             ended & np.logical_or.reduceat(truncated, firsts),

@@ -97,7 +97,7 @@ class Engine:
         self._finish_starting([dispatcher.post(*pair) for pair in attaches.items()])
         self.seeds = Seeds([spec.games for spec in self.specs])
         self.steps_as_one = batch.plan.is_array  # so no copy can be stepped or changed alone
-        self.episodes = Episodes(batch, shuffled=self.options.shuffle_seats)
+        self.episodes = Episodes(shuffled=self.options.shuffle_seats)
         self._statistics = Statistics(batch) if self.options.episode_statistics else None
         self.recovery = Recovery(recipe, dispatcher, batch, self.specs, self.seeds, self.episodes)
         self.opponents = Opponents(batch, self.specs, self.teams, self.options.winner)
@@ -170,7 +170,7 @@ class Engine:
         if self.batch.images and not rounds:
             self.batch.images.renew()
         for copies in rounds or self._all:
-            runs = dispatcher.runs(set(copies) - lost) if rounds or lost else dispatcher.spans
+            runs = recovery.runs(set(copies) - lost) if rounds or lost else dispatcher.spans
             jobs = []
             for run in runs:  # a comprehension would cost a call
                 jobs.append(dispatcher.post(run, self._step))
@@ -204,8 +204,9 @@ class Engine:
     def _prepare(self, rounds: Sequence[range]) -> None:
         """The part of a step that may fail before any game has moved, so the engine stays sound."""
         for copies in rounds:
-            if self._refuses_ended and self.episodes.ended[copies.start : copies.stop].any():
-                ended = [copy for copy in copies if self.episodes.ended[copy]]
+            if self._refuses_ended and (
+                ended := sorted(c for c in self.episodes.ended if c in copies)
+            ):
                 mask = _MASK_BY_AGENT if self.recipe.needs.by_agent else _MASK_BY_ROW
                 raise OrderError(
                     f"the game has ended in {name_copies(ended)}, and autoreset_mode is Disabled. "

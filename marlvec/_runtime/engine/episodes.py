@@ -13,14 +13,14 @@ from ..._games.report import InfoColumn, Report
 
 
 class Episodes:
-    def __init__(self, batch: Batch, *, shuffled: bool) -> None:
-        self.ended = np.zeros(len(batch.plan.seatings), bool)  # by copy: and not yet reset
+    def __init__(self, *, shuffled: bool) -> None:
+        self.ended: set[int] = set()  # the copies that wait for a reset
         self.seats: dict[int, Sequence[Agent]] = {}  # by copy, where they are ``shuffled``
         self._shuffled = shuffled
 
     def note(self, report: Report) -> None:
-        self.ended[list(report.ends)] = True
-        self.ended[list(report.starts)] = False
+        self.ended.update(report.ends)
+        self.ended.difference_update(report.starts)
         if self._shuffled:
             self.seats.update((copy, start.seats) for copy, start in report.starts.items())
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -65,6 +65,15 @@ class Recovery:
         self._settings: dict[Hashable, dict[int, _Setting]] = {}  # by key, then by copy
         self._order = itertools.count()
 
+    def runs(self, copies: Collection[int]) -> list[range]:
+        """Where to post a step or a reset of these copies.
+
+        An array game plays all its copies whichever are named, so it must be asked only once.
+        """
+        if self._batch.plan.is_array:
+            return [span for span in self._dispatcher.spans if any(c in copies for c in span)]
+        return self._dispatcher.runs(copies)
+
     def finish(self, jobs: Sequence[Job[Any]]) -> None:
         """Waits for the jobs, replacing the workers that are lost meanwhile."""
         while not self._dispatcher.wait(jobs):
@@ -86,8 +95,8 @@ class Recovery:
         self.restore()
 
     def rebuild_crashed(self, crashed: Sequence[range]) -> None:
-        # All are posted first: if the restarts run out, no error is left for the next reset.
         """Uses up a restart for each crashed game and builds it again, or raises its error."""
+        # All are posted first: if the restarts run out, no error is left for the next reset.
         for job in [self._dispatcher.post(alone, RaiseCrash()) for alone in crashed]:
             try:
                 self.finish([job])
@@ -157,7 +166,7 @@ class Recovery:
         steps: dict[int, LastStep] = {}
         for copy in copies:
             rows = batch.rows(copy)
-            if copy in report.ends or self._episodes.ended[copy]:  # only the next reset was lost
+            if copy in report.ends or copy in self._episodes.ended:  # only a reset was lost
                 start = firsts.starts[copy]
                 infos = [{**info, _RESTARTED: True} for info in start.infos or [{}] * len(rows)]
                 firsts.starts[copy] = start._replace(infos=infos)
@@ -198,11 +207,11 @@ class Recovery:
         self, requests: dict[int, ResetArguments], automatic: bool
     ) -> list[Job[Report]]:
         self._unreset.difference_update(requests)
-        dispatcher = self._dispatcher
-        # An array game shows all its copies after each reset, so it is asked only once.
-        runs = dispatcher.spans if self._batch.plan.is_array else dispatcher.runs(requests)
-        own = {run: {copy: requests[copy] for copy in run if copy in requests} for run in runs}
-        return [dispatcher.post(run, Reset(own[run], automatic)) for run in runs if own[run]]
+        jobs = []
+        for run in self.runs(requests):
+            own = {copy: requests[copy] for copy in run if copy in requests}
+            jobs.append(self._dispatcher.post(run, Reset(own, automatic)))
+        return jobs
 
     def _count_lost_worker(self, loss: Exception) -> None:
         if self.restarts == self._options.max_restarts:
