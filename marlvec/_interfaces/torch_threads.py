@@ -8,6 +8,7 @@ when it next needs them. Where the runtime cannot, the user is pointed to ``Roll
 from __future__ import annotations
 
 import ctypes
+import functools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -28,10 +29,8 @@ class TorchThreads:
 
     def __init__(self, engine: Engine, cure: str = _CALLBACK) -> None:
         self._cure = cure
-        self._workers = engine.dispatcher.layout.workers * engine.recipe.backend.on_this_machine
+        self._workers = engine.dispatcher.workers * engine.recipe.backend.on_this_machine
         self._cores = usable_cores()
-        self._looked = False
-        self._pause: Callable[[int], int] | None = None
         self._began = self._typical_step = 0.0
 
     def begin_step(self, post: Callable[[Any], None], actions: Any) -> None:
@@ -40,11 +39,9 @@ class TorchThreads:
         if not spare or spare + self._workers <= self._cores:
             post(actions)
             return
-        if not self._looked:
-            self._look(spare + 1)
-        pause = self._pause if self._typical_step > spare * _WORTH_A_THREAD else None
+        pause = self._pause
         post(actions)  # first, as a pause sleeps until the threads have gone
-        if pause:
+        if pause and self._typical_step > spare * _WORTH_A_THREAD:
             pause(_PAUSE_SOFT)
         self._began = time.perf_counter()
 
@@ -53,18 +50,18 @@ class TorchThreads:
             self._typical_step += (time.perf_counter() - self._began - self._typical_step) / 8
             self._began = 0.0
 
-    def _look(self, threads: int) -> None:
-        self._looked = True
-        self._pause = _find_pause()
-        if self._pause:
-            return
-        log.warning(
-            "torch's %d threads and marlvec's workers compete for %d cores. Training is "
-            "usually faster with %s.",
-            threads,
-            self._cores,
-            self._cure,
-        )
+    @functools.cached_property
+    def _pause(self) -> Callable[[int], int] | None:
+        """The runtime's function that releases the threads. If it has none, this logs the cure."""
+        if (pause := _find_pause()) is None:
+            log.warning(
+                "torch's %d threads and marlvec's workers compete for %d cores. Training is "
+                "usually faster with %s.",
+                torch.get_num_threads(),
+                self._cores,
+                self._cure,
+            )
+        return pause
 
 
 def _find_pause() -> Callable[[int], int] | None:

@@ -10,33 +10,33 @@ from games import Game, Masked, at
 
 import marlvec.mpe
 from marlvec._base import machine
-from marlvec._runtime.engine.layout import Cost, Layout, best_layout
+from marlvec._runtime.engine.layout import Cost, best_workers
 
 
 @pytest.mark.parametrize(
     ("cost", "cores", "isolate", "expected"),
     [
-        (Cost(5e-6, 5e-6, 1e-6), 2, False, Layout(0)),
-        (Cost(5e-4, 5e-4, 1e-6), 2, False, Layout(2)),
-        (Cost(5e-4, 5e-4, 1e-6), 1, False, Layout(0)),
-        (Cost(5e-4, 5e-4, 1e-6), 64, False, Layout(8)),
-        (Cost(5e-4, 5e-4, 1e-6), 5, False, Layout(4)),  # a fifth shard shortens no step
-        (Cost(5e-4, 5e-4, 6e-4), 2, False, Layout(0)),  # sending costs more than stepping
-        (Cost(5e-4, 5e-4, 1e-6), 2, True, Layout(2)),
-        (Cost(5e-6, 5e-6, 1e-6), 2, True, Layout(1)),
-        (Cost(2e-2, 1e-4, 1e-6), 2, False, Layout(8)),
-        (None, 2, False, Layout(2)),
+        (Cost(5e-6, 5e-6, 1e-6), 2, False, 0),
+        (Cost(5e-4, 5e-4, 1e-6), 2, False, 2),
+        (Cost(5e-4, 5e-4, 1e-6), 1, False, 0),
+        (Cost(5e-4, 5e-4, 1e-6), 64, False, 8),
+        (Cost(5e-4, 5e-4, 1e-6), 5, False, 4),  # a fifth shard shortens no step
+        (Cost(5e-4, 5e-4, 6e-4), 2, False, 0),  # sending costs more than stepping
+        (Cost(5e-4, 5e-4, 1e-6), 2, True, 2),
+        (Cost(5e-6, 5e-6, 1e-6), 2, True, 1),
+        (Cost(2e-2, 1e-4, 1e-6), 2, False, 8),
+        (None, 2, False, 2),
     ],
 )
 def test_the_layout_follows_the_cost_of_a_step(cost, cores, isolate, expected):
-    assert best_layout(cost, 8, cores, isolate) == expected
+    assert best_workers(cost, 8, cores, isolate) == expected
 
 
 @pytest.mark.parametrize(("copies", "workers"), [(8, 0), (64, 0), (4096, 2)])
 def test_an_array_games_fixed_cost_is_not_multiplied(copies, workers):
     cost = Cost(3e-4, 3e-4, 1e-5).with_more(Cost(8.11e-4, 8.11e-4, 2e-5), 512)
     assert (cost.step, cost.fixed) == pytest.approx((1e-6, 2.99e-4))
-    assert best_layout(cost, copies, 2, isolate=False) == Layout(workers)
+    assert best_workers(cost, copies, 2, isolate=False) == workers
 
 
 def test_an_array_game_is_timed_with_one_copy_and_with_all(vec, caplog, monkeypatch):

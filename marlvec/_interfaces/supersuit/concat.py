@@ -24,7 +24,6 @@ from ..._errors import (
 from ..._games.arrays.game import ArrayGame
 from ..._pickling.env_fn import Uncopied
 from ..._runtime.engine.engine import Engine, Resets
-from ..._runtime.engine.layout import IN_PROCESS
 from ..._runtime.engine.phase import Phase
 from ..._runtime.engine.start import start_engine
 from ..._runtime.recipe import as_given, make_recipe
@@ -261,7 +260,7 @@ class SuperSuitShape(GymnasiumBase):
 
 def _blank(engine: Engine) -> SuperSuitShape:
     """An empty instance of the class that SuperSuit has for this layout."""
-    return object.__new__(ProcConcatVec if engine.dispatcher.layout.workers else ConcatVecEnv)
+    return object.__new__(ProcConcatVec if engine.dispatcher.workers else ConcatVecEnv)
 
 
 class ConcatVecEnv(SuperSuitShape):
@@ -370,7 +369,7 @@ class MarkovVectorEnv(SuperSuitShape):
     def _start_stored(self, stored: dict[str, Any]) -> Engine:
         options = {"black_death": self.black_death}
         recipe = make_recipe([Uncopied(self.par_env)], 1, 0, self._needs, options)
-        return Engine(recipe, IN_PROCESS)
+        return Engine(recipe, workers=0)
 
     def _store(self) -> dict[str, Any]:
         return {}  # par_env and black_death are stored as attributes

@@ -17,7 +17,7 @@ from ..._errors import WORKER_LOST, OrderError
 from ..._games.commands import Close, Command
 from ..backends.base import Backend, Link, LocalLink
 from ..recipe import Recipe
-from .layout import Layout
+from .layout import spread
 from .timekeeper import Timekeeper
 
 T = TypeVar("T")
@@ -53,9 +53,9 @@ class Dispatcher:
     shards that somebody waits for are read and timed: another's last command may have been lost.
     """
 
-    def __init__(self, recipe: Recipe, layout: Layout) -> None:
-        self.layout = layout
-        self.spans = layout.spread(len(recipe.env_fns))
+    def __init__(self, recipe: Recipe, workers: int) -> None:
+        self.workers = workers  # with none, the only shard is in this process
+        self.spans = spread(len(recipe.env_fns), workers)
         self.links: list[Link] = []
         self.losses: dict[int, Exception | None] = {}  # by shard; None while it is relaunched
         self._recipe = recipe
@@ -69,7 +69,7 @@ class Dispatcher:
         self._owner = os.getpid()
 
     def launch(self) -> None:
-        recipe, workers = self._recipe, self.layout.workers
+        recipe, workers = self._recipe, self.workers
         if not workers:
             self.links.append(LocalLink(self.spans[0]))
             return

@@ -26,7 +26,6 @@ from .dealing import with_stand_ins
 from .dispatcher import Dispatcher, Job
 from .episodes import Episodes, Statistics
 from .fit import check_options, find_teams, plan_batch
-from .layout import Layout
 from .phase import SHUT, Phase
 from .recovery import Recovery, without
 from .seeds import Seeds, shared_streams
@@ -54,13 +53,13 @@ class Engine:
     only a reset, and half a step is never returned.
     """
 
-    def __init__(self, recipe: Recipe, layout: Layout) -> None:
+    def __init__(self, recipe: Recipe, workers: int) -> None:
         self.recipe = recipe
         self.options = recipe.options
         self.copies = range(len(recipe.env_fns))
         self.phase = Phase.NEW
         self.in_use = threading.RLock()  # held by the interface for the length of a call
-        self.dispatcher = Dispatcher(recipe, layout)
+        self.dispatcher = Dispatcher(recipe, workers)
         self._rounds: dict[int, _Round] = {}  # those under way, by their first copy
         self._all = (self.copies,)
         by_hand = self.options.autoreset_mode is AutoresetMode.DISABLED
@@ -68,12 +67,12 @@ class Engine:
         self._finalizer = weakref.finalize(self, self.dispatcher.close, _HASTY_CLOSE_TIMEOUT)
         self._set_mode(in_lockstep=True)
         try:
-            with explained(layout.workers):
+            with explained(workers):
                 self._start()
         except BaseException:
             self._finalizer()
             raise
-        if layout.workers:
+        if workers:
             disown_in_forked_children(self)
         else:
             self._finalizer.detach()  # the game may be the user's own instance

@@ -1,4 +1,7 @@
-"""How the copies are shared out among shards, and which way is fastest for a given game."""
+"""How the copies are shared out among workers, and how many are fastest for a given game.
+
+With no workers, all copies form one shard in the caller's process.
+"""
 
 from __future__ import annotations
 
@@ -13,17 +16,12 @@ _MARGIN = 1.15  # how much faster workers must promise to be, to be worth their 
 _MOST_WORKERS_PER_CORE = 8
 
 
-class Layout(NamedTuple):
-    workers: int  # with none, all copies are in the caller's process
-
-    def spread(self, copies: int) -> list[range]:
-        shards = self.workers or 1
-        size, extra = divmod(copies, shards)
-        bounds = [shard * size + min(shard, extra) for shard in range(shards + 1)]
-        return [range(*pair) for pair in itertools.pairwise(bounds)]
-
-
-IN_PROCESS = Layout(0)
+def spread(copies: int, workers: int) -> list[range]:
+    """The copies of each shard."""
+    shards = workers or 1
+    size, extra = divmod(copies, shards)
+    bounds = [shard * size + min(shard, extra) for shard in range(shards + 1)]
+    return [range(*pair) for pair in itertools.pairwise(bounds)]
 
 
 class Cost(NamedTuple):
@@ -40,20 +38,19 @@ class Cost(NamedTuple):
         return Cost(step, step * more.cpu / more.step, more.transfer / copies, self.step - step)
 
 
-def best_layout(cost: Cost | None, copies: int, cores: int, isolate: bool) -> Layout:
-    """With ``isolate``, no copy may run in the caller's process."""
+def best_workers(cost: Cost | None, copies: int, cores: int, isolate: bool) -> int:
+    """The number of workers that promises the shortest step. With ``isolate``, at least one."""
     if cost is None:
-        return IN_PROCESS if copies == 1 and not isolate else Layout(min(cores, copies))
+        return 0 if copies == 1 and not isolate else min(cores, copies)
 
-    def seconds(layout: Layout) -> float:
-        shards = layout.workers or 1
+    def seconds(workers: int) -> float:
+        shards = workers or 1
         stepping = max(math.ceil(copies / shards) * cost.step, copies * cost.cpu / cores)
         stepping += cost.fixed
-        if not layout.workers:
+        if not workers:
             return stepping / _MARGIN
-        return stepping + layout.workers * (_HANDOVER + cost.transfer * copies / shards)
+        return stepping + workers * (_HANDOVER + cost.transfer * copies / shards)
 
     # Only a game that mostly waits, on a simulator say, gains from more shards than cores.
     most = min(copies, cores * (_MOST_WORKERS_PER_CORE if cost.cpu < cost.step / 3 else 1))
-    layouts = [Layout(workers) for workers in range(isolate, most + 1)]
-    return min(layouts, key=seconds)
+    return min(range(int(isolate), most + 1), key=seconds)

@@ -26,7 +26,7 @@ from ..._games.shard import ResetArguments
 from ..recipe import Recipe
 from .access import Access
 from .engine import Engine
-from .layout import IN_PROCESS, Cost, Layout, best_layout
+from .layout import Cost, best_workers
 
 _MANY_COPIES = 1000
 _PROBE_SECONDS = 0.3
@@ -43,14 +43,15 @@ def start_engine(recipe: Recipe, sources: Sequence[Any] = ()) -> Engine:
             'with start_method="fork", libraries that this process has already loaded will not '
             "see worker_env. Leave start_method out to set the variables before any import."
         )
-    layout = _choose(recipe)
-    with contextlib.ExitStack() as stack:
-        # Each collection goes through all the copies built so far, which adds a third to the time.
-        if len(recipe.env_fns) >= _MANY_COPIES and not layout.workers and gc.isenabled():
-            stack.callback(gc.enable)
-            stack.callback(gc.collect)  # once, and not once for each generation
+    workers = _choose_workers(recipe)
+    with contextlib.ExitStack() as afterwards:
+        # Each garbage collection goes through all the copies built so far. For thousands of small
+        # ones, that makes the start half as long again. So there is just one, at the end.
+        if len(recipe.env_fns) >= _MANY_COPIES and not workers and gc.isenabled():
+            afterwards.callback(gc.enable)
+            afterwards.callback(gc.collect)
             gc.disable()
-        engine = Engine(recipe, layout)
+        engine = Engine(recipe, workers)
     try:
         for warning in dict.fromkeys(text for spec in engine.specs for text in spec.warnings):
             warn(warning)
@@ -61,25 +62,23 @@ def start_engine(recipe: Recipe, sources: Sequence[Any] = ()) -> Engine:
     return engine
 
 
-def _choose(recipe: Recipe) -> Layout:
+def _choose_workers(recipe: Recipe) -> int:
     copies = len(recipe.env_fns)
     if recipe.num_cpus != "auto":
-        if recipe.num_cpus <= 1 and recipe.backend.on_this_machine:
-            return IN_PROCESS
-        return Layout(min(recipe.num_cpus, copies))
+        in_process = recipe.num_cpus <= 1 and recipe.backend.on_this_machine
+        return 0 if in_process else min(recipe.num_cpus, copies)
     cores = usable_cores()
     isolate = bool(recipe.options.for_workers())
     cost = _measure(recipe, isolate) if copies > 1 else None
-    layout = best_layout(cost, copies, cores, isolate)
-    workers = f"{layout.workers} worker{'s' * (layout.workers != 1)}"
+    workers = best_workers(cost, copies, cores, isolate)
     log.info(
         'num_cpus="auto" chose %s for %d copies on %d cores%s.',
-        workers if layout.workers else "in-process stepping",
+        f"{workers} worker{'s' * (workers != 1)}" if workers else "in-process stepping",
         copies,
         cores,
         f", as a step of one copy takes {(cost.fixed + cost.step) * 1e6:.0f} µs" if cost else "",
     )
-    return layout
+    return workers
 
 
 def _measure(recipe: Recipe, isolate: bool, copies: int = 1) -> Cost | None:
@@ -99,7 +98,7 @@ def _measure(recipe: Recipe, isolate: bool, copies: int = 1) -> Cost | None:
         env_fn = env_fn if isolate else functools.partial(_build_throwaway, env_fn, undo)
         trial = replace(recipe, env_fns=(env_fn,) * copies, options=options)
         try:
-            engine = Engine(trial, Layout(1) if isolate else IN_PROCESS)
+            engine = Engine(trial, workers=int(isolate))
         except TimeoutError:
             raise
         except Exception:
