@@ -6,7 +6,6 @@ Given the same seeds and actions, each gives the observations, rewards, flags an
 A discrete action outside its space, or a continuous one that holds NaN, raises `ArgumentError`.
 """
 
-from ._errors import ArgumentTypeError as _ArgumentTypeError
 from ._games.arrays.game import ArrayGame as _ArrayGame
 from ._games.mpe import games as _games
 from ._games.mpe.world import Settings as _Settings
@@ -58,8 +57,7 @@ def simple_spread(
         >>> observations.shape
         (1536, 18)
     """
-    _refuse("simple_spread", unsupported)
-    settings = _Settings(max_cycles, continuous_actions, render_mode)
+    settings = _Settings(max_cycles, continuous_actions, render_mode, unsupported)
     return _games.Spread(N, local_ratio, settings)
 
 
@@ -94,8 +92,7 @@ def simple_tag(
         ArgumentError: A value is out of range.
         ArgumentTypeError: A keyword is not supported, or a count is not an integer.
     """
-    _refuse("simple_tag", unsupported)
-    settings = _Settings(max_cycles, continuous_actions, render_mode)
+    settings = _Settings(max_cycles, continuous_actions, render_mode, unsupported)
     return _games.Tag(num_good, num_adversaries, num_obstacles, settings)
 
 
@@ -127,8 +124,7 @@ def simple_adversary(
         ArgumentError: A value is out of range.
         ArgumentTypeError: A keyword is not supported, or a count is not an integer.
     """
-    _refuse("simple_adversary", unsupported)
-    settings = _Settings(max_cycles, continuous_actions, render_mode)
+    settings = _Settings(max_cycles, continuous_actions, render_mode, unsupported)
     return _games.Adversary(N, settings)
 
 
@@ -161,8 +157,7 @@ def simple_reference(
         ArgumentError: A value is out of range.
         ArgumentTypeError: A keyword is not supported, or a count is not an integer.
     """
-    _refuse("simple_reference", unsupported)
-    settings = _Settings(max_cycles, continuous_actions, render_mode)
+    settings = _Settings(max_cycles, continuous_actions, render_mode, unsupported)
     return _games.Reference(local_ratio, settings)
 
 
@@ -192,14 +187,5 @@ def simple_speaker_listener(
         ArgumentError: A value is out of range.
         ArgumentTypeError: A keyword is not supported, or a count is not an integer.
     """
-    _refuse("simple_speaker_listener", unsupported)
-    settings = _Settings(max_cycles, continuous_actions, render_mode)
+    settings = _Settings(max_cycles, continuous_actions, render_mode, unsupported)
     return _games.SpeakerListener(settings)
-
-
-def _refuse(game: str, keywords: dict[str, object]) -> None:
-    if keywords:
-        raise _ArgumentTypeError(
-            f"marlvec.mpe.{game}() does not take {', '.join(keywords)}. For mpe2's other "
-            "keywords, use mpe2: pass its own parallel_env(...) to marlvec instead."
-        )

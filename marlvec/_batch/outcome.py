@@ -7,7 +7,7 @@ agents, and then looks at which of its sides hold one.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -49,7 +49,7 @@ class Outcome(NamedTuple):
 
     def winning_side(self, sides: Sides) -> Hashable | None:
         """The side that alone holds a winner. None stands for a draw."""
-        winners = self._winners(sides.values())
+        winners = self._winners(sides)
         holders = [side for side, agents in sides.items() if not winners.isdisjoint(agents)]
         return holders[0] if len(holders) == 1 else None
 
@@ -62,39 +62,34 @@ class Outcome(NamedTuple):
         present = dict.fromkeys(map(teams.of.get, self.returns))
         rivals = [teams.members[team] for team in present if team not in ours]
         rivals = rivals or [list(self.returns.keys() - set(self.learners))]
-        winners = self._winners([self.learners, *rivals])
+        winners = self._winners(dict(enumerate([self.learners, *rivals])))
         theirs = {agent for rival in rivals for agent in rival if agent in winners}
         if not theirs:
             return "wins" if winners else "draws"
         return "losses" if theirs == winners else "draws"
 
-    def _winners(self, sides: Iterable[Sequence[Agent]]) -> frozenset[Agent]:
+    def _winners(self, sides: Sides) -> Set[Agent]:
         """Unless the user has named them, the agents of each side with the highest mean return."""
         if self.named is not None:
             return self.named
-        returns, sizes = self.returns, self.sizes
-        scores = [
-            (_mean(returns, present), _mean(sizes, present), present)
-            for agents in sides
-            if (present := [agent for agent in agents if agent in returns])
-        ]
-        best, its_size, _ = max(scores, key=lambda score: score[0])
-        whole = all(value % 1 == 0 for value in returns.values())
+        means, sizes = side_means(self.returns, sides), side_means(self.sizes, sides)
+        best = max(means, key=means.__getitem__)
+        whole = all(value % 1 == 0 for value in self.returns.values())
         rounding = _ROUNDING_OF_WHOLE_NUMBERS if whole else _ROUNDING
-        return frozenset(
-            agent
-            for mean, size, agents in scores
-            if math.isclose(mean, best, rel_tol=0, abs_tol=rounding * max(size, its_size))
-            for agent in agents
-        )
+        winners: set[Agent] = set()
+        for side, mean in means.items():
+            tolerance = rounding * max(sizes[side], sizes[best])
+            if math.isclose(mean, means[best], rel_tol=0, abs_tol=tolerance):
+                winners.update(sides[side])
+        return winners & self.returns.keys()
 
 
-def side_returns(returns: Mapping[Agent, float], sides: Sides) -> dict[Hashable, float]:
-    """The mean return of each side that has an agent in this episode."""
+def side_means(values: Mapping[Agent, float], sides: Sides) -> dict[Hashable, float]:
+    """The mean of its agents' values, for each side that has an agent in this episode."""
     return {
-        side: _mean(returns, present)
+        side: sum(present) / len(present)
         for side, agents in sides.items()
-        if (present := [agent for agent in agents if agent in returns])
+        if (present := [values[agent] for agent in agents if agent in values])
     }
 
 
@@ -104,10 +99,6 @@ def as_number(reward: Any) -> float:
         return float(reward if isinstance(reward, _NUMBERS) else np.sum(reward))
     except (TypeError, ValueError):
         return 0.0
-
-
-def _mean(values: Mapping[Agent, float], agents: Sequence[Agent]) -> float:
-    return sum(map(values.__getitem__, agents)) / len(agents)
 
 
 def _read_winners(answer: Any, teams: Teams) -> list[Any]:

@@ -114,15 +114,16 @@ class FrozenPolicy:
             parts = join([single])
         elif not (parts := read_leaves(space, observation, batched=True)):
             raise _misfit("the observation", observation, space)
-        size, masks = len(parts[0]), None if action_masks is None else np.asarray(action_masks)
-        if not (predictor.uses_masks or masks is None or masks.all()):
+        size = len(parts[0])
+        masks = np.ones((size, 0)) if action_masks is None else np.reshape(action_masks, (size, -1))
+        if not (predictor.uses_masks or masks.all()):
             warn(
                 "this policy learned without action masks, so it ignores them and may choose "
                 "illegal actions. Train sb3-contrib's MaskablePPO on a game that has masks."
             )
         memory = _recall(predictor.blank_memory(), size, state, episode_start)
         batch = assemble(space, iter(parts))
-        actions, memory = predictor.predict(batch, size, memory, masks, deterministic)
+        actions, memory = predictor.predict(batch, memory, masks, deterministic)
         return actions.squeeze(0) if single else actions, swap_batch_axis(memory) or None
 
     def act(

@@ -10,30 +10,28 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from .._base.names import Agent
 from .._batch.spaces import Leaf, Space, leaves
 from .._errors import ArgumentError, add_note
 from .frozen import FrozenPolicy
+from .player import Episodes, Player, Seats
 from .predictor import Predictor, join, shape_fits, split
 from .preprocessing import preprocessing_of, warn_of_missing_statistics, warn_of_unknown_wrappers
-from .turn import Player, Turn
 
 
 class ModelPlayer(Player):
-    """Makes one forward pass for a whole turn, whichever agents and copies are in it."""
+    """Makes one forward pass for all its seats, whichever agents and copies they are of."""
 
     def __init__(self, model: Any, deterministic: bool | None) -> None:
         warn_of_missing_statistics(model)
         self._predictor = model._predictor if isinstance(model, FrozenPolicy) else Predictor(model)
         self._deterministic = deterministic
-        self.uses_masks = self._predictor.uses_masks
 
-    def check(self, agent: Agent, observation_space: Space, action_space: Space) -> None:
-        model = self._predictor.model
+    def check(self, seats: Seats) -> None:
+        model, agent = self._predictor.model, seats.agents[0]
         warn_of_unknown_wrappers(model)
         pairs = {
-            "observation": (preprocessing_of(model)[0], observation_space),
-            "action": (getattr(model, "action_space", None), action_space),
+            "observation": (preprocessing_of(model)[0], seats.group.observations.space),
+            "action": (getattr(model, "action_space", None), seats.group.actions.space),
         }
         for kind, (own, space) in pairs.items():
             if isinstance(own, spaces.Space) and not _fits(own, space):
@@ -44,22 +42,22 @@ class ModelPlayer(Player):
                     "function (agent, observations) -> actions that does their work."
                 )
 
-    def play(self, turn: Turn) -> Any:
+    def play(self, seats: Seats, episodes: Episodes, rng: np.random.Generator) -> None:
         predictor = self._predictor
         blank = predictor.blank_memory()
-        seats = turn.seats() if blank else []  # a model without memory costs nothing for each row
-        memory = join([episode.notes.get((self, agent), blank) for episode, agent in seats])
+        notes = seats.notes(episodes) if blank else []  # without memory, no work for each seat
+        memory = join([own.get((self, agent), blank) for own, agent in zip(notes, seats.agents)])
         try:
-            with _seeded(predictor.model, turn.rng):
+            with _seeded(predictor.model, rng):
                 actions, memory = predictor.predict(
-                    turn.observations, len(turn), memory, turn.masks, self._deterministic
+                    seats.observations(), memory, seats.masks(), self._deterministic
                 )
         except Exception as error:
-            add_note(error, f"Raised while its policy chose moves for {turn.agents[0]!r}.")
+            add_note(error, f"Raised while its policy chose moves for {seats.agents[0]!r}.")
             raise
-        for (episode, agent), own in zip(seats, split(memory)):
-            episode.notes[self, agent] = own
-        return actions
+        for own, agent, kept in zip(notes, seats.agents, split(memory)):
+            own[self, agent] = kept
+        seats.put(actions)
 
 
 def _fits(own: Space, space: Space) -> bool:

@@ -7,35 +7,23 @@ same moves for any layout. ``"random"`` needs none of that, so each copy plays i
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._base.names import Agent
-from .._batch.batch import Batch, GroupArrays
+from .._batch.batch import Batch
 from .._batch.outcome import Outcome
 from .._batch.plan import CopySpec
-from .._batch.spaces import Array
 from .._batch.teams import Teams
 from .._errors import ArgumentError
 from .._games.report import InfoColumn, Report
-from .players import make_player
-from .pool import PoolPlayer
+from .player import Episode, Player, Seated, seat_players
+from .pool import PoolPlayer, make_player
 from .simple import is_random
-from .turn import Episode, Player, Turn, names, rows_by
 
 _OPPONENT_CHANGED = "opponent changed"  # an episode's note, which keeps it out of pools' results
 _NO_SEED = -1
-
-
-class _Seats(NamedTuple):
-    """The seats in one group that one player has, copy by copy."""
-
-    player: Player
-    group: GroupArrays
-    seats: Array
-    agents: Array
-    copies: Array
 
 
 class Opponents:
@@ -52,12 +40,13 @@ class Opponents:
             for agent, group, seat in (batch.seats(copy)[len(spec.agents) :] * bool(spec.opponents))
         ]
         self.exist = bool(self._seats)
-        self._takes_turns = [spec.takes_turns for spec in specs]
+        self._turn_seats = [seat for seat in self._seats if specs[seat[3]].takes_turns]
+        self._other_seats = [seat for seat in self._seats if not specs[seat[3]].takes_turns]
         self._made: dict[int, tuple[Any, Player]] = {}  # by the opponent's id
         self._pools: dict[PoolPlayer, list[Agent]] = {}  # the teams and agents that each plays
         self._turn_players: dict[Agent, Player] = {}
-        self._before_step: list[_Seats] = []
-        self._mid_step: list[_Seats] = []
+        self._before_step: Seated = []
+        self._mid_step: Seated = []
         self._episodes: dict[int, Episode] = {}  # by copy
         self._seeds = np.full(len(specs), _NO_SEED)  # of those episodes
         self._stepping: dict[int, Episode] = {}  # the episode in which each copy's step began
@@ -71,9 +60,11 @@ class Opponents:
             for key, own in {id(own): own for own in chosen.values() if not is_random(own)}.items()
         }
         players = {agent: made[id(own)][1] for agent, own in chosen.items() if id(own) in made}
-        for agent, group in dict.fromkeys(seat[:2] for seat in self._seats):
-            if agent in players:
-                players[agent].check(agent, group.observations.space, group.actions.space)
+        # A copy may be waiting for a move from a player that has just been replaced.
+        turn_players = self._turn_players | players if self._turn_seats else {}
+        seated = seat_players(players, self._other_seats)
+        self._mid_step = seat_players(turn_players, self._turn_seats)
+        self._before_step, self._turn_players = seated, turn_players  # as all of them fit
         if made.keys() != self._made.keys():
             self._notice_new_episodes(range(len(self._seeds)))
             for episode in self._episodes.values():
@@ -84,10 +75,6 @@ class Opponents:
             for _, player in made.values()
             if isinstance(player, PoolPlayer)
         }
-        # A copy may be waiting for a move from a player that has just been replaced.
-        self._turn_players.update(players if any(self._takes_turns) else {})
-        self._before_step = self._seat(players, takes_turns=False)
-        self._mid_step = self._seat(self._turn_players, takes_turns=True)
         self.in_caller = bool(self._before_step or self._mid_step)
         self.given = opponent
         return [agent for agent in chosen if agent not in players]
@@ -111,18 +98,14 @@ class Opponents:
         if self._pools and not mid_step:
             self._stepping.update(zip(copies, map(episodes.__getitem__, copies)))
         moved: set[int] = set()
-        for player, group, seats, agents, copy_of in seated:
-            start, stop = copy_of.searchsorted([copies.start, copies.stop])
-            rows = start + np.flatnonzero(group.on_turn.array[seats[start:stop]])
+        for player, seats in seated:
+            start, stop = seats.copies.searchsorted([copies.start, copies.stop])
+            chosen = start + np.flatnonzero(seats.group.on_turn.array[seats.places[start:stop]])
             if skip:
-                rows = rows[~np.isin(copy_of[rows], list(skip))]
-            if len(rows):
-                seats, own = seats[rows], copy_of[rows]
-                spaces = group.observations.space, group.actions.space
-                seen = group.observations.take(seats), group.masks.array[seats]
-                turn = Turn(*spaces, *seen, agents[rows], own, episodes, self._rng)
-                group.actions.put(player.play(turn), seats)
-                moved.update(own.tolist())
+                chosen = chosen[~np.isin(seats.copies[chosen], list(skip))]
+            if len(chosen):
+                player.play(seats.part(chosen), episodes, self._rng)
+                moved.update(seats.copies[chosen].tolist())
         return moved
 
     def conclude(self, report: Report) -> None:
@@ -172,16 +155,6 @@ class Opponents:
                 "these by team or agent."
             )
         return {agent: given[keys[agent]] for agent in agents}
-
-    def _seat(self, players: Mapping[Agent, Player], *, takes_turns: bool) -> list[_Seats]:
-        taken = [
-            s for s in self._seats if s[0] in players and self._takes_turns[s[3]] == takes_turns
-        ]
-        seated = []
-        for (player, group), rows in rows_by((players[s[0]], s[1]) for s in taken).items():
-            agents, _, seats, copies = zip(*(taken[row] for row in rows))
-            seated.append(_Seats(player, group, np.array(seats), names(agents), np.array(copies)))
-        return seated
 
     def _notice_new_episodes(self, copies: range) -> None:
         """A copy may begin an episode in mid-step, so only a new seed in the batch shows it."""

@@ -5,20 +5,19 @@ from __future__ import annotations
 import math
 import numbers
 import weakref
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _pickling
-from .._base.names import Agent
-from .._batch.spaces import Space
+from .._batch.batch import GroupArrays
 from .._errors import ArgumentError, ArgumentTypeError, UnsendableError, add_note
 from .._pickling.env_fn import FORMAT, check_format
+from .player import Episode, Episodes, Player, Seats, rows_by
 from .simple import simple_player
 from .snapshots import storable
-from .turn import Episode, Player, Turn, rows_by
 
 Weights = Mapping[Any, float] | Sequence[float] | None
 
@@ -126,9 +125,7 @@ class OpponentPool:
             )
         _check_weight(name, weight)
         _check_sum({**self._weights, name: weight})
-        simple_player(opponent, None)
-        for player in self._players:
-            player.check_member(name, opponent)
+        _check_member(name, opponent, [s for each in self._players for s in each.seats.values()])
         self._members.pop(name, None)
         self._members[name], self._weights[name] = opponent, float(weight)
         self.results[name] = Results()
@@ -213,6 +210,26 @@ def _check_sum(weights: Mapping[Any, Any]) -> None:
         ) from None
 
 
+def _check_member(name: Hashable, opponent: Any, seated: Iterable[Seats]) -> None:
+    player = simple_player(opponent, None)
+    try:
+        for seats in seated:
+            player.check(seats)
+    except ArgumentError as error:
+        add_note(error, f"That model is the pool's member {name!r}.")
+        raise
+
+
+def make_player(opponent: Any, deterministic: bool | None = None) -> Player:
+    """The player for anything that ``opponent`` takes, other than a dict.
+
+    ``deterministic`` is for models. With None they play as their ``predict`` does by default.
+    """
+    if isinstance(opponent, OpponentPool):
+        return PoolPlayer(opponent, deterministic)
+    return simple_player(opponent, deterministic)
+
+
 class Drawn(NamedTuple):
     """What an episode keeps of its member, which may leave the pool before the episode ends."""
 
@@ -222,35 +239,19 @@ class Drawn(NamedTuple):
 
 
 class PoolPlayer(Player):
-    """Plays a pool. Each member is called once a turn, for all the episodes that drew it."""
+    """Plays a pool. Each member is called once for all the episodes that drew it."""
 
     def __init__(self, pool: OpponentPool, deterministic: bool | None) -> None:
         self._pool = pool
         self._deterministic = deterministic
-        self._seats: dict[
-            tuple[int, int], tuple[Agent, Space, Space]
-        ] = {}  # one for each pair of spaces
+        self.seats: dict[GroupArrays, Seats] = {}  # which a new member must fit
         self._players: dict[Hashable, tuple[Any, Player]] = {}
         pool._players.add(self)
 
-    def check(self, agent: Agent, observation_space: Space, action_space: Space) -> None:
-        kind = id(observation_space), id(action_space)
-        if kind not in self._seats:
-            self._seats[kind] = agent, observation_space, action_space
-            try:
-                for name, opponent in self._pool.members.items():
-                    self.check_member(name, opponent)
-            except Exception:
-                del self._seats[kind]
-                raise
-
-    def check_member(self, name: Hashable, opponent: Any) -> None:
-        try:
-            for seat in self._seats.values():
-                simple_player(opponent, None).check(*seat)
-        except ArgumentError as error:
-            add_note(error, f"That model is the pool's member {name!r}.")
-            raise
+    def check(self, seats: Seats) -> None:
+        for name, opponent in self._pool.members.items():
+            _check_member(name, opponent, [seats])
+        self.seats[seats.group] = seats
 
     def drawn(self, episode: Episode) -> Drawn:
         """The episode's member, which is drawn when it is first asked for."""
@@ -263,13 +264,11 @@ class PoolPlayer(Player):
         drawn: Drawn = episode.notes[pool]
         return drawn
 
-    def play(self, turn: Turn) -> Any:
-        pool, episodes = self._pool, map(turn.episodes.__getitem__, turn.copies.tolist())
-        players = [(each.notes.get(pool) or self.drawn(each)).player for each in episodes]
-        answers = turn.answers()
-        for player, rows in rows_by(players).items():
-            answers.put(player.play(turn.part(rows)), rows)
-        return answers.take(copy=False)
+    def play(self, seats: Seats, episodes: Episodes, rng: np.random.Generator) -> None:
+        own = map(episodes.__getitem__, seats.copies.tolist())
+        players = [(each.notes.get(self._pool) or self.drawn(each)).player for each in own]
+        for player, chosen in rows_by(players).items():
+            player.play(seats.part(chosen), episodes, rng)
 
     def _player(self, name: Hashable) -> Player:
         """The member's player, which is made once, and dropped when the member is."""

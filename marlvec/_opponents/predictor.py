@@ -43,17 +43,12 @@ class Predictor:
         return [*states, *blank_frames(preprocessing_of(self.model)[1])]
 
     def predict(
-        self,
-        observations: Any,
-        size: int,
-        memory: Memory,
-        masks: Array | None,
-        deterministic: bool | None,
+        self, observations: Any, memory: Memory, masks: Array, deterministic: bool | None
     ) -> tuple[Any, Memory]:
-        """Returns the actions for a batch of ``size`` observations, and the memory after them.
+        """Returns the actions for a batch of observations, and the memory after them.
 
-        Each array of ``memory`` is a batch too. With ``deterministic=None`` the model plays as its
-        ``predict`` does by default.
+        Each array of ``memory`` is a batch too, and so is ``masks``, whose rows may be empty. With
+        ``deterministic=None`` the model plays as its ``predict`` does by default.
         """
         model, recurrent = self.model, self._lstm is not None
         frames = list(memory[2:] if recurrent else memory)
@@ -63,11 +58,11 @@ class Predictor:
             deterministic = True  # a DQN would explore, drawing from the caller's NumPy generator
         if self._takes_deterministic and deterministic is not None:
             keywords["deterministic"] = deterministic
-        if self.uses_masks and masks is not None and masks.size:
+        if self.uses_masks and masks.size:
             keywords["action_masks"] = masks
         if recurrent:
             keywords["state"] = swap_batch_axis(memory[:2])
-        with _as_found(getattr(model, "policy", model), 0 if deterministic else size):
+        with _as_found(getattr(model, "policy", model), 0 if deterministic else len(masks)):
             result = model.predict(observations, **keywords)
         return result[0], [*(swap_batch_axis(result[1]) if recurrent else ()), *frames]
 

@@ -20,9 +20,7 @@ STORED_AS = "marlvec_sight"  # the attribute in which a copy of a policy keeps i
 # What one wrapper does: its kind, and its settings for each key of the observation. The key is None
 # if the observation is not a dict.
 Transform = tuple[str, dict[Any, Any]]
-Preprocessing = tuple[
-    Any, list[Transform]
-]  # the raw observation space, and the transforms in order
+Preprocessing = tuple[Any, list[Transform]]  # the raw observation space, and its transforms
 
 _TRANSFORMING = ("VecNormalize", "VecFrameStack", "VecTransposeImage", "VecExtractDictObs")
 _KNOWN = (*_TRANSFORMING, "VecMonitor", "VecCheckNan", "VecVideoRecorder")
@@ -107,10 +105,8 @@ def _wrappers_of(model: Any) -> list[Any]:
     found: list[Any] = []
     env: Any = getattr(model, "env", None)
     while _is(env, "VecEnvWrapper"):
-        if (
-            not _is(env, *_KNOWN)
-            and env.observation_space.shape != env.venv.observation_space.shape
-        ):
+        reshapes = env.observation_space.shape != env.venv.observation_space.shape
+        if reshapes and not _is(env, *_KNOWN):
             break
         found.insert(0, env)
         env = env.venv
@@ -128,9 +124,8 @@ def _describe(wrapper: Any) -> Transform:
         keys = [] if wrapper.skip else vars(wrapper).get("image_space_keys", [None])
         return "transpose", dict.fromkeys(keys, (0, 3, 1, 2))
     if _is(wrapper, "VecFrameStack"):
-        stacks = _by_key(
-            getattr(wrapper.stacked_obs, "sub_stacked_observations", wrapper.stacked_obs)
-        )
+        whole = wrapper.stacked_obs
+        stacks = _by_key(getattr(whole, "sub_stacked_observations", whole))
         return "stack", {
             key: (own.stack_dimension, np.zeros_like(own.stacked_obs[0]))
             for key, own in stacks.items()

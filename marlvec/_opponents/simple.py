@@ -12,7 +12,7 @@ import numpy as np
 from .._batch.spaces import own_copy, sample_legal
 from .._errors import ArgumentTypeError, add_note
 from .models import ModelPlayer
-from .turn import Player, Turn, rows_by
+from .player import Episodes, Player, Seats, rows_by
 
 _KEYWORDS = ("masks", "copies", "new_game")
 
@@ -43,17 +43,16 @@ def is_random(opponent: Any) -> bool:
 class RandomPlayer(Player):
     """Makes legal moves that follow from the episode's seed, whatever is played beside it."""
 
-    uses_masks = True
-
-    def play(self, turn: Turn) -> Any:
-        moves, key = [], (RandomPlayer, id(turn.action_space))
-        for (episode, _), mask in zip(turn.seats(), turn.masks):
-            notes = episode.notes
+    def play(self, seats: Seats, episodes: Episodes, rng: np.random.Generator) -> None:
+        space, masks = seats.group.actions.space, seats.masks()
+        moves, key = [], (RandomPlayer, id(space))
+        for copy, mask, is_free in zip(seats.copies.tolist(), masks, np.all(masks, axis=1).flat):
+            notes, seed = episodes[copy].notes, episodes[copy].seed
             if key not in notes:
-                notes[key] = space = own_copy(turn.action_space)
-                space.seed(int(np.random.default_rng([episode.seed, len(notes)]).integers(2**31)))
-            moves.append(sample_legal(notes[key], None if mask.all() else mask))
-        return moves
+                notes[key] = own = own_copy(space)
+                own.seed(int(np.random.default_rng([seed, len(notes)]).integers(2**31)))
+            moves.append(sample_legal(notes[key], None if is_free else mask))
+        seats.put(moves)
 
 
 class FunctionPlayer(Player):
@@ -62,25 +61,21 @@ class FunctionPlayer(Player):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._wanted = _keywords_of(function)
-        self.uses_masks = "masks" in self._wanted
 
-    def play(self, turn: Turn) -> Any:
-        answers = turn.answers()
-        for agent, rows in rows_by(turn.agents.tolist()).items():
-            part, has_moved = turn.part(rows), (self, agent)
-            copies = part.copies.tolist() if "new_game" in self._wanted else []
-            notes = [turn.episodes[copy].notes for copy in copies]
+    def play(self, seats: Seats, episodes: Episodes, rng: np.random.Generator) -> None:
+        for agent, chosen in rows_by(seats.agents.tolist()).items():
+            part, has_moved = seats.part(chosen), (self, agent)
+            notes = part.notes(episodes) if "new_game" in self._wanted else []
             new_game = np.array([has_moved not in own for own in notes], bool)
-            keywords = {"masks": part.masks, "copies": part.copies, "new_game": new_game}
+            keywords = {"masks": part.masks(), "copies": part.copies, "new_game": new_game}
             try:
                 wanted = {name: keywords[name] for name in self._wanted}
-                answers.put(self._function(agent, part.observations, **wanted), rows)
+                part.put(self._function(agent, part.observations(), **wanted))
             except Exception as error:
                 add_note(error, f"Raised while its policy chose moves for {agent!r}.")
                 raise
             for own in notes:
                 own[has_moved] = True
-        return answers.take(copy=False)
 
 
 def _keywords_of(function: Callable[..., Any]) -> list[str]:
@@ -91,17 +86,13 @@ def _keywords_of(function: Callable[..., Any]) -> list[str]:
     """
     bound = function.keywords if isinstance(function, functools.partial) else {}
     try:
-        parameters = list(inspect.signature(function).parameters.values())
+        parameters = inspect.signature(function).parameters.values()
     except ValueError:  # written in C
         return []
-    return [
-        each.name
+    offered = [
+        each
         for place, each in enumerate(parameters)
-        if each.name in _KEYWORDS
-        and each.name not in bound
-        and (each.default is each.empty or each.default is None)
-        and (
-            each.kind is each.KEYWORD_ONLY
-            or (each.kind is each.POSITIONAL_OR_KEYWORD and place > 1)
-        )
+        if each.kind is each.KEYWORD_ONLY or (each.kind is each.POSITIONAL_OR_KEYWORD and place > 1)
     ]
+    unset = [each.name for each in offered if each.default is each.empty or each.default is None]
+    return [name for name in _KEYWORDS if name in unset and name not in bound]

@@ -1,13 +1,18 @@
-"""What an agent or a landmark is like."""
+"""What an agent or a landmark is like, and the forces with which solid ones push each other."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+
+_STIFFNESS = 100.0
+_SOFTNESS = 1e-3  # the distance over which a contact fades in
+_UNDERFLOW = -746.0  # below this, exp() is exactly 0, and slow to find that out
 
 
 class Body(NamedTuple):
@@ -16,3 +21,46 @@ class Body(NamedTuple):
     solid: bool = False  # solid bodies push each other away
     thrust: float = 0.0  # the force of an agent's move; 0 if it cannot move
     speaks: bool = False
+
+
+class Contacts:
+    """Computes each pair's force once, and adds up each agent's forces in the order of the bodies.
+
+    The force between distant bodies is tiny, but it changes the last bits of a velocity, so it
+    counts until it is exactly 0. The agents come first among `bodies`, and must all be solid.
+    """
+
+    def __init__(self, bodies: Sequence[Body], agents: int) -> None:
+        solid = [index for index, body in enumerate(bodies) if body.solid]
+        pairs = [(a, b) for a in range(agents) for b in solid if a < b]
+        self._pairs = np.array([a * len(bodies) + b for a, b in pairs], np.intp)
+        self._reach = np.array([bodies[a].radius + bodies[b].radius for a, b in pairs])[:, None]
+        # The stack holds the agents' own forces, each pair's force, and each pair's opposite force.
+        rows = {pair: row for row, pair in enumerate(pairs + [p[::-1] for p in pairs], agents)}
+        terms = [[a, *(rows[a, b] for b in solid if b != a)] for a in range(agents)]
+        self._terms = np.array(terms).T
+        self._parts = agents, agents + len(pairs), agents + 2 * len(pairs)
+
+    def allocate(self, copies: int) -> None:
+        """Arrays this large, if made at each step, cost more in page faults than in arithmetic."""
+        self._stack = np.zeros((2, self._parts[-1], copies))
+        self._sorted = np.zeros((2, *self._terms.shape, copies))
+
+    def add(self, forces: Floats, offsets: Floats, distances: Floats) -> Floats:
+        """The agents' `forces`, plus those of all their contacts."""
+        copies, (first, middle, _) = forces.shape[-1], self._parts
+        distances = distances.reshape(-1, copies).take(self._pairs, axis=0)
+        depths = (self._reach - distances) / _SOFTNESS
+        overlaps = np.logaddexp(0.0, depths, out=np.zeros(depths.shape), where=depths > _UNDERFLOW)
+        overlaps *= _SOFTNESS
+        # These point towards the other body, so they are subtracted.
+        towards = offsets.reshape(2, -1, copies).take(self._pairs, axis=1)
+        towards *= _STIFFNESS
+        towards /= distances
+        towards *= overlaps
+        self._stack[:, :first] = forces
+        self._stack[:, first:middle] = towards
+        np.negative(towards, out=self._stack[:, middle:])
+        self._stack.take(self._terms, axis=1, out=self._sorted, mode="clip")  # "raise" would buffer
+        total: Floats = np.subtract.reduce(self._sorted, axis=1)
+        return total

@@ -21,10 +21,9 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from ..._base.options import read_count
-from ..._errors import ArgumentError
+from ..._errors import ArgumentError, ArgumentTypeError
 from ..arrays.game import ArrayGame
-from .bodies import Body, Floats
-from .contacts import Contacts
+from .bodies import Body, Contacts, Floats
 from .controls import ContinuousControls, DiscreteControls
 from .picture import draw
 
@@ -40,6 +39,7 @@ class Settings(NamedTuple):
     max_cycles: int
     continuous_actions: bool
     render_mode: str | None
+    unsupported: Mapping[str, object]
 
 
 class Features(NamedTuple):
@@ -71,6 +71,11 @@ class World(ArrayGame):
         goals: int = 0,
         words: int = 0,
     ) -> None:
+        if settings.unsupported:
+            raise ArgumentTypeError(
+                f"marlvec.mpe.{name}() does not take {', '.join(settings.unsupported)}. For mpe2's "
+                "other keywords, use mpe2: pass its own parallel_env(...) to marlvec instead."
+            )
         if settings.render_mode not in (None, "rgb_array"):
             raise ArgumentError(
                 f'render_mode must be "rgb_array" or None, but it is {settings.render_mode!r}. '

@@ -11,16 +11,13 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..._base import generators
 from ..._base.names import Agent
 from ..._base.needs import Needs
-from ..._batch.batch import GroupArrays
-from ..._batch.outcome import Outcome
-from ..._batch.spaces import Array
 from ..._errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -32,15 +29,14 @@ from ..._errors import (
 from ..._games.commands import Call
 from ..._games.quirks.markov import is_plain_markov_env
 from ..._games.shard import ResetArguments
-from ..._opponents.players import make_player
-from ..._opponents.turn import Episode, Player, Turn, names
+from ..._opponents.player import Episode, Seated, seat_players
+from ..._opponents.pool import make_player
 from ..._runtime.engine.access import Access
 from ..._runtime.engine.engine import Engine
 from ..._runtime.engine.start import start_engine
 from ..._runtime.recipe import Cpus, make_recipe
 from ..totals import Totals
 from .doubts import Doubts
-from .lineup import Lineup
 from .progress import Progress
 from .result import Played
 from .video import Camera
@@ -55,17 +51,6 @@ _NEEDS = Needs(
     ended_copies_rest=True,
 )
 _NOT_OURS = ("learners", "opponent", "shuffle_seats", "base_class", "autoreset_mode", "copy")
-
-
-class _Seats(NamedTuple):
-    """The seats of one group that one player plays. The arrays have an entry for each."""
-
-    player: Player
-    group: GroupArrays
-    seats: Array
-    rows: Array
-    copies: Array
-    agents: Array
 
 
 @contextlib.contextmanager
@@ -114,51 +99,31 @@ class Arena:
             )
         self.teams = engine.teams
         self.specs = engine.specs
+        self.warned: set[str] = set()  # the doubts that are not to be voiced again
         self._engine = engine
         self._access = Access(engine)
         self._access.track("masks")
 
-    def seat(self, lineup: Lineup, deterministic: bool) -> list[_Seats]:
-        """Gives each policy its seats. Raises if one does not fit their spaces."""
+    def seat(self, policies: Mapping[Agent, Any], deterministic: bool) -> Seated:
+        """Gives each agent's policy its seats. Raises if one does not fit their spaces."""
+        distinct = {id(policy): policy for policy in policies.values()}
+        players = {key: make_player(policy, deterministic) for key, policy in distinct.items()}
         batch = self._engine.batch
-        policies = {id(policy): policy for policy in lineup.policies.values()}
-        players = {key: make_player(p, deterministic=deterministic) for key, p in policies.items()}
-        places: dict[tuple[Player, GroupArrays], list[tuple[int, int, int, Agent]]] = {}
-        for copy in self._engine.copies:
-            for row, (agent, group, seat) in zip(batch.rows(copy), batch.seats(copy)):
-                key = players[id(lineup.policies[agent])], group
-                places.setdefault(key, []).append((seat, row, copy, agent))
-        seated = []
-        for (player, group), own in places.items():
-            seats, rows, copies, agents = zip(*own)
-            player.check(agents[0], group.observations.space, group.actions.space)
-            seated.append(
-                _Seats(
-                    player, group, np.array(seats), np.array(rows), np.array(copies), names(agents)
-                )
-            )
-        return seated
+        places = [(*seat, copy) for copy in self._engine.copies for seat in batch.seats(copy)]
+        return seat_players({agent: players[id(own)] for agent, own in policies.items()}, places)
 
     def play(
-        self,
-        lineup: Lineup,
-        seeds: Sequence[int],
-        options: Sequence[Any],
-        deterministic: bool,
-        warned: set[str],
-        camera: Camera | None = None,
+        self, seated: Seated, starts: Sequence[ResetArguments], camera: Camera | None = None
     ) -> Iterator[Played]:
-        """Plays an episode for each seed, with its reset options, and films the first.
+        """Plays an episode from each seed and reset options, and films the first.
 
         The first call needs an episode for every copy: one rests only after an episode's end.
         """
-        engine, seated = self._engine, self.seat(lineup, deterministic)
-        progress, doubts = Progress(len(seeds)), Doubts(warned)
-        if options[0] is not None:  # the game may need some in unrecorded resets too
-            self._access.set_reset_options(options[0], engine.copies)
-        for first in range(0, len(seeds), len(engine.copies)):
-            own = slice(first, first + len(engine.copies))
-            wave = dict(enumerate(map(ResetArguments, seeds[own], options[own])))
+        engine, progress, doubts = self._engine, Progress(len(starts)), Doubts(self.warned)
+        if starts[0].options is not None:  # the game may need some in unrecorded resets too
+            self._access.set_reset_options(starts[0].options, engine.copies)
+        for first in range(0, len(starts), len(engine.copies)):
+            wave = dict(enumerate(starts[first : first + len(engine.copies)]))
             played: dict[int, Played] = {}
             # An episode that a restart cut short is played again.
             while left := {copy: wave[copy] for copy in wave if copy not in played}:
@@ -167,14 +132,14 @@ class Arena:
                     played.update(self._play_wave(left, seated, filming, progress, doubts))
             for copy, (seed, _) in wave.items():
                 outcome, length = played[copy]
-                _check_finite(outcome, seed)
+                _check_finite(outcome.returns, seed)
                 yield Played(outcome.judged(engine.options.winner, self.teams), length)
-        doubts.note_last(seeds)
+        doubts.note_last(len(starts))
 
     def _play_wave(
         self,
         wave: dict[int, ResetArguments],
-        seated: list[_Seats],
+        seated: Seated,
         camera: Camera | None,
         progress: Progress,
         doubts: Doubts,
@@ -196,7 +161,10 @@ class Arena:
         while playing.any():
             on_turn = batch.alive.array & playing[batch.row_copies]
             appeared |= on_turn
-            _choose_moves(seated, on_turn, episodes, rng, doubts)
+            for player, seats in seated:
+                if (chosen := on_turn[seats.group.rows[seats.places]]).any():
+                    player.play(moving := seats.part(chosen), episodes, rng)
+                    doubts.note_moves(moving)
             doubts.note_step(playing)
             engine.send()
             report = engine.recv()[1]
@@ -219,26 +187,8 @@ class Arena:
             camera.add(self._engine.ask(Call("render", (), {}), [0])[0])
 
 
-def _choose_moves(
-    seated: list[_Seats],
-    on_turn: Array,
-    episodes: dict[int, Episode],
-    rng: np.random.Generator,
-    doubts: Doubts,
-) -> None:
-    """Writes an action for each row that is on turn."""
-    for player, group, seats, rows, copies, agents in seated:
-        if (chosen := on_turn[rows]).any():
-            seats, agents, copies = seats[chosen], agents[chosen], copies[chosen]
-            spaces = group.observations.space, group.actions.space
-            seen = group.observations.take(seats), group.masks.array[seats]
-            turn = Turn(*spaces, *seen, agents, copies, episodes, rng)
-            group.actions.put(player.play(turn), seats)
-            doubts.note_moves(group, seats, agents, copies)
-
-
-def _check_finite(outcome: Outcome, seed: int | None) -> None:
-    for agent, total in outcome.returns.items():
+def _check_finite(returns: Mapping[Agent, float], seed: int | None) -> None:
+    for agent, total in returns.items():
         if not math.isfinite(total):
             raise GameDataError(
                 f"the return of agent {agent!r} is {total} in the game with the seed {seed}, so "

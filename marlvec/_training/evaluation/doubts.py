@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
-from gymnasium import spaces
 
-from ..._base.names import Agent
-from ..._batch.batch import GroupArrays
 from ..._batch.spaces import Array, mask_width
 from ..._errors import warn
+from ..._opponents.player import Seats
 
 
 class Doubts:
@@ -26,13 +24,19 @@ class Doubts:
         self._histories: dict[int, int] = {}  # by copy, a hash of what its agents saw and did
         self._finished: set[int] = set()
 
-    def note_moves(self, group: GroupArrays, seats: Array, agents: Array, copies: Array) -> None:
+    def note_moves(self, seats: Seats) -> None:
         """These seats' actions have just been written."""
-        if "illegal" not in self._given and len(illegal := _illegal(group, seats)):
-            self._warn_of_illegal_move(agents[illegal[0]])
+        group, places, agents, copies = seats
+        if "illegal" not in self._given and len(illegal := _illegal(seats)):
+            self._given.add("illegal")
+            warn(
+                f"the policy of {agents[illegal[0]]!r} chose an illegal move, which its action "
+                "mask forbids, so the score may show only how the game punishes those. Use a model "
+                "that takes masks, such as MaskablePPO, or a function with the keyword masks."
+            )
         columns = *group.observations.columns, *group.actions.columns
-        for seat, agent, copy in zip(seats, agents, copies.tolist()) if self._all_alike else ():
-            move = pickle.dumps([column.array[seat] for column in columns])
+        for place, agent, copy in zip(places, agents, copies.tolist()) if self._all_alike else ():
+            move = pickle.dumps([column.array[place] for column in columns])
             self._histories[copy] = hash((self._histories.get(copy), agent, move))
 
     def note_step(self, playing: Array) -> None:
@@ -47,35 +51,27 @@ class Doubts:
             self._finished.add(hash((history, *returns)))
             self._all_alike = len(self._finished) == 1
 
-    def note_last(self, seeds: Sequence[int]) -> None:
-        if self._all_alike and len(seeds) > 1:
+    def note_last(self, episodes: int) -> None:
+        if self._all_alike and episodes > 1:
             self._given.add("alike")
             warn(
-                f"all {len(seeds)} episodes were identical, so the score is that of one episode, "
+                f"all {episodes} episodes were identical, so the score is that of one episode, "
                 "and its standard error means nothing. Pass deterministic=False to let models "
                 "sample their moves, or vary how episodes start, with the seed or reset_options."
             )
 
-    def _warn_of_illegal_move(self, agent: Agent) -> None:
-        self._given.add("illegal")
-        warn(
-            f"the policy of {agent!r} chose an illegal move, which its action mask forbids, so the "
-            "score may show only how the game punishes those. Use a model that takes masks, such "
-            "as sb3-contrib's MaskablePPO, or a function with the keyword masks."
-        )
 
-
-def _illegal(group: GroupArrays, seats: Array) -> Array:
+def _illegal(seats: Seats) -> Array:
     """Which of these seats chose a value that its mask forbids, while it allows another."""
-    masks = group.masks.array[seats]
+    masks, actions = seats.masks(), seats.group.actions
     if masks.all():
         return np.zeros(0, int)
     counts, choices = [], []  # a mask has a run of entries for each discrete part of an action
-    for leaf, column in zip(group.actions.leaves, group.actions.columns):
+    for leaf, column in zip(actions.leaves, actions.columns):
         if width := mask_width(leaf.space):
-            chosen = (column.array[seats] - getattr(leaf.space, "start", 0)).reshape(len(seats), -1)
-            is_uneven = isinstance(leaf.space, spaces.MultiDiscrete)
-            each = np.ravel(leaf.space.nvec) if is_uneven else width // chosen.shape[1]  # type: ignore[attr-defined]
+            chosen = column.array[seats.places] - getattr(leaf.space, "start", 0)
+            chosen = chosen.reshape(len(masks), -1)
+            each = np.ravel(getattr(leaf.space, "nvec", width // chosen.shape[1]))
             counts.append(np.broadcast_to(each, chosen.shape[1]))
             choices.append(chosen)
     count, choice = np.hstack(counts).astype(int), np.hstack(choices).astype(int)

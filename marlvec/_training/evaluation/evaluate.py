@@ -8,10 +8,12 @@ from typing import Any
 
 from ..._base.machine import usable_memory
 from ..._base.options import read_count
+from ..._batch.outcome import Sides
+from ..._batch.teams import Teams
 from ..._errors import ArgumentError, ArgumentTypeError
+from ..._games.shard import ResetArguments
 from ..._runtime.recipe import Cpus
 from .arena import open_arena
-from .lineup import read_lineup
 from .result import Evaluation, tally
 from .video import Camera, read_path
 
@@ -84,14 +86,36 @@ def evaluate(
         20
     """
     seeds = read_seeds(seed, games)
-    starts = read_reset_options(reset_options, len(seeds))
+    starts = list(map(ResetArguments, seeds, read_reset_options(reset_options, len(seeds))))
     check_deterministic(deterministic)
     path = None if video is None else read_path(video)
     with open_arena(game, len(seeds), num_cpus, options) as arena:
         camera = None if path is None else Camera(path, arena.specs[0])
-        lineup = read_lineup(policies, arena.teams)
-        episodes = arena.play(lineup, seeds, starts, deterministic, set(), camera)
-        return tally(episodes, len(seeds), arena.teams.of, lineup.sides, path)
+        if not isinstance(policies, Mapping):
+            policies = dict.fromkeys(arena.teams.members, policies)
+        sides = _read_sides(policies, arena.teams)
+        by_agent = {agent: policies[side] for side, agents in sides.items() for agent in agents}
+        episodes = arena.play(arena.seat(by_agent, deterministic), starts, camera)
+        return tally(episodes, len(seeds), arena.teams.of, sides, path)
+
+
+def _read_sides(policies: Mapping[Any, Any], teams: Teams) -> Sides:
+    """The agents that each key stands for. They win or lose together."""
+    side_of = teams.by_agent(policies, "policies")
+    if idle := [agent for agent in teams.of if agent not in side_of]:
+        raise ArgumentError(
+            f"nobody plays {teams.shorten(idle)}. Give policies an entry for each of those: "
+            '"random", a function (agent, observations) -> actions, or an SB3 model.'
+        )
+    sides: dict[Any, list[Any]] = {side: [] for side in policies}
+    for agent, side in side_of.items():
+        sides[side].append(agent)
+    if empty := [side for side, agents in sides.items() if not agents]:
+        raise ArgumentError(
+            f"policies has an entry for the team {empty[0]!r}, and one for each of its agents, "
+            "which leaves the team's with nobody to play. Remove it, or theirs."
+        )
+    return sides
 
 
 def read_seeds(seed: Any, games: Any) -> range:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._base.names import Agent
-from ..._batch.outcome import Outcome, Sides, side_returns
+from ..._batch.outcome import Outcome, Sides, side_means
 from ..._batch.spaces import Array
 
 _HTML = {
@@ -117,7 +117,7 @@ def tally(
     lengths, wins = np.zeros(count, int), dict.fromkeys(sides, 0)
     for number, (outcome, length) in enumerate(played):
         lengths[number] = length
-        for side, mean in side_returns(outcome.returns, sides).items():
+        for side, mean in side_means(outcome.returns, sides).items():
             returns[side][number] = mean
         for agent, own in agent_returns.items():
             own[number] = outcome.returns.get(agent, np.nan)

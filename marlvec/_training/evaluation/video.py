@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import numbers
 import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,8 @@ _PACKAGES = {".gif": ["imageio"], ".mp4": ["imageio", "imageio_ffmpeg"]}  # imag
 _FPS = 10  # for a game with no usable render_fps
 _SLOWEST, _FASTEST = 0.01, 1000  # frames a second
 _SHORTEST_GIF_FRAME = 20  # ms. Browsers show a shorter one for 100.
+
+Writer = Callable[[Array], None]  # adds a frame to the file
 
 
 def read_path(video: Any) -> Path:
@@ -39,8 +43,11 @@ def read_path(video: Any) -> Path:
     return path
 
 
-class Camera:
-    """Writes each frame straight to the file, as those of a long episode would fill the memory."""
+class Camera(contextlib.ExitStack):
+    """Writes each frame straight to the file, as those of a long episode would fill the memory.
+
+    The end of a ``with`` block finishes the file, and a later frame starts it afresh.
+    """
 
     def __init__(self, path: Path, spec: CopySpec) -> None:
         if spec.render_mode != "rgb_array":
@@ -55,8 +62,9 @@ class Camera:
                 f'metadata["render_fps"] to a number from {_SLOWEST} to {_FASTEST}.'
             )
             fps = _FPS
+        super().__init__()
         self._path, self._fps = path, float(fps)
-        self._file: _Gif | _Mp4 | None = None
+        self._write: Writer | None = None
 
     def add(self, frame: Any) -> None:
         if np.ndim(frame) not in (2, 3):
@@ -64,70 +72,54 @@ class Camera:
                 f"render() must return a picture of shape (height, width, 3), but it returned "
                 f'{frame!r:.100}. Return one where render_mode is "rgb_array".'
             )
-        if self._file is None:
+        if self._write is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            kind = _Gif if self._path.suffix.lower() == ".gif" else _Mp4
-            self._file = kind(self._path, self._fps)
-        self._file.add(np.asarray(frame))
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        """A later frame starts the file afresh."""
-        file, self._file = self._file, None
-        if file is not None:
-            file.close()
-        if isinstance(file, _Mp4) and kind is None:
-            file.check()
+            open_file = _open_gif if self._path.suffix.lower() == ".gif" else _open_mp4
+            self._write = self.enter_context(open_file(self._path, self._fps))
+            self.callback(setattr, self, "_write", None)
+        self._write(np.asarray(frame))
 
 
-class _Gif:
+@contextlib.contextmanager
+def _open_gif(path: Path, fps: float) -> Iterator[Writer]:
     """imageio and Pillow's own writers keep every frame until the end. This one keeps the last."""
+    from PIL import GifImagePlugin, Image, ImageChops
 
-    def __init__(self, path: Path, fps: float) -> None:
-        self._duration = max(1000 / fps, _SHORTEST_GIF_FRAME)
-        self._file = path.open("wb")
-        self._last: Any = None
+    settings = {"duration": max(1000 / fps, _SHORTEST_GIF_FRAME), "include_color_table": True}
+    last = None
 
-    def add(self, frame: Array) -> None:
-        from PIL import GifImagePlugin, Image, ImageChops
-
+    def write(frame: Array) -> None:
+        nonlocal last
         picture = Image.fromarray(frame).convert("RGB")
         box = 0, 0, *picture.size
-        if self._last is None:
-            header = GifImagePlugin.getheader(picture.quantize(), info={"loop": 0})[0]
-            self._file.writelines(header)
+        if last is None:
+            file.writelines(GifImagePlugin.getheader(picture.quantize(), info={"loop": 0})[0])
         else:  # only the part that has changed is stored
-            picture = picture.resize(self._last.size)
-            box = ImageChops.difference(picture, self._last).getbbox() or (0, 0, 1, 1)
-        self._last, part = picture, picture.crop(box).quantize()
-        self._file.writelines(
-            GifImagePlugin.getdata(part, box[:2], duration=self._duration, include_color_table=True)
-        )
+            picture = picture.resize(last.size)
+            box = ImageChops.difference(picture, last).getbbox() or (0, 0, 1, 1)
+        file.writelines(GifImagePlugin.getdata(picture.crop(box).quantize(), box[:2], **settings))
+        last = picture
 
-    def close(self) -> None:
-        with self._file:
-            self._file.write(b";")  # the format's last byte
-
-
-class _Mp4:
-    def __init__(self, path: Path, fps: float) -> None:
-        import imageio.v2
-
-        path.write_bytes(b"")  # so that an older video cannot pass for this one
-        self._path = path
-        self._writer = imageio.v2.get_writer(path, fps=fps, macro_block_size=2)  # H.264: even sides
-        self.add, self.close = self._writer.append_data, self._writer.close
-
-    def check(self) -> None:
-        """imageio does not look at how ffmpeg ended, so the file is read back."""
-        import imageio_ffmpeg  # type: ignore[import-untyped]
-
+    with path.open("wb") as file:
         try:
-            imageio_ffmpeg.count_frames_and_secs(self._path)
-        except RuntimeError as error:
-            raise ArgumentError(
-                f"ffmpeg could not write the video {self._path}. It gives the reason on standard "
-                "error. See that the disk has room, or ask for a .gif."
-            ) from error
+            yield write
+        finally:
+            file.write(b";")  # the format's last byte
+
+
+@contextlib.contextmanager
+def _open_mp4(path: Path, fps: float) -> Iterator[Writer]:
+    """imageio does not look at how ffmpeg ended, so the file is read back."""
+    import imageio.v2
+    import imageio_ffmpeg  # type: ignore[import-untyped]
+
+    path.write_bytes(b"")  # so that an older video cannot pass for this one
+    with imageio.v2.get_writer(path, fps=fps, macro_block_size=2) as writer:  # H.264: even sides
+        yield writer.append_data
+    try:
+        imageio_ffmpeg.count_frames_and_secs(path)
+    except RuntimeError as error:
+        raise ArgumentError(
+            f"ffmpeg could not write the video {path}. It gives the reason on standard error. See "
+            "that the disk has room, or ask for a .gif."
+        ) from error

@@ -12,21 +12,21 @@ from stable_baselines3.common.callbacks import BaseCallback, EventCallback
 
 from ..._base.names import Agent
 from ..._base.options import read_count
-from ..._batch.outcome import side_returns
+from ..._batch.outcome import side_means
 from ..._batch.spaces import Array
 from ..._errors import ArgumentError, warn
 from ..._games.adapters.seats import Dealer
+from ..._games.shard import ResetArguments
+from ..._opponents.player import Seated
 from ..._runtime.recipe import Cpus
 from ..evaluation.arena import Arena, open_arena
 from ..evaluation.evaluate import ResetOptions, check_deterministic, read_reset_options, read_seeds
-from ..evaluation.lineup import Lineup
 from . import records
 from .team_envs import find_rows
 
 Folder = str | os.PathLike[str] | None
 
 _MOST_SEATINGS = 16
-_MODEL = "model"  # the only side of its lineups
 
 
 class GameEvalCallback(EventCallback):
@@ -144,10 +144,7 @@ class GameEvalCallback(EventCallback):
         inherited = self._training.options
         self._options = {"teams": inherited.teams, "winner": inherited.winner, **self._options}
         with open_arena(self._game, len(self._seeds), self._num_cpus, self._options) as arena:
-            lineups = self._lineups(arena)
-            for lineup in lineups:
-                arena.seat(lineup, self._deterministic)
-        self._most_for_a_lineup = len(self._seeds[:: len(lineups)])
+            self._copies = len(self._seeds[:: len(self._lineups(arena))])  # enough for one lineup
         for folder in filter(None, (self.best_model_save_path, self.log_path)):
             Path(folder).mkdir(parents=True, exist_ok=True)
         if not self.n_calls:  # or else it goes on with its own run
@@ -195,26 +192,20 @@ class GameEvalCallback(EventCallback):
         return go_on and self._on_event()
 
     def _evaluate(self) -> None:
-        seeds, returns, lengths, results = self._seeds, [], [], []
-        with open_arena(
-            self._game, self._most_for_a_lineup, self._num_cpus, self._options
-        ) as arena:
-            lineups = self._lineups(arena)[: len(seeds)]
-            for turn, lineup in enumerate(lineups):
-                share = slice(turn, None, len(lineups))
-                starts = seeds[share], self._reset_options[share]
-                for outcome, length in arena.play(
-                    lineup, *starts, self._deterministic, self._warned
-                ):
-                    returns.append(side_returns(outcome.returns, lineup.sides).get(_MODEL, np.nan))
+        starts = list(map(ResetArguments, self._seeds, self._reset_options))
+        returns, lengths, results = [], [], []
+        with open_arena(self._game, self._copies, self._num_cpus, self._options) as arena:
+            arena.warned, lineups = self._warned, self._lineups(arena)[: len(starts)]
+            for number, (own, seated) in enumerate(lineups):
+                for outcome, length in arena.play(seated, starts[number :: len(lineups)]):
+                    returns.append(side_means(outcome.returns, {"own": own}).get("own", np.nan))
                     lengths.append(length)
-                    outcome = outcome._replace(learners=lineup.sides[_MODEL])
-                    results.append(outcome.result(arena.teams))
+                    results.append(outcome._replace(learners=own).result(arena.teams))
         self.last_mean_reward = float(np.nanmean(returns))
         figures = {"mean_reward": self.last_mean_reward, "mean_ep_length": float(np.mean(lengths))}
-        if len(outcome.learners) < len(arena.teams.of) or outcome.named is not None:
-            figures["win_rate"] = results.count("wins") / len(seeds)
-            figures["draw_rate"] = results.count("draws") / len(seeds)
+        if len(own) < len(arena.teams.of) or outcome.named is not None:
+            figures["win_rate"] = results.count("wins") / len(starts)
+            figures["draw_rate"] = results.count("draws") / len(starts)
         self._record(figures, np.array(returns), np.array(lengths))
 
     def _record(self, figures: dict[str, float], returns: Array, lengths: Array) -> None:
@@ -231,8 +222,8 @@ class GameEvalCallback(EventCallback):
         self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
         self.logger.dump(self.num_timesteps)
 
-    def _lineups(self, arena: Arena) -> list[Lineup]:
-        """A lineup for each set of seats that the model takes."""
+    def _lineups(self, arena: Arena) -> list[tuple[list[Agent], Seated]]:
+        """Each set of agents that the model takes in turn, and all the players seated for it."""
         teams, trained, opponent = arena.teams, self._trained, self._opponent
         teams.check(trained, "the training env")
         if opponent is None:
@@ -247,9 +238,9 @@ class GameEvalCallback(EventCallback):
             seatings = [[agent for agent in trained if agent not in others]]
         else:
             seatings = list(teams.members.values())
-        return [self._lineup(arena, own, others) for own in seatings]
+        return [(own, self._seat(arena, own, others)) for own in seatings]
 
-    def _lineup(self, arena: Arena, own: list[Agent], others: Mapping[Agent, Any]) -> Lineup:
+    def _seat(self, arena: Arena, own: list[Agent], others: Mapping[Agent, Any]) -> Seated:
         teams = arena.teams
         rest = [agent for agent in teams.of if agent not in own]
         if idle := [agent for agent in rest if others.get(agent) is None]:
@@ -262,7 +253,7 @@ class GameEvalCallback(EventCallback):
                 f"GameEvalCallback cannot tell the model's agents from the opponent's: {teams}. "
                 f"Name the opponent's only, as in opponent={{{[*teams.of][-1]!r}: ...}}."
             )
-        return Lineup({_MODEL: own}, {**others, **dict.fromkeys(own, self.model)})
+        return arena.seat({**others, **dict.fromkeys(own, self.model)}, self._deterministic)
 
 
 def _dealt_seats(arena: Arena, trained: list[Agent]) -> list[list[Agent]]:

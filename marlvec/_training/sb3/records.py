@@ -35,13 +35,9 @@ def read_log(path: Path) -> list[list[Any]] | None:
     """The columns of the log, if there is one."""
     try:
         with path.open("rb") as file, np.load(file) as stored:
-            rates = [stored.get(name, np.zeros(0)).tolist() for name in COLUMNS[3:]]
-            return [
-                stored["timesteps"].tolist(),
-                [*stored["results"]],
-                [*stored["ep_lengths"]],
-                *rates,
-            ]
+            scores = [list(stored[name]) for name in ("results", "ep_lengths")]
+            rates = [stored.get(name, np.zeros(0)).tolist() for name in ("win_rates", "draw_rates")]
+            return [stored["timesteps"].tolist(), *scores, *rates]
     except FileNotFoundError:
         return None
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError):

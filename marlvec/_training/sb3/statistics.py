@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
 from ..._base.names import Agent
 from ..._base.options import read_count
-from ..._batch.outcome import Outcome, side_returns
+from ..._batch.outcome import Outcome, side_means
 from ..._batch.spaces import Array
 from ..._errors import ArgumentError
 from ..totals import Totals
@@ -150,7 +150,7 @@ class AgentStatistics(BaseCallback):
 
     def _record_teams(self, outcome: Outcome, returns: dict[Agent, float]) -> None:
         teams = self._all._engine.teams.members
-        means = side_returns(returns, teams)
+        means = side_means(returns, teams)
         for team, value in means.items():
             self._recent[f"teams/{team}/ep_rew_mean"].append(value)
         if len(means) > 1 or outcome.named is not None:

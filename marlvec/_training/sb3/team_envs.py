@@ -19,12 +19,12 @@ from ..._errors import (
     ArgumentError,
     ArgumentTypeError,
     OrderError,
-    RowIndexError,
     UnlikeSpacesError,
     UnsendableError,
 )
 from ..._games.report import Report
 from ..._interfaces.game_access import Indices
+from ..._interfaces.rows import read_indices
 from ..._interfaces.sb3 import SB3VecEnv, StepResult
 from ..._runtime.engine.dealing import with_stand_ins
 from ..._runtime.engine.start import start_engine
@@ -43,12 +43,7 @@ class SharedCopies(SB3VecEnv):
         super()._describe()
         self.locks: dict[Agent, TurnLock] = {}  # of the last learn_together
         self.last_observations: list[Any] = []  # each model's, unless the copies have moved on
-        seats: dict[Agent, list[tuple[int, GroupArrays, int]]] = {}
-        batch = self._engine.batch
-        for copy in self._engine.copies:
-            for row, (_, group, seat) in zip(batch.rows(copy), batch.seats(copy)):
-                seats.setdefault(self.row_teams[row], []).append((row, group, seat))
-        self.views = {team: TeamEnv(self, team, own) for team, own in seats.items()}
+        self.views = {team: TeamEnv(self, team) for team in dict.fromkeys(self.row_teams)}
 
     def set_stand_ins(self, models: Mapping[Any, Any]) -> None:
         """Has each model play its team's moves in the copies where another learns."""
@@ -71,26 +66,24 @@ class SharedCopies(SB3VecEnv):
 class TeamEnv(VecEnv):
     """One team's rows. It steps only under `learn_together`. Indices count its own rows."""
 
-    def __init__(
-        self, shared: SharedCopies, team: Agent, seats: list[tuple[int, GroupArrays, int]]
-    ) -> None:
+    def __init__(self, shared: SharedCopies, team: Agent) -> None:
         self._shared, self._engine, self.team = shared, shared._engine, team
-        self._rows = [row for row, _, _ in seats]
-        self._group = group = seats[0][1]
-        self._seats = np.array([seat for _, _, seat in seats])
-        self.num_copies = shared.num_copies
-        self.row_agents = [shared.row_agents[row] for row in self._rows]
-        self.row_teams = [team] * len(seats)
+        self._rows = [row for row, own in enumerate(shared.row_teams) if own == team]
+        self.num_envs, self.num_copies = len(self._rows), shared.num_copies
+        self.row_agents, self.row_teams = self._own(shared.row_agents), self._own(shared.row_teams)
         self.row_copies = shared.row_copies[self._rows]
-        for agent, (_, other, _) in zip(self.row_agents, seats):
-            if other is not group:
-                raise UnlikeSpacesError(
-                    f"team {team!r} gets one model, but its agents have different spaces: "
-                    f"{self.row_agents[0]!r} has {_spaces(group)}, and {agent!r} has "
-                    f"{_spaces(other)}. Part them with teams={{name: [agents], ...}}."
-                )
-        self.num_envs = len(seats)
-        super().__init__(self.num_envs, *map(own_copy, _spaces(group)))
+        (self._group, self._seats), *others = held = [
+            (group, seats)
+            for group in self._engine.batch.row_groups
+            if len(seats := np.flatnonzero(np.isin(group.rows, self._rows)))
+        ]
+        if others:
+            told = [f"{shared.row_agents[g.rows[s[0]]]!r} has {_spaces(g)}" for g, s in held]
+            raise UnlikeSpacesError(
+                f"team {team!r} gets one model, but its agents have different spaces: {told[0]}, "
+                f"and {told[1]}. Part them with teams={{name: [agents], ...}}."
+            )
+        super().__init__(self.num_envs, *map(own_copy, _spaces(self._group)))
         self.metadata = dict(shared.metadata)
 
     # Stepping.
@@ -181,15 +174,8 @@ class TeamEnv(VecEnv):
         return [values[row] for row in self._rows]
 
     def _at(self, indices: Any) -> list[int]:
-        if indices is None:
-            return self._rows
-        try:
-            return [self._rows[i] for i in (indices if np.iterable(indices) else [indices])]
-        except (IndexError, TypeError):
-            raise RowIndexError(
-                f"indices must be rows of team {self.team!r}, from 0 to {self.num_envs - 1}, but "
-                f"found {indices!r}."
-            ) from None
+        own = read_indices(indices, self.num_envs, f"rows of team {self.team!r}")
+        return [self._rows[index] for index in own]
 
     def __reduce__(self) -> NoReturn:
         raise UnsendableError(
