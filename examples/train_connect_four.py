@@ -39,7 +39,7 @@ with marlvec.concat_vec_envs(game, 64, args.num_cpus, "stable_baselines3", **sea
 print(*(f"against {name}: {results}" for name, results in pool.results.items()), sep="\n")
 
 for name in list(pool.members)[:2]:  # random play, and the oldest snapshot left
-    greedy = name == "random"  # two greedy models would play one game over and over
+    greedy = name == "random"  # two greedy models would play one episode over and over
     for seat, other in (game.possible_agents, game.possible_agents[::-1]):
         print(f"\nthe model as {seat}, against {name}")
         policies = {seat: model, other: pool.members[name]}

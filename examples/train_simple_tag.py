@@ -1,4 +1,4 @@
-"""In simple_tag, three PPO predators and a DQN prey learn against each other, in the same games."""
+"""In simple_tag, three PPO predators and a DQN prey learn against each other, in the same copies."""
 
 import argparse
 import itertools
@@ -10,9 +10,9 @@ from stable_baselines3.common.vec_env import VecNormalize
 import marlvec
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--steps", type=int, default=160_000, help="training steps of the games")
+parser.add_argument("--steps", type=int, default=160_000, help="training steps, over all copies")
 parser.add_argument("--num-cpus", type=int, default=2, help="workers; 0 steps in this process")
-parser.add_argument("--games", type=int, default=300, help="evaluation games for each pairing")
+parser.add_argument("--games", type=int, default=300, help="evaluation episodes for each pairing")
 parser.add_argument("--seed", type=int, default=0, help="seed of the training run")
 args = parser.parse_args()
 game = simple_tag_v4.parallel_env()
