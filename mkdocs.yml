@@ -29,6 +29,7 @@ plugins:
           options:
             docstring_options: { warn_missing_types: false, returns_multiple_items: false, returns_named_value: false }
             docstring_section_style: list
+            extensions: [scripts/docstring_examples.py]
             filters: ["!^_"]
             members_order: source
             merge_init_into_class: true

@@ -23,5 +23,6 @@ if [ "${1:-}" = bench ]; then
     exec "$prefix/bin/python" -m benchmarks.trainers
 fi
 # Importing these libraries trips their own deprecation warnings.
-MARLVEC_TRAINERS=1 "$prefix/bin/python" -m pytest -q -W ignore::DeprecationWarning \
-    --layouts all tests/trainers "$@"
+pytest=("$prefix/bin/python" -m pytest -q -W ignore::DeprecationWarning)
+"${pytest[@]}" tests/manual/test_docstrings.py -k "agilerl or torchrl"
+MARLVEC_TRAINERS=1 "${pytest[@]}" --layouts all tests/trainers "$@"
