@@ -1,4 +1,4 @@
-"""In simple_tag, three PPO predators and a DQN prey learn against each other, in the same copies."""
+"""In simple_tag, three PPO predators and a DQN prey learn against each other, both at once."""
 
 import argparse
 import itertools
