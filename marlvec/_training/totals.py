@@ -32,7 +32,7 @@ class Totals:
         batch, shuffled = self._engine.batch, self._engine.options.shuffle_seats
         returns, sizes = self._returns.tolist(), self._sizes.tolist()
         self._returns[rows] = self._sizes[rows] = 0
-        infos = report.last_infos(batch)  # an interface's have the next reset's mixed in
+        infos = report.last_infos(batch)  # without the next episode's keys, which an env adds
         for copy, group in itertools.groupby(rows.tolist(), batch.row_copies.tolist().__getitem__):
             own, first = list(group), batch.starts[copy]
             last: list[Info] = [infos[copy][row - first] if copy in infos else {} for row in own]

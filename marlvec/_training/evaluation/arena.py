@@ -99,7 +99,7 @@ class Arena:
             )
         self.teams = engine.teams
         self.specs = engine.specs
-        self.warned: set[str] = set()  # the doubts that are not to be voiced again
+        self.warned: set[str] = set()  # the kinds of warning that ``Doubts`` has given
         self._engine = engine
         self._access = Access(engine)
         self._access.track("masks")

@@ -15,7 +15,8 @@ from ..._opponents.player import Seats
 class Doubts:
     """Watches one series of episodes.
 
-    Each warning is given once for each set ``given``, which a callback keeps between evaluations.
+    ``given`` holds the kinds of warning that have been given, and are not repeated. A callback
+    passes the same set to each of its evaluations.
     """
 
     def __init__(self, given: set[str]) -> None:
@@ -31,8 +32,8 @@ class Doubts:
             self._given.add("illegal")
             warn(
                 f"the policy of {agents[illegal[0]]!r} chose an illegal move, which its action "
-                "mask forbids, so the score may show only how the game punishes those. Use a model "
-                "that takes masks, such as MaskablePPO, or a function with the keyword masks."
+                "mask forbids, so the score may show only how the game punishes those. Use "
+                "sb3-contrib's MaskablePPO or the like, or a function with the keyword masks."
             )
         columns = *group.observations.columns, *group.actions.columns
         for place, agent, copy in zip(places, agents, copies.tolist()) if self._all_alike else ():

@@ -19,7 +19,7 @@ from .video import Camera, read_path
 
 ResetOptions = Mapping[str, Any] | Sequence[Mapping[str, Any] | None] | None
 
-_BYTES_FOR_AN_EPISODE = 100  # the least that its results take
+_BYTES_FOR_AN_EPISODE = 200  # the least that its seed and its results take
 
 
 def evaluate(
@@ -85,18 +85,17 @@ def evaluate(
         >>> result.wins["adversary"] + result.wins["agent"]
         20
     """
-    seeds = read_seeds(seed, games)
-    starts = list(map(ResetArguments, seeds, read_reset_options(reset_options, len(seeds))))
+    starts = read_starts(seed, games, reset_options)
     check_deterministic(deterministic)
     path = None if video is None else read_path(video)
-    with open_arena(game, len(seeds), num_cpus, options) as arena:
+    with open_arena(game, len(starts), num_cpus, options) as arena:
         camera = None if path is None else Camera(path, arena.specs[0])
         if not isinstance(policies, Mapping):
             policies = dict.fromkeys(arena.teams.members, policies)
         sides = _read_sides(policies, arena.teams)
         by_agent = {agent: policies[side] for side, agents in sides.items() for agent in agents}
         episodes = arena.play(arena.seat(by_agent, deterministic), starts, camera)
-        return tally(episodes, len(seeds), arena.teams.of, sides, path)
+        return tally(episodes, len(starts), arena.teams.of, sides, path)
 
 
 def _read_sides(policies: Mapping[Any, Any], teams: Teams) -> Sides:
@@ -118,31 +117,25 @@ def _read_sides(policies: Mapping[Any, Any], teams: Teams) -> Sides:
     return sides
 
 
-def read_seeds(seed: Any, games: Any) -> range:
+def read_starts(seed: Any, games: Any, options: Any) -> list[ResetArguments]:
+    """The seed and the reset options of each episode."""
     first, count = read_count("seed", seed, 0), read_count("games", games, 1)
     if count > (most := usable_memory() // _BYTES_FOR_AN_EPISODE):
         raise ArgumentError(
             f"games is {count:,}, but the free memory holds the results of {most:,} episodes at "
             "most. Play fewer."
         )
-    return range(first, first + count)
-
-
-def read_reset_options(given: Any, episodes: int) -> list[Any]:
-    """The options of each episode."""
-    listed = list(given) if isinstance(given, list | tuple) else [given]
+    listed = options if isinstance(options, list | tuple) else [options] * count
     if not all(isinstance(each, Mapping | None) for each in listed):
         raise ArgumentTypeError(
-            f"reset_options must be a dict, or a list of dicts, but it is {given!r:.100}."
+            f"reset_options must be a dict, or a list of dicts, but it is {options!r:.100}."
         )
-    if isinstance(given, Mapping | None):
-        return listed * episodes
-    if len(listed) != episodes:
+    if len(listed) != count:
         raise ArgumentError(
             f"a list of reset_options needs one entry for each episode, but it has {len(listed)} "
-            f"and games is {episodes}."
+            f"and games is {count}."
         )
-    return listed
+    return list(map(ResetArguments, range(first, first + count), listed))
 
 
 def check_deterministic(value: Any) -> None:

@@ -16,11 +16,10 @@ from ..._batch.outcome import side_means
 from ..._batch.spaces import Array
 from ..._errors import ArgumentError, warn
 from ..._games.adapters.seats import Dealer
-from ..._games.shard import ResetArguments
 from ..._opponents.player import Seated
 from ..._runtime.recipe import Cpus
 from ..evaluation.arena import Arena, open_arena
-from ..evaluation.evaluate import ResetOptions, check_deterministic, read_reset_options, read_seeds
+from ..evaluation.evaluate import ResetOptions, check_deterministic, read_starts
 from . import records
 from .team_envs import find_rows
 
@@ -120,21 +119,18 @@ class GameEvalCallback(EventCallback):
         self.evaluations_timesteps: list[int] = []
         self.evaluations_results: list[Array] = []
         self.evaluations_length: list[Array] = []
-        self._game, self._opponent, self._seeds = game, opponent, read_seeds(seed, games)
-        self._num_cpus, self._deterministic, self._options = num_cpus, deterministic, options
-        self._set_up(reset_options)
-
-    def _set_up(self, reset_options: ResetOptions) -> None:
-        """Sets the attributes that a callback stored by an earlier release lacks."""
-        self._reset_options = read_reset_options(reset_options, len(self._seeds))
         self._win_rates: list[float] = []
         self._draw_rates: list[float] = []
         self._warned: set[str] = set()
+        self._game, self._opponent = game, opponent
+        self._starts = read_starts(seed, games, reset_options)
+        self._num_cpus, self._deterministic, self._options = num_cpus, deterministic, options
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if "_reset_options" not in state:
-            self._set_up(None)
+        if seeds := vars(self).pop("_seeds", None):  # an earlier release stored it
+            self._starts = read_starts(seeds[0], len(seeds), None)
+            self._win_rates, self._draw_rates, self._warned = [], [], set()
 
     def _init_callback(self) -> None:
         """Finds what is wrong now, and not after the first hour of training."""
@@ -143,8 +139,8 @@ class GameEvalCallback(EventCallback):
         self._training = env._engine
         inherited = self._training.options
         self._options = {"teams": inherited.teams, "winner": inherited.winner, **self._options}
-        with open_arena(self._game, len(self._seeds), self._num_cpus, self._options) as arena:
-            self._copies = len(self._seeds[:: len(self._lineups(arena))])  # enough for one lineup
+        with open_arena(self._game, len(self._starts), self._num_cpus, self._options) as arena:
+            self._copies = len(self._starts[:: len(self._lineups(arena))])  # enough for one lineup
         for folder in filter(None, (self.best_model_save_path, self.log_path)):
             Path(folder).mkdir(parents=True, exist_ok=True)
         if not self.n_calls:  # or else it goes on with its own run
@@ -192,8 +188,7 @@ class GameEvalCallback(EventCallback):
         return go_on and self._on_event()
 
     def _evaluate(self) -> None:
-        starts = list(map(ResetArguments, self._seeds, self._reset_options))
-        returns, lengths, results = [], [], []
+        starts, returns, lengths, results = self._starts, [], [], []
         with open_arena(self._game, self._copies, self._num_cpus, self._options) as arena:
             arena.warned, lineups = self._warned, self._lineups(arena)[: len(starts)]
             for number, (own, seated) in enumerate(lineups):
