@@ -30,14 +30,12 @@ class GroupArrays:
         """``seats`` says how many the group has in each copy."""
         group = plan.groups[number]
         self.for_opponent = group.for_opponent
-        self.starts = [0, *accumulate(seats)]
-        describe = functools.partial(_describe_seat, plan, number, self.starts)
-        self.observations = Field("observation", group.observation_space, self.starts, describe)
-        self.actions = Field("action", group.action_space, self.starts, describe)
+        self.starts = starts = [0, *accumulate(seats)]
+        describe = functools.partial(_describe_seat, plan, number, starts)
+        self.observations = Field("observation", group.observation_space, starts, describe)
+        self.actions = Field("action", group.action_space, starts, describe)
         # Where an array game puts what a same-step reset is about to overwrite.
-        self.last_observations = Field(
-            "observation", group.observation_space, self.starts, describe
-        )
+        self.last_observations = Field("observation", self.observations.space, starts, describe)
         self._plan, self._number = plan, number
         width = mask_width(group.action_space)
         self.masks = Column(self.starts, (width,), bool, active=group.for_opponent)
@@ -46,9 +44,7 @@ class GroupArrays:
     @functools.cached_property
     def rows(self) -> Array:
         """The row of each seat."""
-        groups = [
-            g for seating in self._plan.seatings for g in seating.groups[: len(seating.agents)]
-        ]
+        groups = [group for own in self._plan.seatings for group in own.groups[: len(own.agents)]]
         return np.flatnonzero(np.equal(groups, self._number))
 
 
@@ -177,6 +173,15 @@ class Batch:
             seats.append((agent, self.groups[number], following[number]))
             following[number] += 1
         return seats
+
+    def seen(self, copy: int, *, last: bool = False) -> tuple[list[Any], Any]:
+        """A copy's observation for each row, and its state if tracked; or the ``last`` ones."""
+        observations = [
+            (group.last_observations if last else group.observations).split(seat, seat + 1)[0]
+            for _, group, seat in self.seats(copy)[: len(self.rows(copy))]
+        ]
+        states, place = self.last_states if last else self.states, copy - self.plan.first
+        return observations, states.split(place, place + 1)[0] if "state" in self.tracked else None
 
     def _span(self, column: Column, copies: range) -> slice:
         first = self.plan.first

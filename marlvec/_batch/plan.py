@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 
@@ -13,10 +13,21 @@ from .._errors import UnlikeSpacesError
 from .spaces import Kinds, Space, alike, for_pickle
 
 _Shorten = Callable[[list[Agent]], list[Agent]]  # puts a team's name for all its agents
+_PADS = {"observation": "pad_observations_v0", "action": "pad_action_space_v0"}  # SuperSuit's
+
+
+class _WithSpaces:
+    """The base of a class that is sent to other processes, and has spaces among its fields."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: for_pickle(value) if isinstance(value, gymnasium.Space) else value
+            for name, value in vars(self).items()
+        }
 
 
 @dataclass(frozen=True)
-class CopySpec:
+class CopySpec(_WithSpaces):
     """What a built copy says about itself."""
 
     agents: tuple[Agent, ...]  # one for each row
@@ -39,11 +50,11 @@ class CopySpec:
         numbers = [(kinds.number(seen), kinds.number(done)) for seen, done in self.spaces]
         sent = list(map(for_pickle, kinds.firsts))
         spaces = tuple((sent[seen], sent[done]) for seen, done in numbers)
-        return {**_with_spaces_for_pickle(self), "spaces": spaces}
+        return {**super().__getstate__(), "spaces": spaces}
 
 
 @dataclass(frozen=True)
-class Group:
+class Group(_WithSpaces):
     """Seats with the same spaces, whose observations and actions share arrays.
 
     A seat is an agent's place in the batch: a learner's row, or an opponent's place.
@@ -52,9 +63,6 @@ class Group:
     observation_space: Space
     action_space: Space
     for_opponent: bool  # such a group has no rows
-
-    def __getstate__(self) -> dict[str, Any]:
-        return _with_spaces_for_pickle(self)
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ class Seating:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(_WithSpaces):
     groups: tuple[Group, ...]
     seatings: tuple[Seating, ...]
     state_space: Space | None
@@ -76,20 +84,16 @@ class Plan:
     reward_shape: tuple[int, ...] = ()
     is_array: bool = False
 
-    def __getstate__(self) -> dict[str, Any]:
-        return _with_spaces_for_pickle(self)
-
     def section(self, copies: range) -> Plan:
         """The plan of a batch that holds only these copies."""
         seatings = self.seatings[copies.start - self.first : copies.stop - self.first]
         return replace(self, seatings=seatings, first=copies.start)
 
 
-def _with_spaces_for_pickle(owner: object) -> dict[str, Any]:
-    return {
-        name: for_pickle(value) if isinstance(value, gymnasium.Space) else value
-        for name, value in vars(owner).items()
-    }
+class _Seat(NamedTuple):
+    copy: int
+    agent: Agent
+    spaces: tuple[Space, Space]
 
 
 def make_plan(specs: Sequence[CopySpec], shorten: _Shorten = list, *, by_agent: bool) -> Plan:
@@ -97,7 +101,7 @@ def make_plan(specs: Sequence[CopySpec], shorten: _Shorten = list, *, by_agent: 
     groups: list[Group] = []
     kinds = Kinds()
     numbers: dict[object, int] = {}  # of the groups. Seats with like spaces share one.
-    founders: dict[Any, tuple[int, int, Agent]] = {}  # group, copy and agent of the first seen
+    founders: dict[Any, tuple[int, _Seat]] = {}  # a group, and the first seat that it got
     seatings: dict[Seating, Seating] = {}  # equal ones become one object, which pickles once
     order: list[Seating] = []
     for copy, spec in enumerate(specs):
@@ -122,11 +126,9 @@ def make_plan(specs: Sequence[CopySpec], shorten: _Shorten = list, *, by_agent: 
                 kind = opponent, *map(kinds.number, pair)
                 if numbers.setdefault(kind, len(groups)) == len(groups):
                     groups.append(Group(*pair, opponent))
-                founders[key] = (numbers[kind], copy, agent)
-            number, first_copy, first_agent = founders[key]
-            _check_alike(
-                groups[number], (first_copy, first_agent), pair, (copy, agent), spec, shorten
-            )
+                founders[key] = numbers[kind], _Seat(copy, agent, pair)
+            number, founder = founders[key]
+            _check_alike(founder, _Seat(copy, agent, pair), spec, shorten)
             seats.append(number)
         seating = Seating(spec.agents, spec.opponents, tuple(seats))
         order.append(seatings.setdefault(seating, seating))
@@ -141,29 +143,18 @@ def make_plan(specs: Sequence[CopySpec], shorten: _Shorten = list, *, by_agent: 
     )
 
 
-def _check_alike(
-    group: Group,
-    first: tuple[int, Agent],
-    pair: tuple[Space, Space],
-    other: tuple[int, Agent],
-    spec: CopySpec,
-    shorten: _Shorten,
-) -> None:
-    for kind, expected, found, pad in (
-        ("observation", group.observation_space, pair[0], "pad_observations_v0"),
-        ("action", group.action_space, pair[1], "pad_action_space_v0"),
-    ):
+def _check_alike(first: _Seat, other: _Seat, spec: CopySpec, shorten: _Shorten) -> None:
+    for (kind, pad), expected, found in zip(_PADS.items(), first.spaces, other.spaces):
         if alike(expected, found):
             continue
-        shared = group.observation_space, group.action_space
-        side = [a for a, own in zip(spec.agents, spec.spaces) if all(map(alike, own, shared))]
+        side = [a for a, own in zip(spec.agents, spec.spaces) if all(map(alike, own, first.spaces))]
         cure = (
             f'Use base_class="pettingzoo", train one side with learners={shorten(side)} and '
             f'opponent="random", or pad the spaces with supersuit.{pad}.'
-            if first[0] == other[0]
+            if first.copy == other.copy
             else "Give every copy the same spaces, or make a vector env for each kind."
         )
         raise UnlikeSpacesError(
-            f"{kind} spaces not consistent: agent {first[1]!r} of copy {first[0]} has "
-            f"{expected}, but agent {other[1]!r} of copy {other[0]} has {found}.\n{cure}"
+            f"{kind} spaces not consistent: agent {first.agent!r} of copy {first.copy} has "
+            f"{expected}, but agent {other.agent!r} of copy {other.copy} has {found}.\n{cure}"
         )

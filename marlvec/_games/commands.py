@@ -210,35 +210,14 @@ class ReadRebuilt(_GameCommand[Settings]):
 
 
 @dataclass
-class IsWrapped(_GameCommand[bool]):
-    wrapper_class: tuple[str, str]  # by name, or a worker would import it: torch, for Monitor
+class Read(_GameCommand[T]):
+    """Asks each game about a name, with a function of :mod:`.attributes` such as ``get``."""
 
-    def apply(self, env: Any) -> bool:
-        return attributes.is_wrapped(env, self.wrapper_class)
+    function: Callable[[Any, Any], T]
+    name: Any
 
-
-@dataclass
-class HasAttr(_GameCommand[bool]):
-    name: str
-
-    def apply(self, env: Any) -> bool:
-        return attributes.has(env, self.name)
-
-
-@dataclass
-class IsKnown(_GameCommand[bool]):
-    name: str
-
-    def apply(self, env: Any) -> bool:
-        return attributes.is_known(env, self.name)
-
-
-@dataclass
-class GetAttr(_GameCommand[Any]):
-    name: str
-
-    def apply(self, env: Any) -> Any:
-        return attributes.get(env, self.name)
+    def apply(self, env: Any) -> T:
+        return self.function(env, self.name)
 
 
 @dataclass

@@ -28,6 +28,7 @@ class CopyShard(Shard):
         self._builder = builder
         self.copies: dict[int, Copy] = {}
         self._all_actions: Callable[[], Sequence[Any]] | None = None
+        self._unused: Report | None = None  # of a step that had nothing to say, for the next step
         self._waiting: dict[int, _Sequel] = {}  # for an opponent's move
         self._put_off: dict[int, list[Use]] = {}  # until the copy's next reset
         self._first_masks: dict[int, tuple[tuple[int, int], list[Array | None]]] = {}
@@ -47,7 +48,7 @@ class CopyShard(Shard):
             playing, actions = self.copies.values(), iter(self._all_actions())
         else:
             playing, actions = self._select(copies), self._actions(copies)
-        report = new_report()
+        report, self._unused = self._unused or new_report(), None
         tracked = self.batch.tracked
         for copy in playing:
             try:
@@ -63,7 +64,10 @@ class CopyShard(Shard):
             except Exception as error:
                 self._fail(copy, error, "step", report)
                 actions = self._actions(range(copy.index + 1, copies.stop))
-        return report if any(report) else None
+        if any(report):
+            return report
+        self._unused = report
+        return None
 
     def reset(self, copies: range, arguments: Mapping[int, ResetArguments]) -> Report:
         report = new_report()

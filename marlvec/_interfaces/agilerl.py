@@ -30,7 +30,8 @@ class AgileRLVecEnv(ByCopy, AgileRLBase):  # type: ignore[misc]
     """What `concat_vec_envs(..., base_class="agilerl")` returns, for AgileRL's trainers.
 
     It stands in for AgileRL's `AsyncPettingZooVecEnv`, so `num_envs` and indices count copies, and
-    masks are in the infos.
+    masks are in the infos. As there, `step` and `step_async` also take a list with a dict of
+    actions for each copy.
     """
 
     _needs = Needs(
@@ -109,38 +110,8 @@ class AgileRLVecEnv(ByCopy, AgileRLBase):  # type: ignore[misc]
             self._batched_spaces[kind, agent] = batch_space(space, self.num_copies)
         return self._batched_spaces[kind, agent]
 
-    @exclusive
-    def step(self, actions: Mapping[Any, Any]) -> StepResult:
-        """Steps every copy.
-
-        Args:
-            actions: For each agent, a batch over copies.
-
-        Returns:
-            `(observations, rewards, terminations, truncations, infos)`, each a dict by agent.
-        """
-        self.step_async(actions)
-        return self.step_wait()
-
-    @exclusive
-    def step_async(self, actions: Any) -> None:
-        """Starts a step, whose results `step_wait` returns.
-
-        Args:
-            actions: What `step` takes or, as in AgileRL, a list with a dict for each copy.
-        """
-        self._torch_threads.begin_step(self._send, actions)
-
-    @exclusive
-    def step_wait(self) -> StepResult:
-        """Waits for the step that `step_async` started.
-
-        Returns:
-            What `step` returns.
-        """
-        results = self._receive()
-        self._torch_threads.step_ended()
-        return results
+    def _send(self, actions: Any) -> None:
+        self._torch_threads.begin_step(super()._send, actions)
 
     def get_attr(self, name: str, indices: Indices = None) -> tuple[Any, ...]:
         """Reads an attribute of the games, through their wrappers.
@@ -188,13 +159,12 @@ class AgileRLVecEnv(ByCopy, AgileRLBase):  # type: ignore[misc]
         super()._put(actions, rows)
 
     def _results(self, report: Report, rows: Index = ALL) -> StepResult:
+        self._torch_threads.step_ended()
         observations, rewards, terminations, truncations, infos = super()._results(report, rows)
         copies = self._copies_in(rows)
         self._hide_false_endings(terminations, truncations, infos)
         masks = self.by_agent(self._access.masks()) if self._masked else {}
-        forces = (
-            any(_FORCED in info for own in infos.values() for info in own) if any(report) else False
-        )
+        forces = any(report) and any(_FORCED in info for own in infos.values() for info in own)
         for agent, own in infos.items():
             observations[agent] = self._shape(agent, observations[agent], batched=True)
             infos[agent] = self._batch_infos(agent, own, forces) if forces or any(own) else {}

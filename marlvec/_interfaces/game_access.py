@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from .._errors import ArgumentError, ClosedError, OrderError, UnsendableError, warn
-from .._games.commands import Call, CopyCommand, GetAttr, HasAttr, IsKnown, IsWrapped
+from .._games import attributes
+from .._games.commands import Call, CopyCommand, Read
 from .._runtime.engine.access import Access
 from .._runtime.engine.phase import SHUT
 from .exclusive import exclusive
@@ -77,7 +78,7 @@ class GameAccess(Storable):
         self._engine.require()
         if self._asks_for_masks(attr_name):
             return self._access.has_masks()
-        return all(self._engine.ask(HasAttr(attr_name)).values())
+        return all(self._engine.ask(Read(attributes.has, attr_name)).values())
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> Any:
         """Reads an attribute of the games, looking through their wrappers from the outside in.
@@ -113,7 +114,7 @@ class GameAccess(Storable):
         """
         if self._asks_for_masks(attr_name) and self.has_attr(attr_name):  # older sb3-contrib's test
             return [self.action_masks] * len(self._copies_at(indices))
-        return self._for_rows(GetAttr(attr_name), indices)
+        return self._for_rows(Read(attributes.get, attr_name), indices)
 
     @exclusive
     def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
@@ -206,8 +207,9 @@ class GameAccess(Storable):
         Returns:
             The answer for each of these rows.
         """
+        # By name, or a worker would import the class: all of torch, for SB3's Monitor.
         name = wrapper_class.__module__, wrapper_class.__name__
-        return self._for_rows(IsWrapped(name), indices)
+        return self._for_rows(Read(attributes.is_wrapped, name), indices)
 
     def _copies_at(self, indices: Indices) -> list[int]:
         return self._rows.copies_at(indices)
@@ -259,7 +261,7 @@ class GameAccess(Storable):
         if self._engine.phase in SHUT or self._engine.recovery.failure is not None:
             raise AttributeError(f"{missing}, and its games can no longer be asked")
         try:
-            return self._ask_first_copy(GetAttr(name))
+            return self._ask_first_copy(Read(attributes.get, name))
         except (AttributeError, UnsendableError, OrderError) as error:
             raise AttributeError(f"{missing}: {str(error).splitlines()[0]}") from None
 
@@ -271,7 +273,7 @@ class GameAccess(Storable):
         in_the_games = False
         if ours and new and "_ours" in vars(self):
             with contextlib.suppress(Exception):  # only a warning hangs on the answer
-                in_the_games = self._ask_first_copy(IsKnown(name))
+                in_the_games = self._ask_first_copy(Read(attributes.is_known, name))
         if in_the_games:
             warn(
                 f"this sets {name} on the vector env only, and the games keep theirs. To change "

@@ -84,12 +84,11 @@ class Rows:
         wanted: list[Any] = self.agents if isinstance(index, slice) else index.tolist()
         if report is QUIET:
             return [{} for _ in wanted]
-        infos: Any  # by row
-        if len(report.infos) == self.num_copies or wanted is not self.agents:
-            infos = [None] * self.count  # a dict for each row would be wasted
-            for row in () if wanted is self.agents else wanted:
+        infos: list[Any] = [None] * self.count  # by row
+        if wanted is not self.agents:
+            for row in wanted:
                 infos[row] = {}
-        else:
+        elif len(report.infos) < self.num_copies:
             infos = [{} for _ in wanted]
         starts = self._batch.starts
         for copy, own in report.infos.items():
@@ -119,8 +118,9 @@ class Rows:
                     infos[row] = {**firsts[row], **infos[row]}
         if ended:
             self._end_episodes(ended, report, infos, firsts)
-        for row, kept in zip(firsts, snapshot_infos([*firsts.values()])) if firsts else ():
-            self.reset_infos[row] = kept
+        if firsts:
+            for row, kept in zip(firsts, snapshot_infos([*firsts.values()])):
+                self.reset_infos[row] = kept
 
     def _end_episodes(
         self, copies: list[int], report: Report, infos: list[Info], firsts: dict[int, Info]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Dict, Tuple
+from gymnasium.spaces import Box, Dict, Tuple
 
 from ..._base.names import Agent
 from ..._batch.reading import convert
@@ -14,7 +14,7 @@ from ..._batch.spaces import Array, Leaf, assemble, leaves, mask_width
 from ..._errors import ArgumentTypeError, GameDataError, UnsupportedError
 from ..adapters.masks import KEY
 
-_FLOAT, _BOOL = np.dtype(float), np.dtype(bool)
+(_NUMBER,), (_FLAG,) = leaves(Box(0, 1, (), np.float64)), leaves(Box(0, 1, (), np.bool_))
 _KINDS = {"observe": "observation", "action_masks": "mask", "infos": "info", "state": "state"}
 
 
@@ -34,6 +34,7 @@ class CheckedGame:
                     "cannot hold its values. Pad them to a Box."
                 )
         self._nested = [isinstance(space, Dict | Tuple) for space in self.action_spaces]
+        self._mask_widths = list(map(mask_width, self.action_spaces))
         self.has_deaths, self.has_infos = hasattr(game, "alive"), hasattr(game, "infos")
         self.has_masks = hasattr(game, "action_masks") or any(
             leaf.path == (KEY,) for own in self.observation_leaves for leaf in own
@@ -48,9 +49,9 @@ class CheckedGame:
                 "step() of an array game must return 3 values (rewards, terminated, truncated), "
                 f"but it returned {result!r:.100}."
             )
-        terminated = self._array("step", "terminated", result[1], (), _BOOL).copy()
-        truncated = self._array("step", "truncated", result[2], (), _BOOL).copy()
-        return self._matrix("step", result[0], _FLOAT), terminated, truncated
+        terminated = self._array("step", "terminated", result[1], _FLAG).copy()
+        truncated = self._array("step", "truncated", result[2], _FLAG).copy()
+        return self._matrix("step", result[0], _NUMBER), terminated, truncated
 
     def nest_actions(self, parts: list[list[Array]]) -> dict[Agent, Any]:
         """What ``step`` takes, from an array for each leaf of each agent's space."""
@@ -64,13 +65,11 @@ class CheckedGame:
     def observe(self) -> list[list[Array]]:
         """An array for each leaf of each agent's space."""
         values = self._by_agent("observe", self.game.observe())
-        return [
-            self._parts("observe", *own)
-            for own in zip(self.agents, values, self.observation_leaves)
-        ]
+        by_agent = zip(self.agents, values, self.observation_leaves)
+        return [self._parts("observe", *own) for own in by_agent]
 
     def alive(self) -> Array:
-        return self._matrix("alive", self.game.alive(), _BOOL)
+        return self._matrix("alive", self.game.alive(), _FLAG)
 
     def masks(self) -> list[Array | None]:
         """From ``action_masks()`` or else from the observations. None where an agent has none."""
@@ -79,28 +78,27 @@ class CheckedGame:
         own = hasattr(self.game, "action_masks")
         method, masks = "action_masks" if own else "observe", []
         values = getattr(self.game, method)()
-        for agent, space in zip(self.agents, self.action_spaces):
-            mask = self._by_agent(method, values, [agent])[0] if mask_width(space) else None
+        for agent, width in zip(self.agents, self._mask_widths):
+            mask = self._by_agent(method, values, [agent])[0] if width else None
             if not own:
                 mask = mask.get(KEY) if isinstance(mask, Mapping) else None
             if mask is not None:
-                mask = self._array(method, agent, mask, (mask_width(space),), _FLOAT).astype(bool)
+                mask = self._array(method, agent, mask, _NUMBER._replace(shape=(width,))) != 0
             masks.append(mask)
         return masks
 
     def infos(self) -> list[dict[Any, Array]]:
         checked = []
         for agent, info in zip(self.agents, self._by_agent("infos", self.game.infos())):
-            arrays = (
-                {k: np.asarray(v) for k, v in info.items()} if isinstance(info, Mapping) else None
-            )
-            if arrays is None or any(a.shape[:1] != (self.copies,) for a in arrays.values()):
+            if not isinstance(info, Mapping) or any(
+                np.shape(value)[:1] != (self.copies,) for value in info.values()
+            ):
                 raise GameDataError(
                     f"infos() must give agent {agent!r} a dict of arrays, each with an entry for "
                     f"each of the {self.copies} copies, but it gave {info!r:.200}.",
                     kind="info",
                 )
-            checked.append(arrays)
+            checked.append({key: np.asarray(value) for key, value in info.items()})
         return checked
 
     def state(self) -> list[Array]:
@@ -125,9 +123,9 @@ class CheckedGame:
                 kind="keys",
             ) from None
 
-    def _matrix(self, method: str, values: Any, dtype: np.dtype[Any]) -> Array:
+    def _matrix(self, method: str, values: Any, leaf: Leaf) -> Array:
         pairs = zip(self.agents, self._by_agent(method, values))
-        return np.array([self._array(method, agent, own, (), dtype) for agent, own in pairs], dtype)
+        return np.array([self._array(method, agent, own, leaf) for agent, own in pairs], leaf.dtype)
 
     def _parts(self, method: str, owner: Any, value: Any, wanted: list[Leaf]) -> list[Array]:
         parts = []
@@ -136,19 +134,11 @@ class CheckedGame:
                 part = leaf.pick(value)
             except (LookupError, TypeError):
                 part = None  # which the next line reports
-            parts.append(self._array(method, owner, part, leaf.shape, leaf.dtype, leaf))
+            parts.append(self._array(method, owner, part, leaf))
         return parts
 
-    def _array(
-        self,
-        method: str,
-        owner: Any,
-        value: Any,
-        shape: tuple[int, ...],
-        dtype: np.dtype[Any],
-        leaf: Leaf | None = None,
-    ) -> Array:
-        shape = (self.copies, *shape)
+    def _array(self, method: str, owner: Any, value: Any, leaf: Leaf) -> Array:
+        shape, dtype = (self.copies, *leaf.shape), leaf.dtype
         if type(value) is np.ndarray and value.dtype is dtype and value.shape == shape:
             return value
         try:
@@ -156,7 +146,7 @@ class CheckedGame:
         except ValueError as problem:
             named = f"agent {owner!r}" if owner in self.agents else owner
             raise GameDataError(
-                f"what {method}() returned for {named}{leaf.label if leaf else ''} {problem}, but "
+                f"what {method}() returned for {named}{leaf.label} {problem}, but "
                 f"it must have the shape {shape} and fit {dtype}. Its first axis is the "
                 f"{self.copies} copies that the game holds.",
                 kind=_KINDS.get(method, "api"),

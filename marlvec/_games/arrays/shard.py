@@ -54,10 +54,9 @@ class ArrayShard(Shard):
         self.batch = batch
         self._seating = seating = Seating(batch, self.span, self._agents)
         self._opposed = batch.episode_seeds.active
-        shown = batch.rewards, batch.terminations, batch.truncations, batch.alive
-        self._rewards, self._terminations, self._truncations, self._acting = map(
-            seating.by_copy, shown
-        )
+        self._rewards, self._acting = seating.by_copy(batch.rewards), seating.by_copy(batch.alive)
+        self._terminations = seating.by_copy(batch.terminations)
+        self._truncations = seating.by_copy(batch.truncations)
 
     def reset(self, copies: range, arguments: Mapping[int, ResetArguments]) -> Report:
         report = new_report()
@@ -310,9 +309,7 @@ class ArrayShard(Shard):
         shown = seating.by_row(self._present) & wanted
         for agent, info in enumerate(infos):
             own, slots = np.nonzero(shown & (seating.row_agents == agent)) if info else ((), ())
-            rows = seating.rows[own, slots] if len(own) else None
-            if rows is not None:
-                columns += [InfoColumn(key, rows, values[own]) for key, values in info.items()]
+            columns += [InfoColumn(key, seating.rows[own, slots], info[key][own]) for key in info]
         dying = self._present & ~self._alive & wanted.T if infos else ()
         for agent, copy in np.argwhere(dying).tolist():
             self._last_infos.setdefault(copy, {})[self._agents[agent]] = _entry(infos[agent], copy)
@@ -356,9 +353,8 @@ class ArrayShard(Shard):
             else:
                 last[agent] = snapshot(self._last_infos.get(copy, {}).get(agent, {}))
         returns, sizes = self._returns[:, copy].tolist(), self._sizes[:, copy].tolist()
-        return Outcome(
-            dict(zip(self._agents, returns)), dict(zip(self._agents, sizes)), learners, last
-        )
+        agents = self._agents
+        return Outcome(dict(zip(agents, returns)), dict(zip(agents, sizes)), learners, last)
 
     def _keep_last_step(self, ended: Array, report: Report) -> None:
         """The game crashed in a reset, after a step that stands. It is every copy's last."""
@@ -367,16 +363,9 @@ class ArrayShard(Shard):
         terminations = self._terminations | (cut & self._seating.by_copy(batch.causes)[..., 0])
         steps = zip(self._rewards.copy(), terminations, self._truncations | (cut & ~terminations))
         for copy, step in zip(self.span, steps):
-            seats = batch.seats(copy)[: len(batch.rows(copy))]
-            seen = [group.last_observations.split(seat, seat + 1)[0] for _, group, seat in seats]
-            place = copy - batch.plan.first
-            state = (
-                batch.last_states.split(place, place + 1)[0] if "state" in batch.tracked else None
-            )
             end = report.ends.get(copy, EpisodeEnd(lost=True))
-            report.ends[copy] = end._replace(
-                observations=seen, state=state, last_step=LastStep(*step)
-            )
+            seen, state = batch.seen(copy, last=True)
+            report.ends[copy] = EpisodeEnd(seen, state, end.outcome, LastStep(*step), end.lost)
 
 
 def _entry(info: dict[Any, Array], copy: int) -> Info:

@@ -122,7 +122,6 @@ class Access:
                 engine.ask(Track(what, wanted=False))
                 engine.batch.track(what, False)
             raise
-        for copy in engine.copies:
-            if not engine.is_under_way(copy):
-                engine.recovery.keep(range(copy, copy + 1))
+        for run in engine.dispatcher.runs(c for c in engine.copies if not engine.is_under_way(c)):
+            engine.recovery.keep(run)
         self._tracked.add(what)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from ..._batch.batch import Batch
 from ..._batch.field import Column
-from ..._games.report import LastStep
+from ..._games.report import EpisodeEnd, LastStep
 
 
 class Backup:
@@ -22,6 +21,7 @@ class Backup:
     def _spare(self) -> Batch:
         spare = Batch(self._batch.plan)
         spare.allocate()
+        spare.tracked = self._batch.tracked  # one set for both
         return spare
 
     def save(self, copies: range) -> None:
@@ -43,10 +43,5 @@ class Backup:
         rewards = np.zeros((len(rows), *self._spare.plan.reward_shape))
         return LastStep(rewards, terminated.copy(), truncated | ~terminated)
 
-    def observations(self, copy: int) -> list[Any]:
-        seats = self._spare.seats(copy)[: len(self._spare.rows(copy))]
-        return [group.observations.split(seat, seat + 1)[0] for _, group, seat in seats]
-
-    def state(self, copy: int) -> Any:
-        tracked = "state" in self._batch.tracked
-        return self._spare.states.split(copy, copy + 1)[0] if tracked else None
+    def ending(self, copy: int) -> EpisodeEnd:
+        return EpisodeEnd(*self._spare.seen(copy), lost=True)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from ..._base.forks import disown_in_forked_children
 from ..._base.needs import AutoresetMode
@@ -32,18 +32,13 @@ from .seeds import Seeds, shared_streams
 
 T = TypeVar("T")
 Resets = dict[int, ResetArguments]  # by copy
+_Round = tuple[range, Sequence[Job[Any]], Resets | None]  # its copies, jobs, and resets if any
 
 _CLOSE_TIMEOUT = 5.0
 _HASTY_CLOSE_TIMEOUT = 1.0  # at exit, on garbage collection, and after a failed start
 _MASK_BY_ROW = "terminations | truncations"
 _MASK_BY_AGENT = "np.all([terminations[a] | truncations[a] for a in terminations], axis=0)"
 _BROKEN = Phase.BROKEN  # quicker to look up
-
-
-class _Round(NamedTuple):
-    copies: range
-    jobs: Sequence[Job[Any]]
-    resets: Resets | None  # None for a step
 
 
 class Engine:
@@ -97,6 +92,8 @@ class Engine:
         self.seeds = Seeds([spec.games for spec in self.specs])
         self.steps_as_one = batch.plan.is_array  # so no copy can be stepped or changed alone
         self.episodes = Episodes(shuffled=self.options.shuffle_seats)
+        # After a same-step reset no copy waits, so only the seats would be worth noting.
+        self._notes_episodes = self.options.shuffle_seats or not self.options.same_step_reset
         self._statistics = Statistics(batch) if self.options.episode_statistics else None
         self.recovery = Recovery(recipe, dispatcher, batch, self.specs, self.seeds, self.episodes)
         self.opponents = Opponents(batch, self.specs, self.teams, self.options.winner)
@@ -155,7 +152,7 @@ class Engine:
         self._set_mode(in_lockstep=in_lockstep)
         for copies in self._all if in_lockstep else [range(c, c + 1) for c in self.copies]:
             own = {copy: requests[copy] for copy in copies if copy in requests}
-            self._rounds[copies.start] = _Round(copies, self._post_resets(own), own)
+            self._rounds[copies.start] = copies, self._post_resets(own), own
         self.phase = self._when_sent
 
     def send(self, rounds: Sequence[range] | None = None) -> None:
@@ -173,7 +170,7 @@ class Engine:
             jobs = []
             for run in runs:  # a comprehension would cost a call
                 jobs.append(dispatcher.post(run, self._step))
-            self._rounds[copies.start] = _Round(copies, jobs, None)
+            self._rounds[copies.start] = copies, jobs, None
         self.phase = self._when_sent
 
     def recv(self, min_rounds: int = 1) -> tuple[list[int], Report]:
@@ -183,9 +180,9 @@ class Engine:
         ready = [*rounds] if min_rounds == len(rounds) else self._wait_for(min_rounds)
         report = QUIET
         for first in ready:
-            if (own := self._settle(rounds.pop(first))) is not QUIET:
-                report = report.join(own)
-        if report.ends and self.opponents.exist:
+            own = self._settle(rounds.pop(first))
+            report = own if report is QUIET else report.join(own)
+        if self.opponents.exist and report.ends:
             self.opponents.conclude(report)
         self.phase = self._when_received
         return ready, report
@@ -193,7 +190,7 @@ class Engine:
     def rehearse_reset(self) -> None:
         """Resets the first copy, to see what it returns. It still counts as never reset."""
         requests = {0: ResetArguments()}
-        self._settle(_Round(range(1), self._post_resets(requests), requests))
+        self._settle((range(1), self._post_resets(requests), requests))
 
     def _set_mode(self, *, in_lockstep: bool) -> None:
         self._step = Step(in_lockstep)
@@ -246,7 +243,7 @@ class Engine:
                     firsts = self._gather(copies, recovery.reset(anew, automatic=True))
                     report = recovery.end_episodes(lost - recovery.lost, report, firsts)
             recovery.keep(copies)
-        if report.ends or report.starts:
+        if self._notes_episodes and report is not QUIET:
             self.episodes.note(report)
         if self._statistics is not None:
             self._statistics.add(copies, report, stepped=resets is None)
@@ -261,7 +258,7 @@ class Engine:
                 recovery.mend()
             for job in jobs:
                 if not job.lost and job.result is not None:
-                    report = report.join(job.result)
+                    report = job.result if report is QUIET else report.join(job.result)
             if report.crashes:
                 recovery.rebuild_crashed(report.crashes)
                 report.crashes.clear()

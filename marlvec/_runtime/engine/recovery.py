@@ -134,9 +134,7 @@ class Recovery:
         while runs:
             self.mend()
             unreset = [copy for run in runs for copy in run if copy in self._unreset and playing]
-            stand_ins = self._post_resets(
-                {copy: self.fresh_arguments(copy) for copy in unreset}, True
-            )
+            stand_ins = self._post_resets({c: self.fresh_arguments(c) for c in unreset}, True)
             jobs = [self._dispatcher.post(run, command) for run in runs]
             self.finish([*stand_ins, *jobs])
             results.update(pair for j in jobs if not j.lost for pair in zip(j.copies, j.result))
@@ -177,7 +175,7 @@ class Recovery:
                 continue
             seats = [{"seat": seat} for seat in self._episodes.seats.get(copy, ())]
             report.infos[copy] = [{**seat, _RESTARTED: True} for seat in seats or [{}] * len(rows)]
-            report.ends[copy] = EpisodeEnd(backup.observations(copy), backup.state(copy), lost=True)
+            report.ends[copy] = backup.ending(copy)
             steps[copy] = backup.cut_short(copy)
         runs = self._dispatcher.runs(steps)
         self.finish([self._dispatcher.post(r, ShowLastStep([steps[c] for c in r])) for r in runs])
