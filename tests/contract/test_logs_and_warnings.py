@@ -43,6 +43,25 @@ def test_records_reach_the_callers_handlers_at_the_callers_levels(make, caplog):
     assert caplog.text.count("KeyError: 'the cause'") == 2
 
 
+def test_logging_that_is_turned_off_stays_off(make, caplog, monkeypatch, request):
+    env = make(Game(hook=logs), 2)
+
+    def heard():
+        env.reset()
+        caplog.clear()
+        env.step([0] * 4)
+        return {record.name for record in caplog.records}
+
+    caplog.set_level(logging.INFO, "a")
+    request.addfinalizer(lambda: logging.disable(logging.NOTSET))
+    logging.disable(logging.ERROR)
+    assert heard() == set()
+    logging.disable(logging.NOTSET)
+    assert heard() == {"a.game", "root"}
+    monkeypatch.setattr(logging.getLogger("a.game"), "disabled", True)  # as dictConfig does
+    assert heard() == {"root"}
+
+
 def test_records_from_before_an_error_arrive(make, caplog):
     def factory():
         logging.getLogger("a.game").warning("about to fail")

@@ -26,23 +26,23 @@ class Settings(NamedTuple):
     """What decides, in the caller, which warnings and log records are wanted."""
 
     filters: list[tuple[Any, ...]]  # as in `warnings.filters`, with classes replaced by names
-    loggers: dict[str, tuple[int, bool, bool]]  # by name: level, propagates, has handlers
+    loggers: dict[str, tuple[int, bool, bool, bool]]  # as `_describe` gives them, by name
+    disabled_up_to: int  # the level that was given to `logging.disable`
 
 
-_IMPORTING = "<frozen importlib._bootstrap>"
 _PLAIN = (str, int, float, type(None))
-_NEW_LOGGER = (logging.NOTSET, True, False)
+_NEW_LOGGER = (logging.NOTSET, True, False, False)
 
 
 def read_settings() -> Settings:
     given: Sequence[Any] = warnings.filters
     filters = [(*f[:2], _names(f[2]), *f[3:]) for f in given]
-    loggers = {
-        logger.name: (logger.level, logger.propagate, bool(logger.handlers))
-        for logger in _loggers()
-        if logger.level or logger.handlers or not logger.propagate
-    }
-    return Settings(filters, loggers)
+    loggers = {x.name: state for x in _loggers() if (state := _describe(x)) != _NEW_LOGGER}
+    return Settings(filters, loggers, logging.root.manager.disable)
+
+
+def _describe(logger: logging.Logger) -> tuple[int, bool, bool, bool]:
+    return logger.level, logger.propagate, logger.disabled, bool(logger.handlers)
 
 
 class Relay:
@@ -53,7 +53,7 @@ class Relay:
 
     def __init__(self, send: Callable[[bytes], Any]) -> None:
         self._send = send
-        self._settings = Settings([], {})
+        self._settings = Settings([], {}, logging.root.manager.disable)
         # A fork inherits these from the caller, and the settings take their place. What the game
         # or worker_init adds later is kept.
         self._filters: list[Any] = list(warnings.filters)
@@ -61,15 +61,19 @@ class Relay:
         warnings.showwarning = self._show_warning
 
     def apply(self, settings: Settings) -> None:
+        """Takes on what has changed in the caller since the last call, and leaves the rest."""
         before, self._settings = self._settings, settings
         if settings.filters != before.filters:
             own = [entry for entry in warnings.filters if entry not in self._filters]
             self._filters = [(*f[:2], _stand_in(f[0], f[2]), *f[3:]) for f in settings.filters]
             warnings.resetwarnings()  # also forgets which warnings were shown, as any change does
             warnings.filters.extend(own + self._filters)  # type: ignore[attr-defined]
+        if settings.disabled_up_to != before.disabled_up_to:
+            logging.disable(settings.disabled_up_to)
         for name in {name for name, _ in settings.loggers.items() ^ before.loggers.items()}:
             logger = logging.getLogger(name)
-            level, logger.propagate, has_handlers = settings.loggers.get(name, _NEW_LOGGER)
+            state = settings.loggers.get(name, _NEW_LOGGER)
+            level, logger.propagate, logger.disabled, has_handlers = state
             logger.setLevel(level)
             logger.handlers = [h for h in logger.handlers if h not in self._handlers]
             if has_handlers:
@@ -133,20 +137,24 @@ def _names(classes: Any) -> frozenset[str]:
 
 
 class _MatchesByName(type):
-    """The class in a worker's filter. The real one may be torch's, say, which is slow to import.
-
-    An ``"error"`` filter spares imports: the caller may have done them before it set the filter.
-    """
+    """The class in a worker's filter. The real one may be torch's, say, which is slow to import."""
 
     names: frozenset[str]
-    action: str
+    raises: bool
 
     def __subclasscheck__(cls, other: type) -> bool:
-        if cls.names.isdisjoint(_names(other.__mro__)):
-            return False
-        stack = traceback.walk_stack(sys._getframe()) if cls.action == "error" else ()
-        return all(frame.f_code.co_filename != _IMPORTING for frame, _ in stack)
+        return bool(cls.names & _names(other.__mro__)) and not (cls.raises and _is_importing())
 
 
 def _stand_in(action: str, names: frozenset[str]) -> type:
-    return _MatchesByName("StandIn", (Warning,), {"names": names, "action": action})
+    return _MatchesByName("StandIn", (Warning,), {"names": names, "raises": action == "error"})
+
+
+def _is_importing() -> bool:
+    """Whether this thread is importing a module. An ``"error"`` filter lets its warnings pass.
+
+    A script may import a module that warns, and only then turn warnings into errors. A worker must
+    import that module again, often inside the game's constructor, and must not fail at it.
+    """
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    return "<frozen importlib._bootstrap>" in files
