@@ -138,18 +138,24 @@ warnings.warn("on import")
 logger = logging.getLogger("noisy")
 logger.addHandler(logging.StreamHandler())
 logger.propagate = False
+logging.getLogger("chatty").setLevel("INFO")
 
 class Noisy(Game):
     def __init__(self):
         super().__init__()
         logger.warning("own handler")
         logging.getLogger("other").warning("for the root")
+        logging.getLogger("other").info("for the workers")
+        logging.getLogger("chatty.part").info("silenced by the script")
+        logging.getLogger("verbose").setLevel("DEBUG")
+        logging.getLogger("verbose.part").debug("asked for by the game")
 """
 SCRIPT = """
 import logging, sys, warnings, marlvec, noisy
 warnings.simplefilter("error")
 logging.basicConfig(filename="caller.log")
-init = lambda: logging.basicConfig(filename="workers.log")
+logging.getLogger("chatty").setLevel("ERROR")
+init = lambda: logging.basicConfig(filename="workers.log", level="INFO")
 marlvec.concat_vec_envs(noisy.Noisy, 2, 2, worker_init=init).close()
 """
 
@@ -162,5 +168,7 @@ def test_a_worker_that_imports_the_game_again_repeats_nothing_and_raises_nothing
     )
     assert run.returncode == 0, run.stderr
     assert run.stderr.count("own handler") == 2
-    for name in ("caller.log", "workers.log"):
-        assert (tmp_path / name).read_text().count("for the root") == 2
+    callers, workers = ((tmp_path / name).read_text() for name in ("caller.log", "workers.log"))
+    assert callers.count("for the root") == workers.count("for the root") == 2
+    assert (callers.count("for the workers"), workers.count("for the workers")) == (0, 2)
+    assert (callers.count("silenced"), callers.count("asked for")) == (0, 2)

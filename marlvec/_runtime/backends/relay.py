@@ -55,9 +55,11 @@ class Relay:
         self._send = send
         self._settings = Settings([], {}, logging.root.manager.disable)
         # A fork inherits these from the caller, and the settings take their place. What the game
-        # or worker_init adds later is kept.
+        # or worker_init adds later is kept,
+        # and so is a level that they set.
         self._filters: list[Any] = list(warnings.filters)
         self._handlers = {handler for logger in _loggers() for handler in logger.handlers}
+        self._levels = {logger.name: logger.level for logger in _loggers()}
         warnings.showwarning = self._show_warning
 
     def apply(self, settings: Settings) -> None:
@@ -74,7 +76,9 @@ class Relay:
             logger = logging.getLogger(name)
             state = settings.loggers.get(name, _NEW_LOGGER)
             level, logger.propagate, logger.disabled, has_handlers = state
-            logger.setLevel(level)
+            if logger.level == self._levels.get(name, logging.NOTSET):
+                logger.setLevel(level)
+                self._levels[name] = level
             logger.handlers = [h for h in logger.handlers if h not in self._handlers]
             if has_handlers:
                 logger.addHandler(handler := _Forward(logger, self._send))
@@ -96,8 +100,11 @@ class _Forward(logging.handlers.QueueHandler):
     def enqueue(self, record: logging.LogRecord) -> None:
         whole = attempt(_pickling.dumps, vars(record))  # `extra=` may have added anything
         plain = {k: v if type(v) in _PLAIN else repr(v) for k, v in vars(record).items()}
-        body = pickle.dumps((self._logger.name, whole, plain, repr(self._logger.handlers)))
-        if self._send(body) is False:
+        gate = logging.getLogger(record.name)  # the logger whose level let the record through
+        while not gate.level and gate.parent:
+            gate = gate.parent
+        parts = self._logger.name, gate.name, whole, plain, repr(self._logger.handlers)
+        if self._send(pickle.dumps(parts)) is False:
             print(record.getMessage(), file=sys.stderr)
 
 
@@ -109,8 +116,10 @@ class Listener:
 
     def hear(self, body: bytes | bytearray) -> None:
         match pickle.loads(body):
-            case name, whole, plain, in_worker:
+            case name, gate, whole, plain, in_worker:
                 record = logging.makeLogRecord(attempt(_pickling.loads, whole, plain))
+                if record.levelno < logging.getLogger(gate).level:
+                    return  # the worker has lowered that level, by importing a module, say
                 for handler in logging.getLogger(name).handlers:
                     # A module that adds a handler when imported has added it in the worker too.
                     if record.levelno >= handler.level and repr(handler) not in in_worker:
