@@ -5,7 +5,8 @@ from __future__ import annotations
 import abc
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from ..._base.options import Options
 from ..._batch.batch import Batch
@@ -14,7 +15,8 @@ from ..._games.commands import Command
 from ..._games.host import Host
 
 
-class Reply(NamedTuple):
+@dataclass(slots=True)  # quicker to make than a NamedTuple, and each step makes one
+class Reply:
     """The result of one command, or the error that it raised."""
 
     number: int  # that of its command
