@@ -23,14 +23,6 @@ _FOR_WORKERS = (
     "start_timeout",
     "max_restarts",
 )
-_FLAGS = (
-    "black_death",
-    "shuffle_seats",
-    "episode_statistics",
-    "copy",
-    "separate_generators",
-    "allow_duplicate_omp",
-)
 
 
 @dataclass(frozen=True)
@@ -165,7 +157,7 @@ def _read_worker_env(variables: Any) -> dict[str, str] | None:
 
 
 def _check_values(options: Options) -> None:
-    for name in _FLAGS:
+    for name in (field.name for field in fields(Options) if field.type == "bool"):
         if (flag := getattr(options, name)) not in (True, False):
             raise ArgumentTypeError(f"{name} must be True or False, but it is {flag!r}.")
     if (claim := options.pure_observe) not in (None, True, False):

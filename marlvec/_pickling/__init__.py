@@ -9,10 +9,4 @@ from .moved import MovedModules
 
 sys.meta_path.append(MovedModules())
 
-__all__ = [
-    "dumps",
-    "dumps_to_send",
-    "find_culprit",
-    "is_picklable",
-    "loads",
-]
+__all__ = ["dumps", "dumps_to_send", "find_culprit", "is_picklable", "loads"]

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._errors import UnsendableError
-from .dump import Cached, dumps
+from .dump import Cached, dumps, global_names
 
 
 def dumps_to_send(value: Any, name: str) -> bytes:
@@ -124,13 +124,9 @@ def _captured(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
     for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
         if parameter.default is not parameter.empty:
             yield f"the captured default {name}", parameter.default
-    pending = [function.__code__]
-    while pending:
-        code = pending.pop()
-        pending += [inner for inner in code.co_consts if isinstance(inner, types.CodeType)]
-        for name in code.co_names:
-            if name in function.__globals__:
-                yield f"the captured global {name}", function.__globals__[name]
+    for name in global_names(function.__code__):
+        if name in function.__globals__:
+            yield f"the captured global {name}", function.__globals__[name]
 
 
 def _state(value: Any, path: str) -> Iterator[tuple[str, Any]]:

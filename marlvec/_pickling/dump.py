@@ -114,18 +114,18 @@ if sys.version_info >= (3, 12):
     _REDUCERS[typing.TypeAliasType] = _by_name_or(lambda it: (type(it), (it.__name__, Any)))
 
 
-_ASSIGNING = frozenset({"STORE_GLOBAL", "DELETE_GLOBAL"})
-_USING = _ASSIGNING | {"LOAD_GLOBAL", "LOAD_NAME"}  # cloudpickle misses the last, in class bodies
+# The instructions that name a global. cloudpickle misses the one that class bodies read with.
+ASSIGNING, IN_CLASS_BODY = ("STORE_GLOBAL", "DELETE_GLOBAL"), ("LOAD_NAME",)
+USING = ("LOAD_GLOBAL", *ASSIGNING, *IN_CLASS_BODY)
 
 
 @functools.lru_cache(1024)
-def global_names(code: types.CodeType, assigned: bool = False) -> tuple[str, ...]:
-    """The globals that the code uses, or just those it assigns, also in what it defines."""
-    kinds = _ASSIGNING if assigned else _USING
+def global_names(code: types.CodeType, kinds: tuple[str, ...] = USING) -> tuple[str, ...]:
+    """The globals that the code names in these kinds of instruction, also in what it defines."""
     names = [step.argval for step in dis.get_instructions(code) if step.opname in kinds]
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
-            names += global_names(inner, assigned)
+            names += global_names(inner, kinds)
     return tuple(dict.fromkeys(names))
 
 

@@ -177,6 +177,5 @@ def _explain(source: Any, error: Exception) -> str:
             "    marlvec.concat_vec_envs(lambda: MyEnv(make_it()), 8, num_cpus=4)"
         )
     game = type(getattr(source, "unwrapped", source)).__name__
-    return f"cannot copy the environment: {find_culprit(source, 'env')}.\n" + _USE_A_FACTORY.format(
-        game
-    )
+    culprit = find_culprit(source, "env")
+    return f"cannot copy the environment: {culprit}.\n{_USE_A_FACTORY.format(game)}"

@@ -12,7 +12,8 @@ arguments.
 from __future__ import annotations
 
 import uuid
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from typing import Any
 
 Namespace = dict[str, Any]
@@ -22,7 +23,7 @@ Namespace = dict[str, Any]
 _BY_TOKEN: dict[str, Namespace] = {}
 _TOKENS: dict[int, str] = {}  # by the namespace's id
 _CLASSES: dict[int, dict[str, type]] = {}  # likewise: those it had when its token was last given
-_COPIES: dict[tuple[int, str, int], Any] = {}  # of globals' values: see `one_object`
+_VALUES: dict[int, dict[str, Any]] = defaultdict(dict)  # likewise: its globals' values, by token
 
 
 def header(namespace: Namespace) -> Namespace:
@@ -58,20 +59,23 @@ def is_shared(namespace: Namespace) -> bool:
     return id(namespace) in _TOKENS
 
 
-def one_object(namespace: Namespace, names: list[str], address: int, copy: Any) -> Any:
-    """This process's one object for the value of a global, however many pickles bring a copy.
+def name_values(namespace: Namespace, values: Iterable[Any]) -> dict[int, str]:
+    """Gives these values of globals a token each, which names them in every process.
 
-    Args:
-        namespace: The shared namespace that has the global.
-        names: The globals that had this value when it was pickled, oldest first.
-        address: Its `id` at that time. The names alone will not do, as they may have been given
-            other values since.
-        copy: The value as it has just been loaded.
+    Returns the tokens by the values' ids. A value keeps its token while some global holds it.
     """
-    for name in names:
-        if name in namespace and id(namespace[name]) == address:
-            return namespace[name]  # this is the script's process, or a fork of it
-    return _COPIES.setdefault((id(namespace), names[0], address), copy)
+    held = set(map(id, list(namespace.values())))
+    named = {token: x for token, x in _VALUES[id(namespace)].items() if id(x) in held}
+    tokens = {id(value): token for token, value in named.items()}
+    for value in values:
+        named[tokens.setdefault(id(value), uuid.uuid4().hex)] = value
+    _VALUES[id(namespace)] = named
+    return tokens
+
+
+def one_object(namespace: Namespace, token: str, copy: Any) -> Any:
+    """This process's one object for the value of a global, however many pickles bring a `copy`."""
+    return _VALUES[id(namespace)].setdefault(token, copy)
 
 
 class PrivateNamespace(dict[str, Any]):

@@ -23,7 +23,7 @@ from typing import Any
 from . import insides, namespaces
 from .arrays import LargeArrays, hold, is_small
 from .classes import Call
-from .dump import Pickler, global_names
+from .dump import ASSIGNING, IN_CLASS_BODY, USING, Pickler, global_names
 from .insides import Reduced
 from .load import loads
 from .namespaces import Namespace
@@ -32,7 +32,7 @@ from .namespaces import Namespace
 _CODE = (type, types.ModuleType)
 _PLAIN = (*_CODE, types.NoneType, int, float, complex, str, bytes)
 
-_Global = tuple[int, list[str], Any]  # its namespace's id, its names there, and its value
+_Global = tuple[int, str, Any]  # its namespace's id, the token of its value, and the value
 
 
 class SharedPart:
@@ -58,10 +58,10 @@ class SharedPart:
         self.namespaces = {id(f.__globals__): f.__globals__ for f in found.functions}
         values: dict[int, _Global] = {}  # by the value's id
         for key, namespace in self.namespaces.items():
-            used = {id(namespace.get(name)) for name in self.names[key]}
-            for name, value in list(namespace.items()):
-                if id(value) in used and not issubclass(type(value), _PLAIN):
-                    values.setdefault(id(value), (key, [], value))[1].append(name)
+            held = (namespace.get(name) for name in sorted(self.names[key]))
+            used = [value for value in held if not issubclass(type(value), _PLAIN)]
+            tokens = namespaces.name_values(namespace, used)
+            values = {id(value): (key, tokens[id(value)], value) for value in used} | values
         vars(self)["objects"] = [*code, *(value for _, _, value in values.values())]
         self._pickled = _SharedPickler(self.namespaces, values).dumps(self.objects)
 
@@ -99,9 +99,12 @@ def split(
 def _links(functions: list[types.FunctionType], shared: SharedPart) -> dict[int, Call]:
     """For each namespace in which a factory uses shared globals, the call that makes its own."""
     links = {}
-    used, assigned = _names_by_namespace(functions), _names_by_namespace(functions, assigned=True)
+    used, assigned, in_class_body = (
+        _names_by_namespace(functions, kinds) for kinds in (USING, ASSIGNING, IN_CLASS_BODY)
+    )
     for key, namespace in shared.namespaces.items():
-        both = used[key] & shared.names[key]
+        # A class body reads past `PrivateNamespace.__getitem__`, and would find the tripwire.
+        both = (used[key] & shared.names[key]) - (assigned[key] & in_class_body[key])
         if names := {name for name in both if _is_shareable(namespace.get(name))}:
             arguments = _find(namespace), names, names & assigned[key]
             links[key] = Call(namespaces.PrivateNamespace, namespaces.header(namespace), *arguments)
@@ -122,11 +125,11 @@ def _is_environment(value: Any) -> bool:
 
 
 def _names_by_namespace(
-    functions: Iterable[types.FunctionType], assigned: bool = False
+    functions: Iterable[types.FunctionType], kinds: tuple[str, ...] = USING
 ) -> dict[int, set[str]]:
     names: dict[int, set[str]] = defaultdict(set)
     for function in functions:
-        names[id(function.__globals__)].update(global_names(function.__code__, assigned))
+        names[id(function.__globals__)].update(global_names(function.__code__, kinds))
     return names
 
 
@@ -152,10 +155,10 @@ class _SharedPickler(Pickler):
         if id(value) == self._inside:
             self._inside = None
             return None
-        key, names, _ = self._values[id(value)]
+        key, token, _ = self._values[id(value)]
         self._inside = id(value)
         # A new tuple each time: pickle would not look inside one that it has seen before.
-        return self._namespaces[key], names, id(value), value
+        return self._namespaces[key], token, value
 
     def reduce_function(self, function: types.FunctionType, reduced: Reduced) -> Reduced:
         namespace = self._namespaces.get(id(function.__globals__))  # none, if just made

@@ -1,9 +1,12 @@
 """Objects of a script that cannot simply be copied: locks, queues, proxies, and large arrays."""
 
 import functools
+import gc
 import pickle
 import tempfile
+import textwrap
 import tracemalloc
+import types
 
 import cloudpickle
 import numpy as np
@@ -173,6 +176,41 @@ def test_stored_games_from_before_and_after_a_cell_ran_again_keep_their_own_glob
             print(pickle.loads(stored)().sees())
     """
     assert run(tmp_path, storing) + run(tmp_path, loading) == ["(4, 4)", "(5, 5)"]
+
+
+def test_a_stored_factory_keeps_the_value_that_a_global_had_before_it_was_assigned_again():
+    namespace = {"Game": Game}
+    exec("class Mine(Game):\n def rules(self): return RULES", namespace)
+    stored = []
+    for level in range(40):  # enough for a new value to get the address of an old one
+        rules = namespace["RULES"] = types.SimpleNamespace(level=level)
+        factory = functools.partial(namespace["Mine"], hook=rules)
+        stored.append(pickle.dumps(marlvec.EnvFn(factory)))
+        gc.collect(0)
+    games = [pickle.loads(each)() for each in stored]
+    assert [game.hook.level for game in games] == list(range(40))
+    assert games[-1].hook is rules
+
+
+def test_a_class_body_in_a_factory_reads_what_the_factory_has_assigned():
+    script = """
+        LEVEL = 0
+
+        class Mine(Game):
+            def sees(self):
+                return LEVEL
+
+        def make():
+            global LEVEL
+            LEVEL = 4
+
+            class Harder(Mine):
+                level = LEVEL
+
+            return Harder()
+    """
+    exec(textwrap.dedent(script), namespace := {"Game": Game})
+    assert marlvec.EnvFn(namespace["make"])().level == 4
 
 
 def test_an_environment_that_a_class_names_too_is_still_copied(vec):
