@@ -41,6 +41,7 @@ def check(env: Any, *, timeout: float = TIMEOUT, against: Any = None) -> CheckRe
     With `against`, it plays both games with the same seeds and legal actions instead, and shows
     the first value that differs: a space, an observation, a reward, a flag, a mask, the state or
     an info. Numbers must be equal, not just close. That proves a port to an `ArrayGame`.
+    Each game must draw from generators of its own, as the two would share a global one.
 
     Args:
         env: A game, or a function that takes no arguments and returns one.
@@ -56,7 +57,7 @@ def check(env: Any, *, timeout: float = TIMEOUT, against: Any = None) -> CheckRe
     Example:
         >>> from mpe2 import simple_spread_v4
         >>> report = marlvec.check(marlvec.mpe.simple_spread, against=simple_spread_v4.parallel_env)
-        The games are the same for 250 steps of 8 copies, in which 80 episodes ended.
+        The games are the same for ... steps of 8 copies, ...
         >>> report.ok
         True
     """
@@ -97,6 +98,7 @@ class _Examination:
         self._given = given
         self._name = name
         self._timeout = timeout
+        self._is_copied = True  # False once its class stands in for an unpicklable instance
         share = min(4.0, (timeout or TIMEOUT) / 12)  # a survey may start over three times
         self._long = Limit(2000, share)
         self._short = Limit(97, share / 4)  # a prime, so that it stops a game's timers in mid-cycle
@@ -110,7 +112,7 @@ class _Examination:
     def run(self) -> str | None:
         try:
             self._source = EnvFn(self._given)
-            self._examine(copies_too=True)
+            self._examine()
         except UnpicklableEnvError as error:
             self._do_without_pickling(error)
         return None if self.found is None else self._find_call(self.found)
@@ -129,45 +131,45 @@ class _Examination:
                 found = run(survey, self._source, self._short)
                 same = not self._compare_with_copies(run, found)
         if same:
-            self._name = kind.__name__
-            self._examine(copies_too=False)
+            self._name, self._is_copied = kind.__name__, False
+            self._examine()
 
-    def _examine(self, copies_too: bool) -> None:
+    def _examine(self) -> None:
         try:
             with worker(self._timeout) as run:
-                found = self._try_all(run, self._long, copies_too)
+                found = self._try_all(run, self._long)
         except (NotAGameError, UnpicklableEnvError):
             raise
         except Exception as error:
             if isinstance(error, GameDataError) and error.kind == "tuple_env":
-                self._split_into_agents(copies_too)
+                self._split_into_agents()
             else:
-                self._examine_without_workers(error, copies_too)
+                self._examine_without_workers(error)
         else:
             self._compare_with_here(found)
 
-    def _split_into_agents(self, copies_too: bool) -> None:
+    def _split_into_agents(self) -> None:
         evidence = "it has Tuple spaces, and returns a list of rewards."
         self._findings.append(Finding(findings.TUPLE_GAME, evidence))
-        if copies_too and not is_factory(self._given):
+        if self._is_copied and not is_factory(self._given):
             self._given = tuple_env_to_parallel(self._given)
             self._name = f"marlvec.tuple_env_to_parallel({self._name})"
         else:
             self._given = functools.partial(_with_agents, self._source)
             self._name = f"lambda: marlvec.tuple_env_to_parallel({self._name}())"
         self._source = EnvFn(self._given)
-        self._examine(copies_too)
+        self._examine()
 
-    def _try_all(self, run: Run, limit: Limit, copies_too: bool) -> Survey:
+    def _try_all(self, run: Run, limit: Limit) -> Survey:
         """Keeps nothing unless every trial has run, since they may start over elsewhere."""
         found: Survey = run(survey, self._source, limit)
-        results = [
-            each for trial in TRIALS for each in run(trial, self._source, found, self._short)
-        ]
-        if copies_too and is_factory(self._given):
+        results = []
+        for trial in TRIALS:
+            results += run(trial, self._source, found, self._short)
+        if self._is_copied and is_factory(self._given):
             with contextlib.suppress(Exception):  # the call will not copy an instance
                 results += run(copying.of_product, self._source, found.options, self._short)
-        elif copies_too:
+        elif self._is_copied:
             results += self._compare_with_copies(run, found)
         self.found = found
         self._findings += results
@@ -177,7 +179,7 @@ class _Examination:
         original = copying.read_game(self._given)
         return list(run(copying.of_instance, original, self._source, found.options, self._short))
 
-    def _examine_without_workers(self, trouble: Exception, copies_too: bool) -> None:
+    def _examine_without_workers(self, trouble: Exception) -> None:
         patient = Limit(self._long.steps, self._long.seconds * 3)  # to get as far as the worker did
         lost = isinstance(trouble, WORKER_LOST)
         try:
@@ -185,7 +187,7 @@ class _Examination:
                 raise trouble
             place = worker(self._timeout, "fork") if lost else contextlib.nullcontext(run_here)
             with place as run:
-                self._try_all(run, patient, copies_too)
+                self._try_all(run, patient)
         except Exception as error:
             self._findings.append(failure(trouble if lost else error))
         else:

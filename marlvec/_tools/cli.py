@@ -30,30 +30,27 @@ class _TargetError(ArgumentError):
 
 def main(words: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(words)
+    target = arguments.target  # the one that an error is about
     try:
-        game, name = _load(target := arguments.target)
-        if arguments.command == "check":
-            other = _load(target := arguments.against)[0] if arguments.against else None
+        game, name = _load(target)
+        if arguments.command == "bench":
+            bench(game, name, arguments.copies, arguments.seconds, arguments.timeout)
+            return 0
+        other = None
+        if arguments.against:
+            target = arguments.against
+            other = _load(target)[0]
             target = arguments.target
-            return 0 if check_named(game, name, arguments.timeout, other).ok else _FAILED
-        return _bench(game, name, arguments)
+        return 0 if check_named(game, name, arguments.timeout, other).ok else _FAILED
     except (_TargetError, NotAGameError) as error:
         print(f"error: {target}: {str(error).splitlines()[0]}", file=sys.stderr)
         return _WRONG_USE
-    except KeyboardInterrupt:
-        return _INTERRUPTED
-
-
-def _bench(game: Any, name: str, arguments: argparse.Namespace) -> int:
-    try:
-        bench(game, name, arguments.copies, arguments.seconds, arguments.timeout)
-    except NotAGameError:
-        raise
-    except Exception as error:
-        advice = f"For the cure, run: python -m marlvec check {arguments.target}"
+    except Exception as error:  # a game has failed in `bench`, or in a comparison
+        advice = f"For the cure, run: python -m marlvec check {target}"
         print(f"error: {describe(error)}\n{advice}", file=sys.stderr)
         return _FAILED
-    return 0
+    except KeyboardInterrupt:
+        return _INTERRUPTED
 
 
 def _parser() -> argparse.ArgumentParser:

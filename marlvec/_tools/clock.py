@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
 from pettingzoo import AECEnv
 from pettingzoo.utils import BaseParallelWrapper
-from pettingzoo.utils.conversions import aec_to_parallel, aec_to_parallel_wrapper
+from pettingzoo.utils.conversions import aec_to_parallel_wrapper
 
 from .._games.arrays.game import ArrayGame
-from .needs import Source
+from .needs import Source, converted
 
 _ATTRIBUTE = "marlvec_clock"
 
 
 def with_clock(source: Source) -> Any:
     """A game from ``source`` that adds up the seconds spent in its own methods."""
-    game = source()
-    if isinstance(game, AECEnv) and getattr(game, "metadata", {}).get("is_parallelizable"):
-        game.render_mode = getattr(game, "render_mode", None)
-        game = aec_to_parallel(game)  # PettingZoo's conversion counts as the game's time
+    game = converted(source())  # PettingZoo's conversion counts as the game's time
     # A MarkovVectorEnv is unwrapped, so its own methods never run.
     markov = type(game).__name__ == "MarkovVectorEnv"
     stepped = game.par_env if markov else game
@@ -54,7 +52,7 @@ def seconds_by_process(env: Any) -> dict[int, float]:
     by_copy = dict(zip(env.row_copies.tolist(), env.get_attr(_ATTRIBUTE)))
     if env._engine.steps_as_one:  # the copies of a process share one object, and its clock
         return dict(by_copy.values())
-    totals: dict[int, float] = {}
+    totals: dict[int, float] = defaultdict(float)
     for pid, seconds in by_copy.values():
-        totals[pid] = totals.get(pid, 0.0) + seconds
+        totals[pid] += seconds
     return totals

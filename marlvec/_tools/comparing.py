@@ -46,10 +46,8 @@ def compare(source: Source, other: Source, limit: Limit) -> Comparison:
                 if where := next(_differences(f"the {name}", one, another, found.left_out), None):
                     found.difference = f"{when}, {where}."
                     return found
-            found.steps, found.episodes = (
-                steps,
-                int(ours._rows.endings[:: len(ours.possible_agents)].sum()),
-            )
+            found.steps = steps
+            found.episodes = int(ours._rows.endings[:: len(ours.possible_agents)].sum())
             if found.episodes >= _ENOUGH_EPISODES * COPIES:
                 break
             values = zip(_RESULTS, ours.step(actions), theirs.step(actions))
@@ -70,9 +68,10 @@ def _read(env: Any) -> list[Any]:
     """Who is to act, the masks and the state, by agent. None for what the game does not give."""
     masks = env.by_agent(env.action_masks()) if env.has_attr("action_masks") else None
     try:
-        return [env.by_agent(env.alive), masks, {None: env.state()}]
+        state = {None: env.state()}
     except UnsupportedError:
-        return [env.by_agent(env.alive), masks, None]
+        state = None
+    return [env.by_agent(env.alive), masks, state]
 
 
 def _differences(name: str, ours: Any, theirs: Any, left_out: set[str]) -> Iterator[str]:
@@ -99,9 +98,12 @@ def _at(batch: Any, copy: int) -> Any:
 
 def _pairs(one: Any, another: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
     """The leaves of two nested values. A mask is left to the comparison of masks."""
-    if isinstance(one, tuple) and isinstance(another, tuple):
-        one, another = dict(enumerate(one)), dict(enumerate(another))
-    if isinstance(one, Mapping) and isinstance(another, Mapping):
+    sequences = isinstance(one, list | tuple) and isinstance(another, list | tuple)
+    if sequences and len(one) != len(another):
+        yield f"{path}'s length", len(one), len(another)
+    elif sequences:
+        yield from _pairs(dict(enumerate(one)), dict(enumerate(another)), path)
+    elif isinstance(one, Mapping) and isinstance(another, Mapping):
         for key in [key for key in {**one, **another} if key != KEY]:
             yield from _pairs(one.get(key), another.get(key), f"{path}[{key!r}]")
     else:

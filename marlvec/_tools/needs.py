@@ -13,6 +13,7 @@ from pettingzoo import AECEnv
 from .._base import generators
 from .._errors import AbsentAgentError, ArgumentTypeError, MarlvecWarning, UnlikeSpacesError
 from .._games import attributes
+from .._games.quirks.pettingzoo_wrappers import as_parallel
 from . import findings
 from .episodes import Record, alone, record
 from .findings import Finding, Kind, describe, has
@@ -111,6 +112,13 @@ def _look_at(game: Any) -> tuple[str, list[Any]]:
     seats = list(getattr(game, "possible_agents", ())) if turns else []
     close(game)
     return str(name), seats
+
+
+def converted(game: Any) -> Any:
+    """The game as marlvec steps it: an AEC game is made a parallel one, if it allows that."""
+    if isinstance(game, AECEnv) and getattr(game, "metadata", {}).get("is_parallelizable"):
+        return as_parallel(game)
+    return game
 
 
 def close(game: Any) -> None:

@@ -78,7 +78,7 @@ def _common_state(game: Any) -> Settings:
     for kind in (kind for layer in attributes.layers(game) for kind in type(layer).__mro__):
         if kind.__module__.partition(".")[0] in _FRAMEWORKS:
             continue
-        # Not from sys.modules: in a worker, a script's globals belong to no module there.
+        # Not from sys.modules: the globals of a class that was pickled by value may not be there.
         scopes = (each.__globals__ for each in vars(kind).values() if inspect.isfunction(each))
         module = next((scope for scope in scopes if scope.get("__name__") == kind.__module__), {})
         for owner, fields in ((kind.__name__, vars(kind)), (kind.__module__, module)):

@@ -7,14 +7,11 @@ import statistics
 import time
 from typing import Any
 
-from pettingzoo import AECEnv
-from pettingzoo.utils.conversions import aec_to_parallel
-
 from .._games.quirks.pure_observers import Known
 from .._games.quirks.skipped_observations import find_shortcuts
 from .episodes import alone
 from .findings import Finding, Kind
-from .needs import Source, Survey, close, play_afresh
+from .needs import Source, Survey, close, converted, play_afresh
 from .player import Limit, RandomPlay
 
 OBSERVED_TWICE = Kind(
@@ -32,9 +29,10 @@ _TIMED = Limit(steps=50, seconds=0.5)
 
 
 def skipped_observations(source: Source, found: Survey, limit: Limit) -> list[Finding]:
-    unknown = _needs_vouching(game := source())
+    game = converted(source())
+    known, possible = (find_shortcuts(game, vouched, Known()) for vouched in (False, True))
     close(game)
-    if not unknown:
+    if len(possible) <= len(known):
         return []
     vouched = {**found.options, "pure_observe": True}
     try:
@@ -55,13 +53,6 @@ def skipped_observations(source: Source, found: Survey, limit: Limit) -> list[Fi
         return []  # it never repeats, which another trial reports
     evidence = f"without the observations that PettingZoo's conversion throws away, {where}."
     return [Finding(IMPURE_OBSERVE, evidence)]
-
-
-def _needs_vouching(game: Any) -> bool:
-    if isinstance(game, AECEnv) and getattr(game, "metadata", {}).get("is_parallelizable"):
-        game.render_mode = getattr(game, "render_mode", None)
-        game = aec_to_parallel(game)
-    return len(find_shortcuts(game, True, Known())) > len(find_shortcuts(game, False, Known()))
 
 
 def _gain(source: Source, plain: dict[str, Any], vouched: dict[str, Any]) -> float:

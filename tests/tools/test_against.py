@@ -91,3 +91,25 @@ def test_a_close_that_exits_is_named():
 
     (finding,) = marlvec.check(Exiting).findings
     assert "sys.exit(3)" in finding and "during close" in finding
+
+
+def test_ragged_lists_in_infos_are_compared_item_by_item():
+    def telling(route):
+        class Telling(Game):
+            def reset(self, seed=None, options=None):
+                observations, infos = super().reset(seed, options)
+                return observations, {agent: {"route": route} for agent in infos}
+
+        return Telling
+
+    def difference(other):
+        return compare(telling([1, [2, 3]]), telling(other), Limit(1, 60)).difference
+
+    assert difference([1, [2, 3]]) is None
+    assert "['route'][1][1] of agent 'p0' in copy 0 is 3, against 4" in difference([1, [2, 4]])
+    assert "['route'][1]'s length of agent 'p0' in copy 0 is 2, against 1" in difference([1, [2]])
+
+
+def test_the_command_reports_a_game_that_fails_in_a_comparison(capsys):
+    assert main(["check", "games:Game", "--against", "pettingzoo.classic.tictactoe_v3:env"]) == 1
+    assert "turn-based" in capsys.readouterr().err
