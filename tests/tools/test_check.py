@@ -283,6 +283,7 @@ class Flat:
     ],
     ids=["no randomness", "separated by marlvec", "twins until seeded", "keeps its seed"],
 )
+@pytest.mark.filterwarnings("ignore:the game draws from a random generator")  # if separated
 def test_sameness_between_copies_and_episodes(vec, game, expected):
     assert [each.kind for each in twins.compare_copies(vec(game, 8), BRIEFLY)] == expected
 
