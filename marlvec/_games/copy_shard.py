@@ -212,7 +212,8 @@ class CopyShard(Shard):
             report.infos[copy.index] = infos
         if copy.status == FLAGGED:  # a nested vector env, which has reset its own games
             reset_infos, last_observations = copy.endings(infos)
-            report.ends[copy.index] = EpisodeEnd(last_observations)
+            going_on = (~(copy.window.terminations | copy.window.truncations)).nonzero()[0]
+            report.ends[copy.index] = EpisodeEnd(last_observations, going_on=going_on.tolist())
             report.starts[copy.index] = NewEpisode(reset_infos)
         elif copy.status == OVER and self.rules.same_step_reset:
             report.ends[copy.index] = self._keep_ending(copy)
@@ -245,4 +246,4 @@ class CopyShard(Shard):
             copy.seed, copy.episodes = seed, 0
         copy.episodes += 1
         copy.steps = 0
-        return self._builder.reset(copy, seed, snapshot(options))
+        return self._builder.reset(copy, seed, None if options is None else snapshot(options))

@@ -45,6 +45,7 @@ class EpisodeEnd(NamedTuple):
     outcome: Outcome | None = None  # only where there are opponents
     last_step: LastStep | None = None  # to show again, should the same-step reset crash
     lost: bool = False  # a restart cut it short
+    going_on: Sequence[int] = ()  # the rows of a nested vector env that have not ended, from 0
 
 
 class NewEpisode(NamedTuple):

@@ -16,8 +16,6 @@ from .._batch.spaces import Array
 from .._errors import ArgumentError, RowIndexError
 from .._games.report import QUIET, Report
 
-_TERMINAL_KEYS = "terminal_observation", "terminal_state"
-_FINAL_KEYS = "final_obs", "final_state"
 _MASK = "action_mask"
 
 
@@ -33,6 +31,7 @@ class Rows:
         self.reset_infos: list[Info] = [{} for _ in range(self.count)]
         # Episodes finished, by row. A done flag alone does not count: the agent may keep playing.
         self.endings = np.zeros(self.count, int)
+        self._endings = self.endings.data  # the same, but quicker for one row at a time
         self.last_step: dict[str, Any] = {}  # for callbacks whose model shows them none
         self.last_report = QUIET
         self.resets = 0  # of any copy, but for those that end a step
@@ -101,82 +100,74 @@ class Rows:
 
     def _begin_episodes(self, report: Report, infos: list[Info]) -> None:
         """Adds the new episodes' infos and, after a same-step reset, how the last ones ended."""
-        starts, ends, ended = self._batch.starts, report.ends, []
-        firsts: dict[int, Info] = defaultdict(dict)  # by row, where the new episode has an info
-        for column in report.reset_columns:
-            column.fill_in(firsts)
+        starts, ends, reset_infos = self._batch.starts, report.ends, self.reset_infos
+        firsts: dict[int, Info] = {}  # by row, where the new episode has an info
+        if report.reset_columns:
+            firsts = defaultdict(dict)
+            for column in report.reset_columns:
+                column.fill_in(firsts)
+        # By row, how the episodes ended: the last observation, and the last state if it is tracked.
+        seen, states = self._left_in_batch(report) if self._batch.plan.is_array else ({}, {})
         for copy, start in report.starts.items():
             if start.infos:
                 firsts.update(enumerate(start.infos, starts[copy]))
-            if copy in ends:
-                ended.append(copy)
-                continue
-            self.resets += 1
-            for row in range(starts[copy], starts[copy + 1]):
-                self.reset_infos[row] = {}
-                if row in firsts:
-                    infos[row] = {**firsts[row], **infos[row]}
-        if ended:
-            self._end_episodes(ended, report, infos, firsts)
+            if (end := ends.get(copy)) is None:
+                self.resets += 1
+                for row in range(starts[copy], starts[copy + 1]):
+                    reset_infos[row] = {}
+                    if row in firsts:
+                        infos[row] = {**firsts[row], **infos[row]}
+            elif end.observations is not None:
+                seen.update(enumerate(end.observations, starts[copy]))
+                for slot in end.going_on:
+                    del seen[starts[copy] + slot]
+                    firsts.pop(starts[copy] + slot, None)
+                if end.state is not None:
+                    states.update((row, snapshot(end.state)) for row in self._batch.rows(copy))
+        if seen:
+            self._end_episodes(report, infos, firsts, seen)
+            for row, state in states.items():
+                infos[row]["final_state" if self._final_keys else "terminal_state"] = state
         if firsts:
             for row, kept in zip(firsts, snapshot_infos([*firsts.values()])):
-                self.reset_infos[row] = kept
+                reset_infos[row] = kept
 
     def _end_episodes(
-        self, copies: list[int], report: Report, infos: list[Info], firsts: dict[int, Info]
+        self, report: Report, infos: list[Info], firsts: dict[int, Info], seen: dict[int, Any]
     ) -> None:
         """Gives each ended row one info, for both the last step and the reset that followed."""
-        nested, reset_infos, endings = self._final_keys, self.reset_infos, self.endings.data
-        observation_key, state_key = _FINAL_KEYS if nested else _TERMINAL_KEYS
+        nested, reset_infos, endings = self._final_keys, self.reset_infos, self._endings
+        key = "final_obs" if nested else "terminal_observation"
         merges = firsts or report.infos or report.columns
-        observations, states = self._last_seen(copies, report, firsts)
-        for row, observation in observations.items():
+        for row, observation in seen.items():
             endings[row] += 1
             reset_infos[row] = {}
+            info = infos[row]
             if nested:
-                infos[row] = {**firsts.get(row, {}), "final_info": infos[row]}
+                info = infos[row] = {**firsts.get(row, {}), "final_info": info}
             elif merges:
-                last = infos[row].copy()
-                last.pop(_MASK, None)  # a mask describes the observation that is returned
-                infos[row] = {**firsts[row], **last} if row in firsts else last
+                if _MASK in info:  # a mask describes the observation that is returned
+                    info = {name: value for name, value in info.items() if name != _MASK}
+                info = infos[row] = firsts[row] | info if row in firsts else info.copy()
             if observation is not None:
-                infos[row][observation_key] = observation
-        for row, state in states.items():
-            infos[row][state_key] = state
-        for copy in copies if nested else ():
-            for row in self._batch.rows(copy) if report.ends[copy].lost else ():
+                info[key] = observation
+        for copy, end in report.ends.items() if nested else ():
+            for row in self._batch.rows(copy) if end.lost else ():
                 infos[row]["worker_restarted"] = True
 
-    def _last_seen(
-        self, copies: list[int], report: Report, firsts: dict[int, Info]
-    ) -> tuple[dict[int, Any], dict[int, Any]]:
-        """The last observation of each row that has ended, and its state if that is tracked."""
-        batch = self._batch
-        observations: dict[int, Any] = {}
-        states: dict[int, Any] = {}
-        if batch.plan.is_array:
-            ended = np.zeros(self.num_copies, bool)
-            ended[copies] = True
-            ended = ended[self.copies]
-            for group in batch.row_groups:
-                seats = ended[group.rows].nonzero()[0]
-                values = group.last_observations.split_at(seats)
-                observations.update(zip(group.rows[seats].tolist(), values))
-            if "state" in batch.tracked:
-                rows = ended.nonzero()[0]
-                states.update(zip(rows.tolist(), batch.last_states.split_at(self.copies[rows])))
-        terminated, truncated = batch.terminations.array, batch.truncations.array
-        for copy in copies:
-            if (end := report.ends[copy]).observations is None:
-                continue
-            for row, observation in enumerate(end.observations, batch.starts[copy]):
-                if terminated[row] or truncated[row]:
-                    observations[row] = observation
-                    if end.state is not None:
-                        states[row] = snapshot(end.state)
-                else:  # the rows of a nested vector env end separately
-                    firsts.pop(row, None)
-        return observations, states
+    def _left_in_batch(self, report: Report) -> tuple[dict[int, Any], dict[int, Any]]:
+        """By row, the last observations and states of an array game's episodes."""
+        batch, ended = self._batch, np.zeros(self.num_copies, bool)
+        ended[[copy for copy in report.ends if copy in report.starts]] = True
+        ended = ended[self.copies]
+        seen: dict[int, Any] = {}
+        for group in batch.row_groups:
+            seats = ended[group.rows].nonzero()[0]
+            seen.update(zip(group.rows[seats].tolist(), group.last_observations.split_at(seats)))
+        if "state" not in batch.tracked:
+            return seen, {}
+        rows = ended.nonzero()[0]
+        return seen, dict(zip(rows.tolist(), batch.last_states.split_at(self.copies[rows])))
 
 
 def read_indices(indices: Any, count: int, kind: str) -> list[int]:

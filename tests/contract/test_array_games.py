@@ -8,6 +8,7 @@ import pytest
 from array_games import ArrayBurn, Burn
 from gymnasium import spaces
 from numpy.testing import assert_equal
+from pettingzoo import ParallelEnv
 
 import marlvec
 
@@ -16,6 +17,10 @@ COPIES = 7
 
 def greedy(agent, observations, masks):
     return masks.sum(axis=1)
+
+
+def first(agent, observations, masks):
+    return 1 + masks.argmax(axis=1)
 
 
 def legal(env, rng):
@@ -292,3 +297,100 @@ def test_a_copy_that_was_reset_between_lost_ones_is_stepped_once(vec, tmp_path, 
     observations, _, _, truncations, _ = env.step([1] * 16)
     assert env.restarts == 1 and truncations[::4].tolist() == [False, True, False, True]
     assert observations[::8, 1].tolist() == [1, 1]
+
+
+class Rota:
+    """Agents join late, leave and come back, by a plan that is drawn at each reset."""
+
+    metadata, possible_agents = {}, ["red_0", "red_1", "blue_0", "blue_1"]
+    state_space = spaces.Box(0, 9, (2,))
+    seen = spaces.Dict(
+        action_mask=spaces.MultiBinary(3),
+        image=spaces.Box(0, 255, (2, 2, 3), np.uint8),
+        pair=spaces.Tuple([spaces.Discrete(9), spaces.Box(0, 9, (1,))]),
+    )
+
+    def observation_space(self, agent):
+        return self.seen
+
+    def action_space(self, agent):
+        return spaces.Discrete(3, start=1)
+
+    def draw(self, rng):
+        plan, length = rng.random((6, 4)) < 0.6, rng.integers(1, 5)
+        plan[range(6), rng.integers(0, 4, 6)] = True
+        plan[length] = plan[length - 1]
+        return plan, length
+
+    def view(self, t, number):
+        t = np.asarray(t)
+        return {
+            "action_mask": np.stack([t >= 0, t % 2, t >= 0], -1),
+            "image": np.zeros((*t.shape, 2, 2, 3), int) + t[..., None, None, None] + 1,
+            "pair": (t[()], np.full((*t.shape, 1), number, np.float32)),
+        }
+
+
+class PlainRota(Rota, ParallelEnv):
+    def reset(self, seed=None, options=None):
+        self.rng = self.rng if seed is None else np.random.default_rng(seed)
+        (self.plan, self.length), self.t = self.draw(self.rng), 0
+        self.agents = np.array(self.possible_agents)[self.plan[0]].tolist()
+        return self.show(self.agents)
+
+    def show(self, agents):
+        seen = {a: self.view(self.t, self.possible_agents.index(a)) for a in agents}
+        return seen, {a: {"step": self.t} for a in agents}
+
+    def step(self, actions):
+        self.t += 1
+        alive = np.array(self.possible_agents)[self.plan[self.t]].tolist()
+        present, over = {*self.agents, *alive}, self.t == self.length
+        self.agents = [] if over else alive
+        seen, infos = self.show(present)
+        rewards = {a: actions.get(a, 0) for a in present}
+        return seen, rewards, {a: a not in alive for a in present}, dict.fromkeys(seen, over), infos
+
+    def state(self):
+        return np.float32([self.t, self.length])
+
+
+class ArrayRota(Rota, marlvec.ArrayGame):
+    def allocate(self, copies):
+        self.plan = np.zeros((copies, 6, 4), bool)
+        self.t, self.length = np.zeros((2, copies), int)
+
+    def reset(self, copies, generators, options):
+        self.plan[copies], self.length[copies] = zip(*map(self.draw, generators))
+        self.t[copies] = 0
+
+    def step(self, actions):
+        rewards = {agent: actions[agent] * alive for agent, alive in self.alive().items()}
+        self.t += 1
+        return rewards, self.t < 0, self.t == self.length
+
+    def observe(self):
+        return {a: self.view(self.t, number) for number, a in enumerate(self.possible_agents)}
+
+    def alive(self):
+        return dict(zip(self.possible_agents, self.plan[range(len(self.t)), self.t].T))
+
+    def infos(self):
+        return {agent: {"step": self.t} for agent in self.possible_agents}
+
+    def state(self):
+        return np.c_[self.t, self.length]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"episode_statistics": True},
+        {"base_class": "gymnasium_v1"},
+        {"learners": ["red_0"], "opponent": first, "shuffle_seats": True},
+    ],
+    ids=lambda options: "-".join(options),
+)
+def test_agents_join_and_come_back_as_in_the_plain_game(make, vec, options):
+    ours = make(ArrayRota(), COPIES, black_death=True, **options)
+    assert_same_play(ours, vec(PlainRota(), COPIES, black_death=True, **options), 15)

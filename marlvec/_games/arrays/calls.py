@@ -10,6 +10,7 @@ from gymnasium.spaces import Box, Dict, Tuple
 
 from ..._base.names import Agent
 from ..._batch.reading import convert
+from ..._batch.snapshot import snapshot
 from ..._batch.spaces import Array, Leaf, assemble, leaves, mask_width
 from ..._errors import ArgumentTypeError, GameDataError, UnsupportedError
 from ..adapters.masks import KEY
@@ -98,7 +99,7 @@ class CheckedGame:
                     f"each of the {self.copies} copies, but it gave {info!r:.200}.",
                     kind="info",
                 )
-            checked.append({key: np.asarray(value) for key, value in info.items()})
+            checked.append({key: snapshot(np.asarray(value)) for key, value in info.items()})
         return checked
 
     def state(self) -> list[Array]:

@@ -33,12 +33,11 @@ class Seating:
         self._first, self._count = span.start - batch.plan.first, len(span)
         self._slots = batch.seats(span.start)  # of the first copy: its rows, then its opponents
         self._numbers = {agent: number for number, agent in enumerate(everyone)}
-        self._width = len(batch.rows(span.start))
+        self._width = width = len(batch.rows(span.start))
         # Which agent is in each slot of each copy. -1: a learner has taken that opponent's seat.
         self._agents = np.tile([self._numbers[slot[0]] for slot in self._slots], (len(span), 1))
-        self.rows = batch.starts[self._first] + np.arange(len(span) * self._width).reshape(
-            len(span), -1
-        )
+        # The rows as the caller numbers them. On Ray this batch holds only the shard's own.
+        self.rows = np.arange(span.start * width, span.stop * width).reshape(len(span), width)
         slots = sorted(self._slots, key=lambda slot: self._numbers[slot[0]])
         self.places = [  # in the agents' order, until a deal
             Place(self._numbers[agent], group, ALL, self._seats(group, seat))

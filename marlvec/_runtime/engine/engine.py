@@ -277,7 +277,8 @@ class Engine:
         if self.steps_as_one and command.changes_game and len(copies) < len(self.copies):
             raise ArgumentError(
                 "an array game holds its copies in one object, so set_attr and env_method reach "
-                "them all. Leave indices out, or use set_reset_options(options, indices)."
+                "them all alike. Leave indices out and give one value, or use "
+                "set_reset_options(options, indices)."
             )
         return self.recovery.ask(command, copies, playing=self.phase is not Phase.NEW)
 
