@@ -29,10 +29,14 @@ def layers(env: Any) -> list[Any]:
     chain = [env]
     while True:
         fields = getattr(chain[-1], "__dict__", {})
-        inner = [fields[link] for link in _LINKS if hasattr(fields.get(link), "step")]
-        if not inner or id(inner[0]) in map(id, chain):
+        for link in _LINKS:
+            if link in fields and hasattr(fields[link], "step"):
+                break
+        else:
             return chain
-        chain.append(inner[0])
+        if id(fields[link]) in map(id, chain):  # a game may point back at its wrapper
+            return chain
+        chain.append(fields[link])
 
 
 def find(env: Any, name: str, default: Any = MISSING) -> Any:

@@ -182,3 +182,15 @@ def test_an_array_game_has_a_venv_and_pictures_but_no_single_copies(make):
 def test_an_array_game_is_not_converted(convert):
     with pytest.raises(marlvec.ArgumentTypeError, match="concat_vec_envs as it is"):
         convert(ArrayBurn())
+
+
+def test_one_copy_takes_a_numpy_seed(vec):
+    one = vec(Game(), 2).vec_envs[1]
+    one.reset(seed=np.int64(3))
+    assert one.seeds[-1] == 3 and type(one.seeds[-1]) is int
+
+
+def test_closing_venv_closes_the_sb3_env(vec):
+    env = vec(Game(), 2, base_class=SB3)
+    env.venv.close()
+    assert env.closed and env.venv.closed

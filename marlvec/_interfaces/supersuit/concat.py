@@ -93,7 +93,7 @@ class SuperSuitShape(GymnasiumBase):
         """The running copies of an SB3 env, in this shape. The two share all their state."""
         env = _blank(outer._engine)
         shared = {name: x for name, x in vars(outer).items() if name != "_ours" and not callable(x)}
-        vars(env).update(shared, _outer=outer)
+        vars(env).update(shared, _outer=outer, close=functools.partial(BaseVecEnv.close, outer))
         env._describe_shape()
         env._ours = outer._ours | vars(env).keys()
         return env

@@ -14,6 +14,7 @@ from ..._games.quirks.markov import unlabelled
 from ..._games.shard import ResetArguments, Use
 from ..._runtime.backends.base import LocalLink
 from ..._runtime.engine.phase import Phase
+from ..._runtime.engine.seeds import read_seed
 from ..base import BaseVecEnv
 
 
@@ -44,6 +45,7 @@ class OneCopy:
         """Resets this copy. If the others have no episode under way, they are reset too."""
         engine = self._env._engine
         others = {} if engine.phase is Phase.READY else self._env._requests(None, None)
+        seed = None if seed is None else read_seed(seed)
         engine.send_reset(others | {self._copy: ResetArguments(seed, options)})
         observations, *_, infos = self._env._results(engine.recv()[1], self._rows)
         return observations, infos
