@@ -97,7 +97,12 @@ class Field:
 
     def split(self, start: int, stop: int) -> Sequence[Any]:
         """One value for each seat, which stays valid when the field is written again."""
-        return self.split_at(slice(start, stop))
+        if stop != start + 1 or self._discrete:
+            return self.split_at(slice(start, stop))
+        # For one seat, indexing is several times quicker than iterating over a slice.
+        parts = [column.array[start] for column in self.columns]
+        parts = [part.copy() if type(part) is np.ndarray else part for part in parts]
+        return [tuple(parts) if self._flat_tuple else assemble(self.space, iter(parts))]
 
     def split_at(self, index: Index) -> Sequence[Any]:
         """:meth:`split`, for any choice of seats."""
