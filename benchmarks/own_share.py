@@ -9,6 +9,10 @@ episodes are then timed in three ways, each on games of its own:
 - as the recorded calls alone. Against those, even reading whose turn it is, and drawing the random
   opponent's moves, count as marlvec's work. For other games this is the plain loop.
 
+Only the last gives the part of a step that is spent outside the game. The plain loop shows what
+moving a script to marlvec costs: the time that marlvec saves on that loop's slow `last()` and
+`sample(mask)` is set against its own work, so that figure can be near zero, or below it.
+
 The three take turns of a few steps and are timed in CPU seconds, so a busy machine slows all alike.
 """
 
