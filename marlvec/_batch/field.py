@@ -65,9 +65,6 @@ class Field:
         self._flat_tuple = isinstance(space, spaces.Tuple) and paths == [*zip(range(len(space)))]
         self._checks_surplus = not self.plain
         self._warned_of_ambiguity = False
-        self._error: Callable[[str], Exception] = (
-            ArgumentError if name == "action" else functools.partial(GameDataError, kind=name)
-        )
 
     @classmethod
     def alone(cls, name: str, space: Space, size: int, describe: Callable[[int], str]) -> Field:
@@ -138,14 +135,12 @@ class Field:
             self._note_ambiguity(batch, by_seat)
         if by_seat:
             self._check_count(batch, seats)
+        values = batch if by_seat else [batch]
         if self._checks_surplus:
-            self._warn_of_surplus(batch if by_seat else [batch], seats)
+            self._warn_of_surplus(values, seats)
         for leaf, column in zip(self.leaves, self.columns):
-            if by_seat:
-                values = self._pick(leaf, batch, seats)
-            else:
-                values = self._pick(leaf, [batch], seats)[0]
-            column.array[index] = self._stack(leaf, values, seats)
+            parts = self._pick(leaf, values, seats)
+            column.array[index] = self._stack(leaf, parts if by_seat else parts[0], seats)
 
     def writer(self, start: int, stop: int) -> Writer:
         """A function that stores one value for each of these seats, as fast as is safe."""
@@ -244,6 +239,11 @@ class Field:
 
         return write_vectors
 
+    def _error(self, message: str) -> Exception:
+        """Actions come from the caller, and all else from the game."""
+        is_action = self.name == "action"
+        return ArgumentError(message) if is_action else GameDataError(message, kind=self.name)
+
     def _note_ambiguity(self, batch: Any, by_seat: bool) -> None:
         if self._warned_of_ambiguity and not isinstance(batch, list):
             return
@@ -287,20 +287,16 @@ class Field:
         try:
             count = len(values)
         except TypeError:
-            raise self._error(
-                f"expected {len(seats)} {self.name}s, one for each row, but found a single "
-                f"{type(values).__name__}: {values!r:.100}"
-            ) from None
-        if count != len(seats):
-            detail = (
-                f"too few, so {self.describe(seats[count])} has none"
-                if count < len(seats)
-                else f"too many, as the last row is {self.describe(seats[-1])}"
-            )
-            raise self._error(
-                f"expected {len(seats)} {self.name}s, one for each row, but found {count}: "
-                f"{detail}."
-            )
+            found = f"a single {type(values).__name__}: {values!r:.100}"
+        else:
+            if count == len(seats):
+                return
+            if count < len(seats):
+                found = f"{count}: too few, so {self.describe(seats[count])} has none."
+            else:
+                found = f"{count}: too many, as the last row is {self.describe(seats[-1])}."
+        wanted = f"{len(seats)} {self.name}s, one for each row"
+        raise self._error(f"expected {wanted}, but found {found}")
 
     def _stack(self, leaf: Leaf, values: Any, seats: Sequence[int]) -> Array:
         """The values as one array of the leaf's dtype, or an error that names the first bad one."""

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from gymnasium import spaces
 
-from . import bounds
-
 Space = spaces.Space[Any]
 Array = np.ndarray[Any, np.dtype[Any]]
 
 _S = TypeVar("_S", bound=Space)
 _FIXED = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_LARGE = 1 << 18  # entries in a Box's bound
 
 
 class Leaf(NamedTuple):
@@ -88,10 +87,30 @@ def own_copy(space: _S) -> _S:
 
 
 def for_pickle(space: _S) -> _S:
-    """A stand-in to pickle in place of ``space``, in which a large constant bound is one number."""
+    """A stand-in to pickle in place of ``space``, in which a large constant bound is one number.
+
+    A ``Box`` holds four arrays of its own shape, nearly always filled with one value. Workers
+    describe every copy's spaces to the caller, which would cost four observations for each copy.
+    """
     boxes = (leaf.space for leaf in leaves(space) if isinstance(leaf.space, spaces.Box))
-    large = [v for box in boxes for v in vars(box).values() if bounds.is_large_and_constant(v)]
-    return copy.deepcopy(space, {id(v): bounds.Constant(v) for v in large}) if large else space
+    large = [v for box in boxes for v in vars(box).values() if _is_large_and_constant(v)]
+    return copy.deepcopy(space, {id(v): _Constant(v) for v in large}) if large else space
+
+
+def _is_large_and_constant(value: object) -> bool:
+    if not isinstance(value, np.ndarray) or value.size < _LARGE:
+        return False
+    return not any(value.strides) or bool(value.min() == value.max())
+
+
+class _Constant:
+    """Pickles a constant bound as one number. It loads as a read-only view that takes no memory."""
+
+    def __init__(self, bound: Array) -> None:
+        self._arguments = bound.flat[0], bound.shape
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return np.broadcast_to, self._arguments
 
 
 def alike(one: Space | None, other: Space | None) -> bool:
@@ -101,13 +120,22 @@ def alike(one: Space | None, other: Space | None) -> bool:
     if isinstance(one, spaces.Box) and isinstance(other, spaces.Box):
         if one.shape != other.shape or one.dtype != other.dtype:
             return False
-        if bounds.same(one.low, other.low) and bounds.same(one.high, other.high):
+        if _same(one.low, other.low) and _same(one.high, other.high):
             return True
     if isinstance(one, spaces.Dict) and isinstance(other, spaces.Dict):
         return set(one) == set(other) and all(alike(one[key], other[key]) for key in one)
     if isinstance(one, spaces.Tuple) and isinstance(other, spaces.Tuple):
         return len(one) == len(other) and all(map(alike, one.spaces, other.spaces))
     return bool(one == other)
+
+
+def _same(one: Array, other: Array) -> bool:
+    """Whether two bounds of one shape and dtype are equal."""
+    if one.size < _LARGE:
+        return one.tobytes() == other.tobytes()
+    if not any(one.strides + other.strides):
+        return bool(one.flat[0] == other.flat[0])
+    return one is other or np.array_equal(one, other)
 
 
 class Kinds:
@@ -130,9 +158,11 @@ class Kinds:
 
 
 def _digest(leaf: Leaf) -> object:
+    """Equal for equal leaves, and mostly unequal for others. It samples large bounds."""
     names = ("low", "high", "n", "nvec", "start", "max_length")
-    values = [getattr(leaf.space, name) for name in names if hasattr(leaf.space, name)]
-    return leaf.path, leaf.shape, leaf.dtype, *(bounds.digest(np.asarray(v)) for v in values)
+    values = [np.asarray(getattr(leaf.space, x)) for x in names if hasattr(leaf.space, x)]
+    samples = (value.flat[:: 1 + value.size // 1024].tobytes() for value in values)
+    return leaf.path, leaf.shape, leaf.dtype, *samples
 
 
 def is_list(value: Any) -> bool:

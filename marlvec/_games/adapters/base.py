@@ -64,6 +64,7 @@ class Copy(abc.ABC):
     moves_alone = False  # whether only one agent acts at a time
     warnings: tuple[str, ...] = ()  # about the game, for the caller to give
     outcome: Outcome | None = None  # of its last episode, where there are opponents
+    random_opponents: frozenset[Agent] = frozenset()
     shows_masks = False  # whether a mask has been seen in its observations or infos
 
     def __init__(
@@ -119,8 +120,9 @@ class Copy(abc.ABC):
         """Goes on with the reset or step that left the copy ``WAITING``."""
         raise NotImplementedError
 
-    def play_randomly(self, opponents: Sequence[Agent]) -> None:  # noqa: B027
+    def play_randomly(self, opponents: Sequence[Agent]) -> None:
         """Says which opponents the copy plays itself."""
+        self.random_opponents = frozenset(opponents)
 
     def final_observations(self) -> list[Any]:
         """For an episode that is ``OVER``: a copy of each row's last observation, or None."""

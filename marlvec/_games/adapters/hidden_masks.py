@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from gymnasium import spaces
 from pettingzoo import AECEnv
 from pettingzoo.utils.conversions import aec_to_parallel_wrapper
 
@@ -17,7 +16,7 @@ from ..._base.names import Agent
 from ..._batch.snapshot import snapshot
 from ..._batch.spaces import Space, alike
 from .. import attributes
-from .masks import KEY
+from .masks import KEY, has_mask
 
 Source = Callable[[], Any]  # gives one agent's mask, or None
 
@@ -28,20 +27,16 @@ def hidden_masks(
     """A source for each agent whose observation has a mask in an inner layer, but not outside."""
     sources: dict[Agent, Source] = {}
     inner = attributes.layers(env)[1:]
-    lacking = {a: pair[1] for a, pair in zip(agents, pairs) if inner and not _has_mask(pair[0])}
+    lacking = {a: pair[1] for a, pair in zip(agents, pairs) if inner and not has_mask(pair[0])}
     for layer in inner:
         is_vector = attributes.owns(layer, "num_envs")
         for agent, action_space in () if is_vector else list(lacking.items()):
-            if _has_mask(attributes.space_of(layer, "observation_space", agent)) and alike(
+            if has_mask(attributes.space_of(layer, "observation_space", agent)) and alike(
                 attributes.space_of(layer, "action_space", agent), action_space
             ):
                 sources[agent] = _source(layer, agent)
                 del lacking[agent]
     return sources
-
-
-def _has_mask(space: Space | None) -> bool:
-    return isinstance(space, spaces.Dict) and KEY in space.spaces
 
 
 def _source(layer: Any, agent: Agent) -> Source:

@@ -19,10 +19,15 @@ KEY = "action_mask"
 _METHOD = "action_masks"
 
 
+def has_mask(space: Space | None) -> bool:
+    """Whether observations of this space hold a mask."""
+    return isinstance(space, spaces.Dict) and KEY in space.spaces
+
+
 def absent_observation(space: Space) -> Any:
     """Zeros, but with a mask that allows something: a policy turns an empty one into NaN."""
     observation = zero(space)
-    if isinstance(space, spaces.Dict) and KEY in space.spaces:
+    if has_mask(space):
         observation[KEY] = allow_all(observation[KEY])
     return observation
 
@@ -94,15 +99,12 @@ class MaskFinder:
         self._hidden = hidden
         self._alone = alone
         self._method = attributes.find(env, _METHOD, None)
+        self.has_method = callable(self._method)
         self._method_first = self.has_method and _wrapper_has_last_word(env, agents[0])
         self._answer: Any = None
 
-    @property
-    def has_method(self) -> bool:
-        return callable(self._method)
-
     def drop_method(self) -> None:
-        self._method, self._method_first = None, False
+        self.has_method = self._method_first = False
 
     def forget(self) -> None:
         """The game has moved on, so the method's last answer no longer holds."""
@@ -110,7 +112,7 @@ class MaskFinder:
 
     def find(self, seat: int, space: Space, observation: Any, info: Any) -> Array | None:
         """The flat mask of the agent at place ``seat`` in the game's order, if it has one."""
-        if type(observation) is np.ndarray and not (info or self._method or self._hidden):
+        if type(observation) is np.ndarray and not (info or self.has_method or self._hidden):
             return None  # at once, as this may be one of hundreds of opponents
         width = mask_width(space)
         if not width:
@@ -176,6 +178,6 @@ def _wrapper_has_last_word(env: Any, agent: Agent) -> bool:
     if owner is None:
         return False
     inner, outer = (attributes.space_of(x, "observation_space", agent) for x in (owner, env))
-    if KEY in getattr(outer, "spaces", ()) and KEY not in getattr(inner, "spaces", ()):
+    if has_mask(outer) and not has_mask(inner):
         return False
     return alike(*(attributes.space_of(x, "action_space", agent) for x in (owner, env)))

@@ -11,10 +11,10 @@ import numpy as np
 from ..._base.names import Agent
 from ..._batch.outcome import Outcome, as_number
 from ..._batch.snapshot import Info, snapshot
-from ..._batch.spaces import Array, Space, own_copy, sample_legal
+from ..._batch.spaces import Array, Space, own_copy
 from ..._batch.teams import Teams
 from ..._errors import AbsentAgentError, ArgumentError, ArgumentTypeError
-from .base import Copy, Infos, Rules
+from .base import OVER, Copy, Infos, Rules
 from .declared import agent_spaces, reward_shape
 from .keys import Keys
 from .masks import KEY, absent_observation, allow_all
@@ -54,6 +54,7 @@ class MultiAgentCopy(Copy):
         self.opposing = opponents  # those that no learner plays in this episode
         self._own_seats = self.agents  # the rows' own agents, whichever seats they are dealt
         self._wants_last_infos = rules.wants_last_infos
+        self._same_step = rules.same_step_reset
         self.last_infos: dict[Agent, Info] = {}  # of the agents that have left this episode
         self._returns: dict[Agent, float] = {}
         self._sizes: dict[Agent, float] = {}
@@ -66,11 +67,7 @@ class MultiAgentCopy(Copy):
         # For each agent that the game has flagged: whether it was terminated, and truncated.
         self.causes: dict[Agent, tuple[bool, bool]] = {}
         self.unobserved: list[int] = []  # the rows for which the game last gave no observation
-        self.random_opponents: frozenset[Agent] = frozenset()
         self.opponent_spaces = {agent: own_copy(spaces[agent][1]) for agent in opponents}
-
-    def play_randomly(self, opponents: Sequence[Agent]) -> None:
-        self.random_opponents = frozenset(opponents)
 
     def take_seats(self, seed: int | None) -> None:
         """Seeds the opponents and deals the seats, before each episode.
@@ -133,9 +130,6 @@ class MultiAgentCopy(Copy):
     def mask_of(self, agent: Agent, space: Space, observation: Any, info: Any) -> Array | None:
         return self.finder.find(self._places[agent], space, observation, info)
 
-    def random_move(self, opponent: Agent, mask: Array | None) -> Any:
-        return sample_legal(self.opponent_spaces[opponent], mask)
-
     def show(self, observations: list[Any], infos: Sequence[Any], acting: list[bool]) -> Infos:
         """Writes the rows. An observation of None stands for an absent agent."""
         own = self.own_infos(infos)
@@ -153,7 +147,8 @@ class MultiAgentCopy(Copy):
                     own[row].setdefault(KEY, allow_all(mask))
         if self._dealer is not None:
             own = [{**info, "seat": a} for info, a in zip(own or [{}] * self.size, self.agents)]
-        if self.causes != self._shown_causes:
+        # Only a restart reads these, and not those of an episode whose reset comes in this step.
+        if self.causes != self._shown_causes and not (self.status == OVER and self._same_step):
             self._shown_causes = dict(self.causes)
             flags = [flag for a in self.agents for flag in self.causes.get(a, (False, False))]
             self.window.causes.flat[:] = flags  # quicker than a list of pairs

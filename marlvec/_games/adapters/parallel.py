@@ -8,8 +8,7 @@ from typing import Any
 
 from ..._base.names import Agent
 from ..._batch.snapshot import Info, snapshot_infos
-from ..._batch.spaces import Array
-from ..._batch.window import Window
+from ..._batch.spaces import Array, sample_legal
 from ..._errors import GameDataError
 from ..quirks import supersuit_wrappers
 from .base import OVER, PLAYING, Infos, Rules
@@ -40,11 +39,6 @@ class ParallelCopy(MultiAgentCopy):
         self._latest_infos: Any = {}  # the game's own, for an agent that leaves without one
         self._no_flags = dict.fromkeys(self.agents, False)
         self._empty_infos: dict[Agent, Info] = {agent: {} for agent in self.agents}
-
-    def attach(self, window: Window) -> None:
-        super().attach(window)
-        self._observe = window.observe
-        self._pack_rewards = window.pack_rewards
 
     def reset(self, seed: int | None, options: Any) -> Infos:
         self.take_seats(seed)
@@ -77,10 +71,10 @@ class ParallelCopy(MultiAgentCopy):
                 terminations == self._no_flags == truncations  # the usual case, and quicker
                 or not (any(terminations.values()) or any(truncations.values()))
             ):
-                pick = self._pick
-                self._pack_rewards(*pick(rewards))
+                pick, window = self._pick, self.window
+                window.pack_rewards(*pick(rewards))
                 observations = pick(observations)
-                self._observe(observations)
+                window.observe(observations)
                 self._latest_infos = infos
                 if infos == self._empty_infos or not infos:
                     infos = None
@@ -102,7 +96,7 @@ class ParallelCopy(MultiAgentCopy):
         answers = self.window.opponents.answers() if self.opponents else {}
         for opponent, mask in self._opponent_masks.items():
             if opponent in self.random_opponents:
-                moves[opponent] = self.random_move(opponent, mask)
+                moves[opponent] = sample_legal(self.opponent_spaces[opponent], mask)
             else:
                 moves[opponent] = answers[opponent]
         return {agent: moves[agent] for agent in self.everyone if agent in self._acting}

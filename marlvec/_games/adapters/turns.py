@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._base.names import Agent
 from ..._batch.snapshot import snapshot
-from ..._batch.spaces import Array
+from ..._batch.spaces import Array, sample_legal
 from ..._errors import GameDataError, add_note
 from ..quirks.pettingzoo_wrappers import beneath_checks
 from .base import OVER, PLAYING, WAITING, Infos, Rules
@@ -151,7 +151,7 @@ class TurnCopy(MultiAgentCopy):
         self.finder.forget()
         mask = self.mask_of(opponent, self.opponent_spaces[opponent], observation, info)
         if opponent in self.random_opponents:
-            return self.random_move(opponent, mask)
+            return sample_legal(self.opponent_spaces[opponent], mask)
         seats = self.window.opponents
         seats.ask([opponent], [observation], [mask])
         yield

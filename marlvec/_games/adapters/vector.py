@@ -43,8 +43,10 @@ class VectorCopy(Copy):
 
     def attach(self, window: Window) -> None:
         super().attach(window)
-        self._observations = self._scratch("observation", self.spaces[0][0])
-        self._actions = self._scratch("action", self.spaces[0][1])
+        # Private arrays, which convert between a batch and one value for each row.
+        describe = [f"agent {agent!r} in copy {self.index}" for agent in self.agents].__getitem__
+        self._observations = Field.alone("observation", self.spaces[0][0], self.size, describe)
+        self._actions = Field.alone("action", self.spaces[0][1], self.size, describe)
         self._write_actions = self._actions.writer(0, self.size)
 
     def has_masks(self) -> bool:
@@ -90,9 +92,9 @@ class VectorCopy(Copy):
 
     def endings(self, infos: Infos) -> tuple[Infos, list[Any]]:
         """After a step that ended episodes: the resets' infos, and the last observations."""
-        finals = [info.pop("terminal_observation", None) for info in infos or [{}] * self.size]
         # SuperSuit's own vector envs have mixed the reset's infos into the step's.
         fresh = infos or [{}] * self.size
+        finals = [info.pop("terminal_observation", None) for info in fresh]
         if self._inner is not None:
             rows = zip(self._ended, self._inner.reset_infos, fresh)
             fresh = [first if ended else last for ended, first, last in rows]
@@ -114,8 +116,3 @@ class VectorCopy(Copy):
                 f"copy {self.index} is a vector env of {self.size} rows, so its {name} must be a "
                 f"list or array of that length, but found {values!r:.100}"
             )
-
-    def _scratch(self, name: str, space: Any) -> Field:
-        """Private arrays, which convert between a batch and one value for each row."""
-        agents, index = self.agents, self.index
-        return Field.alone(name, space, self.size, lambda i: f"agent {agents[i]!r} in copy {index}")

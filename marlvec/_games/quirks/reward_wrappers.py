@@ -23,7 +23,7 @@ _MAY_SUM = (*_SUMS, "TransformReward", "reward_lambda")
 
 def reward_space(env: Any) -> Any:
     """The one that describes the rewards which leave ``env``, or None."""
-    subclassed = []  # of TransformReward, which may be meant to sum the objectives or to keep them
+    subclassed: list[Any] = []  # of TransformReward, which may sum the objectives or keep them
     for layer in attributes.layers(env):
         kind = type(layer)
         # Such a wrapper may have a reward_space, but for the rewards that enter it.
