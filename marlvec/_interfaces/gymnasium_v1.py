@@ -20,6 +20,8 @@ from .supersuit.concat import GymnasiumBase
 
 StepResult = tuple[Any, Array, Array, Array, dict[str, Any]]
 
+_NUMERIC = int, float, np.number, np.bool_, np.ndarray
+
 
 class GymnasiumVecEnv(GymnasiumBase):
     """What `concat_vec_envs(..., base_class="gymnasium_v1")` returns: a Gymnasium `VectorEnv`.
@@ -126,8 +128,8 @@ class GymnasiumVecEnv(GymnasiumBase):
             super().set_attr(name, values, indices)
 
     def _results(self, report: Report, rows: Index = ALL) -> StepResult:
-        *arrays, infos = super()._results(report, rows)
-        return arrays[0], arrays[1], arrays[2], arrays[3], batch_infos(infos) if any(infos) else {}
+        seen, rewards, terminations, truncations, infos = super()._results(report, rows)
+        return seen, rewards, terminations, truncations, batch_infos(infos) if any(infos) else {}
 
 
 def batch_infos(infos: Sequence[Info], enclosing: frozenset[int] = frozenset()) -> dict[str, Any]:
@@ -156,10 +158,9 @@ def batch_infos(infos: Sequence[Info], enclosing: frozenset[int] = frozenset()) 
 
 
 def _batch_values(values: dict[int, Any], count: int, *, numeric: bool) -> Array:
-    kinds = int | float | np.number | np.bool_ | np.ndarray
     if (
         numeric
-        and all(isinstance(value, kinds) for value in values.values())
+        and all(isinstance(value, _NUMERIC) for value in values.values())
         and len({getattr(value, "shape", ()) for value in values.values()}) == 1
     ):
         present = np.array(list(values.values()))
