@@ -1,7 +1,9 @@
 """What public scripts do with `venv`, `unwrapped` and `vec_envs`, here and on SuperSuit itself."""
 
+import abc
 import pickle
 import types
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -194,3 +196,28 @@ def test_closing_venv_closes_the_sb3_env(vec):
     env = vec(Game(), 2, base_class=SB3)
     env.venv.close()
     assert env.closed and env.venv.closed
+
+
+def test_a_step_that_is_patched_onto_the_class_runs_once(vec):
+    env, calls = vec(Game(length=99), 2), []
+
+    def step(self, actions):
+        calls.append(actions)
+        self.step_async(actions)
+        return self.step_wait()
+
+    env.reset()
+    with mock.patch.object(marlvec.ConcatVecEnv, "step", step):
+        env.step([0] * 4)
+        env.step_async([1] * 4)
+        env.step_wait()
+    env.step([2] * 4)
+    assert calls == [[0] * 4, [1] * 4] and env.t == 3
+
+
+def test_a_subclass_may_have_an_abstract_base():
+    class Mine(marlvec.ConcatVecEnv, abc.ABC):
+        pass
+
+    with Mine([Game]) as env:
+        assert len(env.reset()[0]) == 2

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import abc
 import functools
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -59,7 +61,27 @@ class GymnasiumBase(BaseVecEnv, gymnasium.vector.VectorEnv):  # type: ignore[typ
         return results
 
 
-class SuperSuitShape(GymnasiumBase):
+class _FlagsStep(abc.ABCMeta):
+    """Makes a `step` that is assigned to a class set `_in_users_step` while it runs.
+
+    It derives from `ABCMeta` so that a user's subclass may also have an abstract base.
+    """
+
+    def __setattr__(cls, name: str, value: Any) -> None:
+        if name == "step" and inspect.isfunction(value) and value is not SuperSuitShape.step:
+            value = _flagged(value)
+        super().__setattr__(name, value)
+
+
+def _flagged(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def run(self: SuperSuitShape, *args: Any, **kwargs: Any) -> Any:
+        return self._run_users_step(step, self, *args, **kwargs)
+
+    return run
+
+
+class SuperSuitShape(GymnasiumBase, metaclass=_FlagsStep):
     """The base of `ConcatVecEnv`, `ProcConcatVec` and `MarkovVectorEnv`.
 
     On SuperSuit, `step_wait` calls `step`, so users' subclasses override only that. Here the work
@@ -74,13 +96,8 @@ class SuperSuitShape(GymnasiumBase):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if (step := cls.step) is not SuperSuitShape.step:
-
-            @functools.wraps(step)
-            def flagged(self: SuperSuitShape, *args: Any, **kwargs: Any) -> Any:
-                return self._run_users_step(step, self, *args, **kwargs)
-
-            cls.step = flagged  # type: ignore[method-assign]
+        if cls.step is not SuperSuitShape.step:
+            type.__setattr__(cls, "step", _flagged(cls.step))
 
     @classmethod
     def _around(cls, engine: Engine) -> SuperSuitShape:
