@@ -9,6 +9,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ..._base.forks import disown_in_forked_children
@@ -32,13 +33,19 @@ from .seeds import Seeds, shared_streams
 
 T = TypeVar("T")
 Resets = dict[int, ResetArguments]  # by copy
-_Round = tuple[range, Sequence[Job[Any]], Resets | None]  # its copies, jobs, and resets if any
 
 _CLOSE_TIMEOUT = 5.0
 _HASTY_CLOSE_TIMEOUT = 1.0  # at exit, on garbage collection, and after a failed start
 _MASK_BY_ROW = "terminations | truncations"
 _MASK_BY_AGENT = "np.all([terminations[a] | truncations[a] for a in terminations], axis=0)"
 _BROKEN = Phase.BROKEN  # quicker to look up
+
+
+@dataclass(slots=True)
+class _Round:
+    copies: range
+    jobs: Sequence[Job[Any]]
+    resets: Resets | None = None  # None for a step
 
 
 class Engine:
@@ -152,7 +159,7 @@ class Engine:
         self._set_mode(in_lockstep=in_lockstep)
         for copies in self._all if in_lockstep else [range(c, c + 1) for c in self.copies]:
             own = {copy: requests[copy] for copy in copies if copy in requests}
-            self._rounds[copies.start] = copies, self._post_resets(own), own
+            self._rounds[copies.start] = _Round(copies, self._post_resets(own), own)
         self.phase = self._when_sent
 
     def send(self, rounds: Sequence[range] | None = None) -> None:
@@ -170,7 +177,7 @@ class Engine:
             jobs = []
             for run in runs:  # a comprehension would cost a call
                 jobs.append(dispatcher.post(run, self._step))
-            self._rounds[copies.start] = copies, jobs, None
+            self._rounds[copies.start] = _Round(copies, jobs)
         self.phase = self._when_sent
 
     def recv(self, min_rounds: int = 1) -> tuple[list[int], Report]:
@@ -190,7 +197,7 @@ class Engine:
     def rehearse_reset(self) -> None:
         """Resets the first copy, to see what it returns. It still counts as never reset."""
         requests = {0: ResetArguments()}
-        self._settle((range(1), self._post_resets(requests), requests))
+        self._settle(_Round(range(1), self._post_resets(requests), requests))
 
     def _set_mode(self, *, in_lockstep: bool) -> None:
         self._step = Step(in_lockstep)
@@ -218,20 +225,20 @@ class Engine:
         return recovery.reset(requests | anew, automatic=False)
 
     def _wait_for(self, min_rounds: int) -> list[int]:
-        everything = [job for _, jobs, _ in self._rounds.values() for job in jobs]
+        everything = [job for sent in self._rounds.values() for job in sent.jobs]
         patient = False
         while True:
             self.dispatcher.look(everything, patient=patient)
             self.recovery.mend()
-            ready = [c.start for c, jobs, _ in self._rounds.values() if all(j.done for j in jobs)]
+            ready = [c for c, sent in self._rounds.items() if all(j.done for j in sent.jobs)]
             if len(ready) >= min_rounds:
                 return ready
             patient = True
 
     def _settle(self, sent: _Round) -> Report:
         """Sees a round through. A lost copy's reset is repeated, and its step ends its episode."""
-        copies, jobs, resets = sent
-        report, recovery = self._gather(copies, jobs), self.recovery
+        copies, resets = sent.copies, sent.resets
+        report, recovery = self._gather(copies, sent.jobs), self.recovery
         if recovery.keeps_rows or recovery.lost:
             while lost := recovery.lost.intersection(resets or copies):
                 report = without(report, lost, self.batch)
