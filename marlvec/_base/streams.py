@@ -106,9 +106,8 @@ class Finder:
         self, index: int, root: object, classes: Iterable[type], with_process: bool
     ) -> list[Stream]:
         """The generators that the copy owns and, if asked, the process's that are new to it."""
-        of_process = self._walk(
-            self._named_by(classes)
-        )  # first, so that the copy does not own them
+        # First, so that the copy does not own them.
+        of_process = self._walk(self._named_by(classes))
         found = [(held, b"copy") for held in self._walk([root])]
         found += [(held, b"process") for held in of_process if with_process]
         self._held[index] = [held for held, _ in found]

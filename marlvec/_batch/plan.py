@@ -118,7 +118,7 @@ def make_plan(specs: Sequence[CopySpec], shorten: _Shorten = list, *, by_agent: 
                 f"reward spaces not consistent: a reward has shape {specs[0].reward_shape} in copy "
                 f"0, but {spec.reward_shape} in copy {copy}. Give every copy the same objectives."
             )
-        seats = []
+        seats, checked = [], None
         for seat, (agent, pair) in enumerate(zip(spec.agents + spec.opponents, spec.spaces)):
             opponent = seat >= len(spec.agents)
             key = (opponent, agent) if opponent or by_agent else None
@@ -128,7 +128,9 @@ def make_plan(specs: Sequence[CopySpec], shorten: _Shorten = list, *, by_agent: 
                     groups.append(Group(*pair, opponent))
                 founders[key] = numbers[kind], _Seat(copy, agent, pair)
             number, founder = founders[key]
-            _check_alike(founder, _Seat(copy, agent, pair), spec, shorten)
+            if (ids := (number, id(pair[0]), id(pair[1]))) != checked:  # agents often share spaces
+                _check_alike(founder, _Seat(copy, agent, pair), spec, shorten)
+                checked = ids
             seats.append(number)
         seating = Seating(spec.agents, spec.opponents, tuple(seats))
         order.append(seatings.setdefault(seating, seating))

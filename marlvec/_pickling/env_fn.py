@@ -10,7 +10,7 @@ import cloudpickle
 from .._errors import ArgumentError, ArgumentTypeError, MissingPackageError, UnpicklableEnvError
 from .arrays import is_small
 from .culprit import find_culprit, is_picklable
-from .load import Unpickler
+from .load import loads
 from .sharing import SharedParts, split
 
 # Of stored vector envs, pools and `EnvFn`s. Raise it when a release stores what older ones cannot
@@ -101,7 +101,7 @@ class EnvFn:
         try:
             shared = self._shared.objects if self._shared else ()
             buffers = self._arrays.copies() if self._arrays else ()
-            source = Unpickler(self._pickled, shared, buffers).load()
+            source = loads(self._pickled, shared, buffers)
         except (TypeError, RecursionError, AttributeError) as error:
             raise UnpicklableEnvError(
                 "cannot copy the environment: it was pickled, but loading it raised "

@@ -14,10 +14,11 @@ from . import insides, namespaces
 from .script import Script
 
 
-def loads(data: bytes | bytearray) -> Any:
-    if b"cloudpickle" in data or b"torch.storage" in data:
-        return Unpickler(data).load()
-    return pickle.loads(data)
+def loads(data: bytes | bytearray, shared: Sequence[Any] = (), buffers: Iterable[Any] = ()) -> Any:
+    """Takes the arguments of `Unpickler`, which is slow, and so used only where needed."""
+    if shared or b"cloudpickle" in data or b"torch.storage" in data:
+        return Unpickler(data, shared, buffers).load()
+    return pickle.loads(data, buffers=buffers)
 
 
 class Unpickler(pickle.Unpickler):
