@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import gymnasium
 
 from .._base.names import Agent
 from .._errors import UnlikeSpacesError
-from .spaces import Kinds, Space, alike, for_pickle
+from .spaces import Kinds, Space, alike, for_pickle, leaves
 
 _Shorten = Callable[[list[Agent]], list[Agent]]  # puts a team's name for all its agents
 _PADS = {"observation": "pad_observations_v0", "action": "pad_action_space_v0"}  # SuperSuit's
@@ -44,13 +45,29 @@ class CopySpec(_WithSpaces):
     is_array: bool = False  # it is one of the copies that an ``ArrayGame`` holds
     everyone: tuple[Agent, ...] = ()  # agents and opponents, in the game's order
 
+    @functools.cached_property
+    def action_owners(self) -> tuple[int, ...]:
+        """For each seat, the first seat to which the game gave the same action space object."""
+        owners: dict[int, int] = {}
+        return tuple(
+            owners.setdefault(id(action_space), seat)
+            for seat, (_, action_space) in enumerate(self.spaces)
+        )
+
     def __getstate__(self) -> dict[str, Any]:
-        """Like spaces are sent once."""
+        """Equal spaces are sent as one object, so ``action_owners`` is worked out before that."""
         kinds = Kinds()
-        numbers = [(kinds.number(seen), kinds.number(done)) for seen, done in self.spaces]
-        sent = list(map(for_pickle, kinds.firsts))
-        spaces = tuple((sent[seen], sent[done]) for seen, done in numbers)
-        return {**super().__getstate__(), "spaces": spaces}
+        sent: dict[object, Space] = {}
+
+        def stand_in(space: Space) -> Space:
+            # Dict spaces are equal in any order of their keys, but the order decides their draws.
+            key = kinds.number(space), *(leaf.path for leaf in leaves(space))
+            if key not in sent:
+                sent[key] = for_pickle(space)
+            return sent[key]
+
+        spaces = tuple(tuple(map(stand_in, pair)) for pair in self.spaces)
+        return {**super().__getstate__(), "spaces": spaces, "action_owners": self.action_owners}
 
 
 @dataclass(frozen=True)
@@ -63,6 +80,9 @@ class Group(_WithSpaces):
     observation_space: Space
     action_space: Space
     for_opponent: bool  # such a group has no rows
+    # Random play in the caller draws from one stream for all groups with the same value here. It
+    # is the copy and the seat that own the action space object of the group's first seat.
+    random_stream: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -125,7 +145,7 @@ def make_plan(specs: Sequence[CopySpec], shorten: _Shorten = list, *, by_agent: 
             if key not in founders:
                 kind = opponent, *map(kinds.number, pair)
                 if numbers.setdefault(kind, len(groups)) == len(groups):
-                    groups.append(Group(*pair, opponent))
+                    groups.append(Group(*pair, opponent, (copy, spec.action_owners[seat])))
                 founders[key] = numbers[kind], _Seat(copy, agent, pair)
             number, founder = founders[key]
             if (ids := (number, id(pair[0]), id(pair[1]))) != checked:  # agents often share spaces
