@@ -240,7 +240,7 @@ class SetAttr(_GameCommand[bool]):
 
 
 @dataclass
-class Call(_GameCommand[Any]):
+class CallMethod(_GameCommand[Any]):
     """Runs a method. A bare ``render`` is the shard's, as an array game takes the copy to draw."""
 
     writes_rows = True
@@ -258,3 +258,6 @@ class Call(_GameCommand[Any]):
 
     def apply(self, env: Any) -> Any:
         return attributes.call(env, self.name, self.args, self.kwargs)
+
+
+Call = CallMethod

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from ..._base.names import Agent
 from ..._batch.spaces import Array, Space, alike, is_list, mask_width, zero
-from ..._errors import GameDataError
+from ..._errors import GameDataError, GameDataWarning, warn
 from .. import attributes
 
 KEY = "action_mask"
@@ -79,6 +79,42 @@ def _is_nested(mask: Any) -> bool:
     return is_list(mask) and not any(map(np.isscalar, mask))
 
 
+class SignCheck:
+    """Warns once of negative values in one game's masks.
+
+    People add masks of 0 and -inf to logits. marlvec reads such a mask the wrong way round, as it
+    takes every value but 0 to allow an action.
+    """
+
+    def __init__(self) -> None:
+        self._warned = False
+
+    def look(self, mask: Any) -> None:
+        """Takes the game's own mask, in any form, for one copy or for many."""
+        if not self._warned and _has_negative_value(mask):
+            warn(
+                "the game's action mask has negative values. marlvec reads 0 as illegal and every "
+                "other value as legal, so it reads a mask of 0 and -inf the wrong way round. Give "
+                "1 for each legal action and 0 for the others: for a mask that is made to be added "
+                "to logits, that is (mask == 0).",
+                GameDataWarning,
+            )
+            self._warned = True
+
+
+def _has_negative_value(mask: Any) -> bool:
+    if type(mask) is not np.ndarray:
+        if isinstance(mask, Mapping):
+            return any(map(_has_negative_value, mask.values()))
+        if _is_nested(mask):
+            return any(map(_has_negative_value, mask))
+        mask = np.asarray(mask)
+    if mask.dtype.kind not in "if" or not mask.size:
+        return False
+    lowest: float = mask.item(mask.argmin())  # for a small mask, several times quicker than min()
+    return lowest < 0
+
+
 class MaskFinder:
     """Looks in the observation, in the info, at ``action_masks()``, then beneath the wrappers.
 
@@ -102,6 +138,7 @@ class MaskFinder:
         self.has_method = callable(self._method)
         self._method_first = self.has_method and _wrapper_has_last_word(env, agents[0])
         self._answer: Any = None
+        self._signs = SignCheck()
 
     def drop_method(self) -> None:
         self.has_method = self._method_first = False
@@ -131,9 +168,12 @@ class MaskFinder:
         else:
             return None
         if type(mask) is np.ndarray and mask.shape == (width,) and not mask.dtype.hasobject:
+            self._signs.look(mask)
             return mask.astype(bool)
+        if mask is None:
+            return None
         try:
-            return None if mask is None else flat_mask(space, mask)
+            flat = flat_mask(space, mask)
         except ValueError as problem:
             if source == "info" and (own := self._share(mask, seat)) is not mask:
                 return self.find(seat, space, None, {KEY: own})  # a game-wide entry has everyone's
@@ -143,6 +183,8 @@ class MaskFinder:
                 "what its sample(mask) takes. Give the mask one entry for each choice.",
                 kind="mask",
             ) from None
+        self._signs.look(mask)
+        return flat
 
     def _ask(self, seat: int) -> Any:
         """What the game's ``action_masks`` method says of this seat."""

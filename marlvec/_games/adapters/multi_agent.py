@@ -18,7 +18,7 @@ from .base import OVER, Copy, Infos, Rules
 from .declared import agent_spaces, reward_shape
 from .keys import Keys
 from .masks import KEY, absent_observation, allow_all
-from .seats import Dealer
+from .seats import Dealer, draw_episode_seed, random_opponent_seed, seat_generator
 
 
 class MultiAgentCopy(Copy):
@@ -70,14 +70,11 @@ class MultiAgentCopy(Copy):
         self.opponent_spaces = {agent: own_copy(spaces[agent][1]) for agent in opponents}
 
     def take_seats(self, seed: int | None) -> None:
-        """Seeds the opponents and deals the seats, before each episode.
-
-        The game gets ``seed`` itself, so each generator here has a salt, to differ from the game's.
-        """
+        """Seeds the opponents and deals the seats, before each episode."""
         if seed is not None and (self.opponents or self._dealer):
-            self._rng = np.random.default_rng([seed, 0, 2])
+            self._rng = seat_generator(seed)
             for number, space in enumerate(self.opponent_spaces.values()):
-                space.seed(int(np.random.SeedSequence([seed, number + 1]).generate_state(1)[0]))
+                space.seed(random_opponent_seed(seed, number))
         if self._dealer is not None:
             seats = self._dealer.deal(self._rng)
             self.agents = tuple(seats[agent] for agent in self._own_seats)
@@ -90,7 +87,7 @@ class MultiAgentCopy(Copy):
         self.last_infos.clear()
         if self.opponents:
             self.window.opponents.rest()
-            self.window.opponents.episode_seed[0] = self._rng.integers(2**63)
+            self.window.opponents.episode_seed[0] = draw_episode_seed(self._rng)
             self._returns = dict.fromkeys(self.everyone, 0.0)
             self._sizes = dict(self._returns)
 
@@ -170,7 +167,7 @@ class MultiAgentCopy(Copy):
     @functools.cached_property
     def _rng(self) -> np.random.Generator:
         """For the seats, and for the seeds of opponents in the caller. Most copies need none."""
-        return np.random.default_rng()
+        return seat_generator(None)
 
     @functools.cached_property
     def _places(self) -> dict[Agent, int]:

@@ -1,8 +1,8 @@
-"""Dealing the learners' seats afresh for each episode, under ``shuffle_seats``.
+"""What chance decides before an episode: the learners' seats, and the seeds of the opponents.
 
-Giving each learner any seat with the same spaces would scatter a team over both sides of a battle.
-So whole teams change places with teams whose agents have the same spaces. Then, within each team,
-agents with the same spaces change places.
+Ordinary games and array games both draw from here, so that a game and its port agree. The game
+itself gets the copy's seed as it is. Each stream here joins other numbers to that seed, so that it
+differs from the game's stream.
 """
 
 from __future__ import annotations
@@ -18,7 +18,31 @@ from ..._batch.teams import Teams
 from ..._errors import ArgumentError
 
 
+def seat_generator(seed: int | None) -> np.random.Generator:
+    """A copy's generator for its deals and its episode seeds, after ``reset(seed=seed)``."""
+    if seed is None:
+        return np.random.default_rng()
+    return np.random.default_rng([seed, 0, 2])
+
+
+def draw_episode_seed(generator: np.random.Generator) -> int:
+    """The number from which the opponents derive their draws in one episode."""
+    return int(generator.integers(2**63))
+
+
+def random_opponent_seed(seed: int, number: int) -> int:
+    """The seed of the action space with which a copy plays its opponent ``number`` at random."""
+    return int(np.random.SeedSequence([seed, number + 1]).generate_state(1)[0])
+
+
 class Dealer:
+    """Deals the learners' seats afresh for each episode, under ``shuffle_seats``.
+
+    Giving each learner any seat with the same spaces would scatter a team over both sides of a
+    battle. So whole teams change places with teams whose agents have the same spaces. Then, within
+    each team, agents with the same spaces change places.
+    """
+
     def __init__(self, teams: Teams, spaces: Sequence[tuple[Space, Space]]) -> None:
         """``spaces`` has a pair for each agent, in the game's order."""
         kinds = Kinds()
