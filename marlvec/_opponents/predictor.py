@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._batch.spaces import Array, Leaf
+from .masking import LEARNED_WITH_MASKS, predict_with_masks
 from .preprocessing import blank_frames, preprocess, preprocessing_of
 
 # What one agent carries from move to move: an LSTM's hidden and cell state, if there is an LSTM,
@@ -30,17 +31,25 @@ class Predictor:
     def __init__(self, model: Any) -> None:
         self.model = model
         takes = inspect.signature(model.predict).parameters
-        self.uses_masks = "action_masks" in takes
+        self._takes_masks = "action_masks" in takes
         self._takes_deterministic = "deterministic" in takes or any(
             p.kind is p.VAR_KEYWORD for p in takes.values()
         )
         self._lstm = getattr(getattr(model, "policy", model), "lstm_actor", None)
 
+    @property
+    def uses_masks(self) -> bool:
+        """MAPPO's policies record whether they learned with masks, which ``learn`` finds out."""
+        policy = getattr(self.model, "policy", self.model)
+        return bool(getattr(policy, LEARNED_WITH_MASKS, self._takes_masks))
+
     def blank_memory(self) -> Memory:
         """One agent's memory as its episode begins, which is all zeros."""
-        lstm = self._lstm
-        states = [] if lstm is None else [np.zeros((lstm.num_layers, lstm.hidden_size), "f4")] * 2
-        return [*states, *blank_frames(preprocessing_of(self.model)[1])]
+        frames = blank_frames(preprocessing_of(self.model)[1])
+        if self._lstm is None:
+            return frames
+        state = np.zeros((self._lstm.num_layers, self._lstm.hidden_size), np.float32)
+        return [state, state, *frames]
 
     def predict(
         self, observations: Any, memory: Memory, masks: Array, deterministic: bool | None
@@ -62,13 +71,22 @@ class Predictor:
             keywords["action_masks"] = masks
         if recurrent:
             keywords["state"] = swap_batch_axis(memory[:2])
-        with _as_found(getattr(model, "policy", model), 0 if deterministic else len(masks)):
-            result = model.predict(observations, **keywords)
-        return result[0], [*(swap_batch_axis(result[1]) if recurrent else ()), *frames]
+        samples = 0 if deterministic else len(masks)
+        with _as_found(getattr(model, "policy", model), samples):
+            if "action_masks" in keywords and not self._takes_masks:  # MAPPO's bare policy
+                result = predict_with_masks(model, observations, **keywords)
+            else:
+                result = model.predict(observations, **keywords)
+        if recurrent:
+            return result[0], [*swap_batch_axis(result[1]), *frames]
+        return result[0], frames
 
 
 def swap_batch_axis(state: Memory) -> tuple[Array, ...]:
-    """Copies a memory, batched along the first axis, to SB3's state, along the second; or back."""
+    """Turns a memory into SB3's state, or a state into a memory, by copying it.
+
+    A memory has its batch along the first axis, and a state has it along the second.
+    """
     return tuple(np.swapaxes(part, 0, 1).copy() for part in state)
 
 

@@ -26,7 +26,7 @@ from ..._errors import (
     UnpicklableEnvError,
     add_note,
 )
-from ..._games.commands import Call
+from ..._games.commands import CallMethod
 from ..._games.quirks.markov import is_plain_markov_env
 from ..._games.shard import ResetArguments
 from ..._opponents.player import Episode, Seated, seat_players
@@ -184,7 +184,7 @@ class Arena:
 
     def _film(self, camera: Camera | None) -> None:
         if camera is not None:
-            camera.add(self._engine.ask(Call("render", (), {}), [0])[0])
+            camera.add(self._engine.ask(CallMethod("render", (), {}), [0])[0])
 
 
 def _check_finite(returns: Mapping[Agent, float], seed: int | None) -> None:
