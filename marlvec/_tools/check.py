@@ -15,63 +15,101 @@ from typing import Any
 
 from .._api.concat import concat_vec_envs
 from .._base import generators
+from .._base.options import read_count
 from .._errors import WORKER_LOST, ArgumentError, GameDataError, UnpicklableEnvError
 from .._games.adapters.tuple_env import tuple_env_to_parallel
+from .._opponents.simple import is_random
 from .._pickling.env_fn import EnvFn, check_source, is_factory
 from . import copying, findings, twins
-from .comparing import COPIES, compare
+from .comparing import compare, compare_in_stages
 from .findings import Finding, describe, failure, has
-from .host import Run, run_here, worker
+from .host import Run, run_here, run_in_stages, worker
 from .needs import NotAGameError, Source, Survey, options_of, play_afresh, survey, write_call
 from .player import Limit, RandomPlay
 from .report import CheckReport, render, render_comparison
+from .results import COPIES
 from .trials import TRIALS
 
 TIMEOUT = 60.0
 _COPIES, _WORKERS = 8, 2
+_COMPARED_STEPS, _COMPARED_SECONDS = 100_000, 20.0  # by default, whichever comes first
 
 
-def check(env: Any, *, timeout: float = TIMEOUT, against: Any = None) -> CheckReport:
+def check(
+    env: Any,
+    *,
+    timeout: float = TIMEOUT,
+    against: Any = None,
+    steps: int | None = None,
+    policy: Any = None,
+) -> CheckReport:
     """Plays copies of a game at random, and prints what would go wrong in a long run.
 
     Each finding comes with its cure, and the last line is a `concat_vec_envs` call that has just
     run. The game runs in a worker first, so one that hangs or crashes does not take your process
     along. `env` is only read, and the global random generators are left as they were.
 
-    With `against`, it plays both games with the same seeds and legal actions instead, and shows
-    the first value that differs: a space, an observation, a reward, a flag, a mask, the state or
-    an info. Numbers must be equal, not just close. That proves a port to an `ArrayGame`.
-    Each game must draw from generators of its own, as the two would share a global one.
+    With `against`, it tests a port instead, such as an `ArrayGame`. It plays both games with the
+    same seeds and legal actions, and shows the first value that differs: a space, a flag, a
+    reward, an observation, the state, a mask or an info. Numbers must be equal, not just close.
+    If nothing differs, it says how many episodes, rewards and deaths it saw, since a rule that
+    the play never met is still unchecked. Each game must draw from generators of its own, as the
+    two would share a global one.
 
     Args:
         env: A game, or a function that takes no arguments and returns one.
         timeout: Seconds for each trial in a worker: building a few copies and playing briefly.
-        against: Another game or function, whose agents act at once, as those of `env` do.
+            A comparison may last longer, as long as its games keep stepping.
+        against: The original game, or a function that returns it. Its agents must act at once.
+        steps: With `against`, how many copy-steps to compare, rounded up to whole steps of 8
+            copies. By default 100,000, or as many as fit in 20 seconds or a third of `timeout`,
+            whichever is less. A number that you give is never cut short.
+        policy: With `against`, who plays: anything that `evaluate` takes as `policies`. By default
+            the moves are random. A trained policy reaches rules that random play does not. Models
+            sample their moves. Both games then run in your process, as they do in `evaluate`, so
+            a game that hangs is not stopped.
 
     Returns:
         A report with `findings`, `call` and `ok`.
 
     Raises:
-        ArgumentTypeError: `env` is no game, and returns none.
+        ArgumentError: `steps` or `policy` is given without `against`, or the policy does not fit.
+        ArgumentTypeError: `env` is no game, and returns none. Or a game to compare is turn-based.
 
     Example:
         >>> from mpe2 import simple_spread_v4
-        >>> report = marlvec.check(marlvec.mpe.simple_spread, against=simple_spread_v4.parallel_env)
-        The games are the same for ... steps of 8 copies, ...
+        >>> original = simple_spread_v4.parallel_env
+        >>> report = marlvec.check(marlvec.mpe.simple_spread, against=original, steps=1000)
+        Compared 1,000 copy-steps of random play: no difference found.
+        ...
         >>> report.ok
         True
     """
     name = getattr(env, "__qualname__", "") if is_factory(env) else "env"
-    return check_named(env, name if name.isidentifier() else "make_env", timeout, against)
+    if not name.isidentifier():
+        name = "make_env"
+    return check_named(env, name, timeout, against, steps, policy)
 
 
-def check_named(env: Any, name: str, timeout: float, against: Any = None) -> CheckReport:
+def check_named(
+    env: Any,
+    name: str,
+    timeout: float,
+    against: Any = None,
+    steps: int | None = None,
+    policy: Any = None,
+) -> CheckReport:
     """``name`` is how the call is to spell ``env``."""
     check_source(env)
     if timeout is not None and not (isinstance(timeout, numbers.Real) and 0 < timeout < math.inf):
         raise ArgumentError(f"timeout must be a number of seconds above 0, but it is {timeout!r}.")
     if against is not None:
-        return _compare(EnvFn(env), name, timeout, EnvFn(against))
+        return _compare(EnvFn(env), name, timeout, EnvFn(against), steps, policy)
+    if steps is not None or policy is not None:
+        raise ArgumentError(
+            "steps and policy are for comparing two games. Pass the original game as against, or "
+            "leave them out."
+        )
     with generators.kept():
         examination = _Examination(env, name, timeout)
         call = examination.run()
@@ -80,13 +118,26 @@ def check_named(env: Any, name: str, timeout: float, against: Any = None) -> Che
     return report
 
 
-def _compare(source: Source, name: str, timeout: float, other: Source) -> CheckReport:
-    with worker(timeout) as run:
-        found = run(compare, source, other, Limit(5000, min(10.0, (timeout or TIMEOUT) / 4)))
-    print(render_comparison(found), flush=True)
+def _compare(
+    source: Source, name: str, timeout: float, other: Source, steps: int | None, policy: Any
+) -> CheckReport:
+    if steps is None:
+        seconds = min(_COMPARED_SECONDS, (timeout or TIMEOUT) / 3)
+        limit = Limit(_COMPARED_STEPS // COPIES, seconds)
+    else:
+        limit = Limit(math.ceil(read_count("steps", steps, 1) / COPIES), math.inf)
+    by_policy = policy is not None and not is_random(policy)
+    if by_policy:  # a policy stays in the caller, as everywhere: it may be a live model on a GPU
+        with generators.kept():
+            generators.seed(0)
+            found = run_here(compare, source, other, limit, policy)
+    else:
+        found = run_in_stages(timeout, compare_in_stages, source, other, limit)
+    print(render_comparison(found, limit, by_policy), flush=True)
+    others = tuple(map(str, found.findings))
     if found.difference:
-        return CheckReport((found.difference,), None)
-    return CheckReport((), write_call(name, COPIES, {"base_class": "pettingzoo"}))
+        return CheckReport((found.difference, *others), None)
+    return CheckReport(others, write_call(name, COPIES, {"base_class": "pettingzoo"}))
 
 
 class _Examination:

@@ -19,6 +19,7 @@ from .bench import bench
 from .check import TIMEOUT, check_named
 from .findings import describe
 from .needs import NotAGameError
+from .results import TurnBasedError
 
 _EXAMPLE = "mpe2.simple_spread_v4:parallel_env"
 _FAILED, _WRONG_USE, _INTERRUPTED = 1, 2, 130
@@ -29,7 +30,10 @@ class _TargetError(ArgumentError):
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(words)
+    parser = _parser()
+    arguments = parser.parse_args(words)
+    if arguments.command == "check" and arguments.steps and not arguments.against:
+        parser.error("--steps is for comparing two games. Add --against, or leave it out.")
     target = arguments.target  # the one that an error is about
     try:
         game, name = _load(target)
@@ -41,10 +45,14 @@ def main(words: Sequence[str] | None = None) -> int:
             target = arguments.against
             other = _load(target)[0]
             target = arguments.target
-        return 0 if check_named(game, name, arguments.timeout, other).ok else _FAILED
+        report = check_named(game, name, arguments.timeout, other, arguments.steps)
+        return 0 if report.ok else _FAILED
     except (_TargetError, NotAGameError) as error:
         print(f"error: {target}: {str(error).splitlines()[0]}", file=sys.stderr)
         return _WRONG_USE
+    except TurnBasedError as error:
+        print(f"error: {str(error).splitlines()[0]}", file=sys.stderr)
+        return _FAILED
     except Exception as error:  # a game has failed in `bench`, or in a comparison
         advice = f"For the cure, run: python -m marlvec check {target}"
         print(f"error: {describe(error)}\n{advice}", file=sys.stderr)
@@ -83,6 +91,12 @@ def _parser() -> argparse.ArgumentParser:
         "--against",
         metavar="module:factory",
         help="play this game too, with the same seeds and actions, and show the first difference",
+    )
+    parsers["check"].add_argument(
+        "--steps",
+        type=_above_zero(int),
+        help="with --against, the copy-steps to compare, however long that takes (default: "
+        "100,000, or as many as fit in 20 seconds)",
     )
     parsers["bench"].add_argument(
         "--copies", type=_above_zero(int), default=8, help="copies of the game (default: 8)"

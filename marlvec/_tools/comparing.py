@@ -2,56 +2,154 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import time
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from .._api.concat import concat_vec_envs
-from .._batch.spaces import alike
-from .._errors import UnsupportedError
-from .._games.adapters.masks import KEY
+from .._base import generators
+from .._batch.spaces import Array, alike
+from .._errors import MarlvecWarning
+from . import findings
+from .causes import History, explain
+from .differences import differences
+from .findings import Finding
+from .moves import PolicyMoves, RandomMoves
 from .needs import Source
-from .player import Limit, RandomPlay
+from .player import Limit
+from .results import (
+    ALIVE,
+    COPIES,
+    MASK,
+    REWARD,
+    TERMINATION,
+    TRUNCATION,
+    Reader,
+    Results,
+    ended,
+    matrix,
+    open_copies,
+)
 
-COPIES = 8
-_ENOUGH_EPISODES = 10  # for each copy
-_RESULTS = "observation", "reward", "termination", "truncation", "info"
+_STAGE_SECONDS = 0.2
 
 
 @dataclass
 class Comparison:
-    steps: int = 0
-    episodes: int = 0
+    """What was compared, and what the original game did in those steps."""
+
+    steps: int = 0  # of each copy
+    terminated: int = 0  # episodes
+    truncated: int = 0
+    rewards: int = 0  # other than zero
+    deaths: int = 0  # before the last step of an episode
+    masked: bool = False  # whether the moves followed masks
+    out_of_time: bool = False
     difference: str | None = None
     left_out: set[str] = field(default_factory=set)  # what only one of the games gives
+    findings: list[Finding] = field(default_factory=list)  # those that are no difference
+
+    def count_step(self, before: Results, after: Results, ends: Array) -> None:
+        self.steps += 1
+        self.rewards += np.count_nonzero(matrix(after, REWARD))
+        self.deaths += np.count_nonzero(matrix(before, ALIVE) & ~matrix(after, ALIVE) & ~ends)
+        if ends.any():
+            cut_short = (matrix(after, TRUNCATION) & ~matrix(after, TERMINATION)).any(axis=0)
+            self.truncated += np.count_nonzero(ends & cut_short)
+            self.terminated += np.count_nonzero(ends & ~cut_short)
 
 
-def compare(source: Source, other: Source, limit: Limit) -> Comparison:
-    with (
-        concat_vec_envs(source, COPIES, base_class="pettingzoo") as ours,
-        concat_vec_envs(other, COPIES, base_class="pettingzoo") as theirs,
-    ):
-        found = Comparison(difference=next(_unlike_spaces(ours, theirs), None))
-        if found.difference:
-            return found
-        ours._reward_dtype = theirs._reward_dtype = np.dtype(float)  # so that no bit is hidden
-        play, first = RandomPlay(ours), theirs.reset(seed=0)
-        values = zip(("observation", "info"), play.first_results, first)
-        for steps, actions in enumerate(play.each_action(limit)):
-            when = f"at step {steps}" if steps else "after reset(seed=0)"
-            shown = zip(("alive flag", "action mask", "state"), _read(ours), _read(theirs))
-            for name, one, another in (*values, *shown):
-                if where := next(_differences(f"the {name}", one, another, found.left_out), None):
-                    found.difference = f"{when}, {where}."
-                    return found
-            found.steps = steps
-            found.episodes = int(ours._rows.endings[:: len(ours.possible_agents)].sum())
-            if found.episodes >= _ENOUGH_EPISODES * COPIES:
-                break
-            values = zip(_RESULTS, ours.step(actions), theirs.step(actions))
-        return found
+def compare(source: Source, other: Source, limit: Limit, policy: Any = None) -> Comparison:
+    *_, found = compare_in_stages(source, other, limit, policy)
+    return found
+
+
+def compare_in_stages(
+    source: Source, other: Source, limit: Limit, policy: Any = None
+) -> Iterator[Comparison]:
+    """Yields the comparison so far several times a second, to show that no game hangs."""
+    found = Comparison()
+    with open_copies(source, COPIES) as port, open_copies(other, COPIES) as original:
+        found.difference = next(_unlike_spaces(port, original), None)
+        if not found.difference:
+            steps = _play(source, Reader(port), Reader(original), policy, found)
+            yield from _in_stages(steps, limit, found)
+    found.left_out.discard(MASK)  # that is one of the findings
+    yield found
+
+
+def _in_stages(steps: Iterator[None], limit: Limit, found: Comparison) -> Iterator[Comparison]:
+    started = reported = time.monotonic()
+    for _ in steps:
+        now = time.monotonic()
+        if found.steps >= limit.steps:
+            return
+        if found.steps <= 1:  # the first reset and step may have compiled the game
+            started = now
+        if now - started > limit.seconds:
+            found.out_of_time = True
+            return
+        if now - reported > _STAGE_SECONDS:
+            reported = now
+            yield found
+
+
+def _play(
+    source: Source, port: Reader, original: Reader, policy: Any, found: Comparison
+) -> Iterator[None]:
+    """Yields after the reset and after each step, until the games differ."""
+    global_states = generators.states()
+    ours, theirs = port.reset(seed=0), original.reset(seed=0)
+    found.masked = port.masked or original.masked
+    if port.masked != original.masked:
+        found.findings.append(_one_sided_masks(port.masked))
+    guide = port if port.masked and not original.masked else original
+    moves = _moves(guide.env, policy, found)
+    history = History()
+    new_episodes = np.ones(COPIES, bool)
+    while True:
+        left_out: set[str] = set()
+        if unequal := list(differences(ours, theirs, COPIES, left_out)):
+            break  # what this step leaves out may be an effect of the difference
+        found.left_out |= left_out
+        yield
+        actions = moves.choose((ours if guide is port else theirs)[MASK], new_episodes)
+        history.add(actions, new_episodes)
+        before = theirs
+        ours, theirs = port.step(actions), original.step(actions)
+        new_episodes = ended(theirs)
+        found.count_step(before, theirs, new_episodes)
+    touched = []
+    if policy is None:  # a policy may have drawn from them itself
+        now = generators.states()
+        touched = [name for name, state in global_states.items() if now[name] != state]
+    array_source = source if port.env._engine.steps_as_one else None
+    found.difference = explain(unequal, ours, theirs, history, array_source, touched)
+
+
+def _moves(env: Any, policy: Any, found: Comparison) -> RandomMoves | PolicyMoves:
+    if policy is None:
+        return RandomMoves(env)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", MarlvecWarning)
+        moves = PolicyMoves(env, policy)
+    texts = (str(each.message) for each in caught if isinstance(each.message, MarlvecWarning))
+    found.findings += [Finding(findings.POLICY_WARNS, text) for text in dict.fromkeys(texts)]
+    return moves
+
+
+def _one_sided_masks(port_has_them: bool) -> Finding:
+    has, lacks = "the game that it is checked against", "the game"
+    if port_has_them:
+        has, lacks = "the game", "the game that it is checked against"
+    evidence = (
+        f"{has} gives them, and {lacks} does not. Both got only moves that the masks allow. In the "
+        "game without masks, a random opponent or a policy will make illegal moves."
+    )
+    return Finding(findings.ONE_SIDED_MASKS, evidence)
 
 
 def _unlike_spaces(ours: Any, theirs: Any) -> Iterator[str]:
@@ -62,60 +160,3 @@ def _unlike_spaces(ours: Any, theirs: Any) -> Iterator[str]:
             one, another = (getattr(env, f"{kind}_space")(agent) for env in (ours, theirs))
             if not alike(one, another):
                 yield f"the {kind} space of agent {agent!r} is {one}, against {another}."
-
-
-def _read(env: Any) -> list[Any]:
-    """Who is to act, the masks and the state, by agent. None for what the game does not give."""
-    masks = env.by_agent(env.action_masks()) if env.has_attr("action_masks") else None
-    try:
-        state = {None: env.state()}
-    except UnsupportedError:
-        state = None
-    return [env.by_agent(env.alive), masks, state]
-
-
-def _differences(name: str, ours: Any, theirs: Any, left_out: set[str]) -> Iterator[str]:
-    """Between two dicts by agent of values over copies."""
-    if ours is None or theirs is None:
-        left_out.update([name] * (ours is not theirs))
-        return
-    for agent in ours:
-        for copy in range(COPIES):
-            whose = f" of agent {agent!r}" * (agent is not None) + f" in copy {copy}"
-            for path, one, another in _pairs(_at(ours[agent], copy), _at(theirs[agent], copy)):
-                if one is None or another is None:
-                    left_out.update([name + path] * (one is not another))
-                elif (how := _contrast(np.asarray(one), np.asarray(another))) is not None:
-                    yield f"{name}{path}{whose} {how}"
-
-
-def _at(batch: Any, copy: int) -> Any:
-    if isinstance(batch, Mapping):
-        return {key: _at(part, copy) for key, part in batch.items()}
-    nested = isinstance(batch, tuple) and all(np.shape(part)[:1] == (COPIES,) for part in batch)
-    return tuple(part[copy] for part in batch) if nested else batch[copy]
-
-
-def _pairs(one: Any, another: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """The leaves of two nested values. A mask is left to the comparison of masks."""
-    sequences = isinstance(one, list | tuple) and isinstance(another, list | tuple)
-    if sequences and len(one) != len(another):
-        yield f"{path}'s length", len(one), len(another)
-    elif sequences:
-        yield from _pairs(dict(enumerate(one)), dict(enumerate(another)), path)
-    elif isinstance(one, Mapping) and isinstance(another, Mapping):
-        for key in [key for key in {**one, **another} if key != KEY]:
-            yield from _pairs(one.get(key), another.get(key), f"{path}[{key!r}]")
-    else:
-        yield path, one, another
-
-
-def _contrast(one: Any, another: Any) -> str | None:
-    if one.shape != another.shape:
-        return f"has the shape {one.shape}, against {another.shape}"
-    unequal = (one != another) & ((one == one) | (another == another))  # NaN matches NaN
-    if not np.any(unequal):
-        return None
-    place = tuple(np.argwhere(unequal)[0].tolist())
-    where = f" at {list(place)}" * bool(place)
-    return f"is {one.item(place)!r}{where}, against {another.item(place)!r}"

@@ -132,6 +132,12 @@ SHARED_STATE = Kind(
     "keep what the game changes in attributes that __init__ or reset() creates, not in its class "
     "or module. Until then, give each copy a worker: as many num_cpus as copies.",
 )
+MIXED_COPIES = Kind(
+    SHARED_STATE.heading,
+    "the likely cause is a missing axis=, as in a sum(), any() or max() that takes in all the "
+    "copies. Also see that reset() changes only the copies that it is given, and that each copy "
+    "draws from its own generator.",
+)
 LEFTOVERS = Kind(
     "An episode depends on the one before",
     "have reset() restore everything that step() changes. Training is not affected, and a new "
@@ -195,3 +201,12 @@ FAILS = Kind(
     "mend that, and check again. Actions are drawn at random: a game that forbids some must give "
     'an "action_mask" in its observations or infos.',
 )
+
+# Comparing two games.
+
+ONE_SIDED_MASKS = Kind(
+    "Only one of the games gives action masks",
+    "give the other game masks too. An ArrayGame gives them from a method action_masks(), and an "
+    '"action_mask" in its infos() is ignored.',
+)
+POLICY_WARNS = Kind("marlvec warns about the policy", "do as the warning says.")

@@ -33,9 +33,25 @@ class _Errand:
     reset = step = None
     run = staticmethod(run_here)
 
+    def begin(self, function: Callable[..., Iterator[Any]], *args: Any) -> None:
+        self._stages = function(*args)
+
+    def go_on(self) -> Any:
+        return run_here(next, self._stages, None)
+
 
 @contextlib.contextmanager
 def worker(timeout: float, start_method: str = "spawn") -> Iterator[Run]:
     """A worker like any other, in which each function has ``timeout`` seconds."""
     with concat_vec_envs(_Errand, 1, 2, timeout=timeout, start_method=start_method) as host:
         yield lambda function, *args: host.env_method("run", function, *args)[0]
+
+
+def run_in_stages(timeout: float, function: Callable[..., Iterator[Any]], *args: Any) -> Any:
+    """The last thing that ``function`` yields in a worker. It has ``timeout`` seconds for each."""
+    with concat_vec_envs(_Errand, 1, 2, timeout=timeout, start_method="spawn") as host:
+        host.env_method("begin", function, *args)
+        last = None
+        while (stage := host.env_method("go_on")[0]) is not None:
+            last = stage
+        return last

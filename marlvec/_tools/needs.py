@@ -107,11 +107,15 @@ def _look_at(game: Any) -> tuple[str, list[Any]]:
             f"returned a {type(game).__name__}."
         )
     metadata = attributes.find(game, "metadata", None) or {}
-    turns = isinstance(game, AECEnv) and not metadata.get("is_parallelizable")
     name = metadata.get("name") or type(attributes.layers(game)[-1]).__name__
-    seats = list(getattr(game, "possible_agents", ())) if turns else []
+    seats = list(getattr(game, "possible_agents", ())) if takes_turns(game) else []
     close(game)
     return str(name), seats
+
+
+def takes_turns(game: Any) -> bool:
+    metadata = attributes.find(game, "metadata", None) or {}
+    return isinstance(game, AECEnv) and not metadata.get("is_parallelizable")
 
 
 def converted(game: Any) -> Any:

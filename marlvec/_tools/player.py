@@ -48,7 +48,7 @@ class RandomPlay:
     def actions(self) -> Any:
         masks = self.env.action_masks() if self.masked else [None] * self.env.num_envs
         batches = {
-            key: _batch(rows[0][1], [sample_legal(space, masks[row]) for row, space in rows])
+            key: batch_of(rows[0][1], [sample_legal(space, masks[row]) for row, space in rows])
             for key, rows in self._batches.items()
         }
         return batches if self.by_agent else batches[None]
@@ -66,7 +66,8 @@ class RandomPlay:
         return map(self.env.step, self.each_action(limit))
 
 
-def _batch(space: Space, values: list[Any]) -> Any:
+def batch_of(space: Space, values: list[Any]) -> Any:
+    """Stacks values of ``space``, nested as Gymnasium would nest them."""
     parts = []
     for leaf in leaves(space):
         column = [leaf.pick(value) for value in values]

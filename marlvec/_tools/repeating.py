@@ -31,6 +31,7 @@ def repeatability(source: Source, found: Survey, limit: Limit) -> list[Finding]:
         again = _play(env, limit)
         written = _changes(before, _common_state(game))
         once_more = _play(env, limit)
+        is_array_game = env._engine.steps_as_one
     if where := found.record.difference(again):
         evidence = f"in two copies given the same seed and actions, {where}.{written}"
         return [Finding(findings.SHARED_STATE if written else findings.UNREPEATABLE, evidence)]
@@ -47,6 +48,8 @@ def repeatability(source: Source, found: Survey, limit: Limit) -> list[Finding]:
         evidence = (
             f"with a second copy beside it, {where}, so results change with num_cpus.{written}"
         )
+        if is_array_game and not written:
+            return [Finding(findings.MIXED_COPIES, evidence)]
         return [Finding(findings.SHARED_STATE, evidence)]
     if not (where := again.difference(once_more)):
         return []

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .comparing import COPIES, Comparison
+from .comparing import Comparison
 from .needs import Survey
+from .player import Limit
+from .results import COPIES
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,45 +34,84 @@ class CheckReport:
         return self.ok
 
     def __repr__(self) -> str:  # short, since a notebook shows it below what was printed
-        return f"<CheckReport: ok={self.ok}, {_count(len(self.findings), 'finding')}>"
+        return f"<CheckReport: ok={self.ok}, {count(len(self.findings), 'finding')}>"
 
 
 def render(report: CheckReport, found: Survey | None) -> str:
     parts = []
     if found is not None:
         played = found.record
+        actions = "random legal actions" if played.masked else "random actions"
         parts.append(
-            f"Played {found.game} for {_count(played.steps, 'step')} with random "
-            f"{'legal ' * played.masked}actions, and saw {_count(played.episodes, 'episode')} end."
+            f"Played {found.game} for {count(played.steps, 'step')} with {actions}, and saw "
+            f"{count(played.episodes, 'episode')} end."
         )
-    for number, finding in enumerate(report.findings, 1):
-        lines = [
-            piece
-            for line in f"{number}. {finding}".splitlines()
-            for piece in ([line] if line.startswith(" ") else _wrap(line))
-        ]
-        parts.append("\n   ".join(lines))
+    parts += _numbered(report.findings)
     if not report.findings:
         parts.append("No findings.")
     parts.append(f"This call has just run:\n    {report.call}" if report else "No call has run.")
     return "\n\n".join(parts)
 
 
-def render_comparison(found: Comparison) -> str:
-    steps, episodes = _count(found.steps, "step"), _count(found.episodes, "episode")
-    parts = [f"The games are the same for {steps} of {COPIES} copies, in which {episodes} ended."]
+def render_comparison(found: Comparison, limit: Limit, by_policy: bool) -> str:
     if found.difference:
-        parts = [f"The game differs from the other: {found.difference}"]
+        paragraphs = [f"The game differs from the other: {found.difference}"]
+    else:
+        paragraphs = _what_was_seen(found, limit, by_policy)
     if found.left_out:
-        parts.append(
-            f"Not compared, as only one game gives it: {', '.join(sorted(found.left_out))}."
+        left_out = ", ".join(sorted(found.left_out))
+        paragraphs.append(f"Not compared, as only one game gives it: {left_out}.")
+    parts = ["\n".join(_wrap(paragraph)) for paragraph in paragraphs]
+    return "\n\n".join([*parts, *_numbered(map(str, found.findings))])
+
+
+def _what_was_seen(found: Comparison, limit: Limit, by_policy: bool) -> list[str]:
+    if by_policy:
+        play = "the policy's play"
+    elif found.masked:
+        play = "random legal play"
+    else:
+        play = "random play"
+    paragraphs = [
+        f"Compared {found.steps * COPIES:,} copy-steps of {play}: no difference found.",
+        f"Seen in those steps: {count(found.terminated, 'terminated episode')}, "
+        f"{count(found.truncated, 'truncated episode')}, "
+        f"{count(found.rewards, 'reward')} other than zero, and "
+        f"{count(found.deaths, 'death')} before an episode's end.",
+    ]
+    if found.out_of_time:
+        wanted = limit.steps * COPIES
+        paragraphs.append(
+            f"Time ran out after {limit.seconds:.3g} s, short of {wanted:,} copy-steps. To compare "
+            f"that many however long it takes, pass steps={wanted} (--steps {wanted})."
         )
-    return "\n\n".join("\n".join(_wrap(part)) for part in parts)
+    advice = "more steps" if by_policy else "more steps, or a trained policy"
+    paragraphs.append(
+        f"A rule that this play never met is still unchecked. To meet rare ones, pass {advice}."
+    )
+    return paragraphs
 
 
-def _wrap(line: str) -> list[str]:
-    return textwrap.wrap(line, 92, break_long_words=False, break_on_hyphens=False)
+def _numbered(findings: Iterable[str]) -> list[str]:
+    paragraphs = []
+    for number, finding in enumerate(findings, 1):
+        lines = []
+        for line in f"{number}. {finding}".splitlines():
+            if line.startswith(" "):  # code or a traceback
+                lines.append(line)
+            else:
+                lines += _wrap(line)
+        paragraphs.append("\n   ".join(lines))
+    return paragraphs
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+def _wrap(text: str) -> list[str]:
+    return [
+        piece
+        for line in text.splitlines()
+        for piece in textwrap.wrap(line, 92, break_long_words=False, break_on_hyphens=False)
+    ]
+
+
+def count(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -14,9 +14,11 @@ from marlvec._tools.player import Limit
 
 
 def test_a_true_port_passes(capsys):
-    report = marlvec.check(ArrayBurn(), against=Burn)
+    report = marlvec.check(ArrayBurn(), against=Burn, steps=1000)
     assert report.ok and not report.findings
-    assert "The games are the same for" in (text := capsys.readouterr().out) and "Not" not in text
+    text = capsys.readouterr().out
+    assert text.startswith("Compared 1,000 copy-steps of random legal play: no difference found.")
+    assert "Not compared" not in text and "Time ran out" not in text
 
 
 def test_the_command_fails_on_the_first_difference(capsys):
