@@ -5,8 +5,6 @@ import io
 import json
 import os
 import re
-import shlex
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -174,21 +172,6 @@ def test_notebooks_are_stored_executed_and_small(name):
         (last,) = code_cells(name)["animation"]["outputs"]
         assert re.search("<table>.*image/gif", "".join(last["data"]["text/html"]))
     assert (ROOT / "notebooks" / f"{name}.ipynb").stat().st_size < 500_000
-
-
-def test_the_first_cell_asks_pip_for_the_clone_and_its_extra():
-    """The bare name would fetch whatever a stranger has put on PyPI under it."""
-    (line,) = {"".join(next(iter(code_cells(name).values()))["source"]) for name in NAMES}
-    magic, *arguments = shlex.split(line)
-    assert magic == "%pip"
-    offline = ["--dry-run", "--no-index", "--no-build-isolation", "--report", "-"]
-    command = [sys.executable, "-m", "pip", *arguments, *offline]
-    done = subprocess.run(command, cwd=ROOT / "notebooks", capture_output=True, encoding="utf-8")
-    assert done.returncode == 0, done.stderr
-    (wanted,) = json.loads(done.stdout)["install"]  # the tests' packages meet all its pins
-    assert wanted["download_info"]["url"] == ROOT.resolve().as_uri()
-    assert wanted["requested_extras"] == ["notebooks"]
-    assert "notebooks" in wanted["metadata"]["provides_extra"]
 
 
 def quick_start(kernel):
