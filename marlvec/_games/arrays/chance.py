@@ -14,9 +14,8 @@ from ..._batch.spaces import Array, Space, leaves, mask_width, own_copy
 
 def scramble(keys: Array, salt: int | Array) -> Array:
     """New 64-bit keys, unrelated for different salts. This is SplitMix64."""
-    keys = keys + (np.array(salt, np.uint64, ndmin=1) + np.uint64(1)) * np.uint64(
-        0x9E3779B97F4A7C15
-    )
+    count = np.array(salt, np.uint64, ndmin=1) + np.uint64(1)
+    keys = keys + count * np.uint64(0x9E3779B97F4A7C15)
     keys = (keys ^ keys >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     keys = (keys ^ keys >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     scrambled: Array = keys ^ keys >> np.uint64(31)
@@ -25,27 +24,45 @@ def scramble(keys: Array, salt: int | Array) -> Array:
 
 def random_actions(space: Space, masks: Array | None, keys: Array) -> list[Array]:
     """For each leaf of the space, an array with an action for each key."""
-    parts, start = [], 0
+    parts = []
+    start = 0  # of the leaf's part of the masks
     for number, leaf in enumerate(leaves(space)):
-        own, inner, width = scramble(keys, number), leaf.space, mask_width(leaf.space)
-        if width:
-            # Each legal choice gets a random score, and the highest in each dimension is taken.
-            scores = _uniform(own, width) + (
-                0 if masks is None else masks[:, start : start + width]
-            )
-            sizes = np.full(width // 2, 2) if isinstance(inner, spaces.MultiBinary) else None
-            sizes = np.ravel(getattr(inner, "nvec", width)) if sizes is None else sizes
-            chosen = [part.argmax(1) for part in np.split(scores, sizes.cumsum()[:-1], 1)]
-            part = np.stack(chosen, 1).reshape(-1, *leaf.shape) + getattr(inner, "start", 0)
+        leaf_keys, inner = scramble(keys, number), leaf.space
+        if width := mask_width(inner):
+            # Each choice gets a random score below 1, and a legal choice gets 1 more.
+            scores = _uniform(leaf_keys, width)
+            if masks is not None:
+                scores += masks[:, start : start + width]
+            part = _best_choices(inner, scores).reshape(-1, *leaf.shape)
+            part = part + getattr(inner, "start", 0)
             start += width
         elif isinstance(inner, spaces.Box) and leaf.dtype.kind == "f" and inner.is_bounded():
-            shares = _uniform(own, inner.low.size).reshape(-1, *leaf.shape)
+            shares = _uniform(leaf_keys, inner.low.size).reshape(-1, *leaf.shape)
             part = inner.low * (1 - shares) + inner.high * shares
         else:
-            sampler = own_copy(inner)
-            part = np.array([(sampler.seed(key), sampler.sample())[1] for key in own.tolist()])
+            part = _sample_one_by_one(inner, leaf_keys)
         parts.append(part.astype(leaf.dtype))
     return parts
+
+
+def _best_choices(space: Space, scores: Array) -> Array:
+    """For each row of scores, the choice with the highest score in each dimension of the space."""
+    if isinstance(space, spaces.MultiDiscrete):
+        dimensions = np.split(scores, space.nvec.ravel().cumsum()[:-1], 1)
+        return np.stack([dimension.argmax(1) for dimension in dimensions], 1)
+    if isinstance(space, spaces.MultiBinary):
+        scores = scores.reshape(len(scores), -1, 2)
+    best: Array = scores.argmax(-1)
+    return best
+
+
+def _sample_one_by_one(space: Space, keys: Array) -> Array:
+    sampler = own_copy(space)
+    samples = []
+    for key in keys.tolist():
+        sampler.seed(key)
+        samples.append(sampler.sample())
+    return np.array(samples)
 
 
 def _uniform(keys: Array, count: int) -> Array:

@@ -12,6 +12,8 @@ from ..._batch.batch import Batch, GroupArrays
 from ..._batch.field import ALL, Column, Index
 from ..._batch.spaces import Array
 
+_NOBODY = -1  # in an opponent's slot, when a learner has been dealt that opponent's agent
+
 
 class Place(NamedTuple):
     """The seats that one agent has in one group."""
@@ -22,41 +24,46 @@ class Place(NamedTuple):
     seats: Index  # one for each of those copies
 
 
-class Seating:
-    """An agent has the same seat in each copy, so its values are a strided slice of the batch.
+class Placement:
+    """Translates between the game's arrays, which go by agent, and the batch, which goes by copy.
 
-    Under ``shuffle_seats`` it has a row in some copies and an opponent's seat in others, and its
-    places are index arrays, which :meth:`update` works out again after each deal.
+    Each copy has the same *slots* in the batch: its rows, and then its opponents' seats. Usually an
+    agent has the same slot in every copy, so its values are a strided slice of the batch.
+
+    Under ``shuffle_seats`` an agent has a row in some copies and an opponent's seat in others. Its
+    places are then index arrays, which :meth:`update` works out again after each deal.
     """
 
     def __init__(self, batch: Batch, span: range, everyone: Sequence[Agent]) -> None:
         self._first, self._count = span.start - batch.plan.first, len(span)
-        self._slots = batch.seats(span.start)  # of the first copy: its rows, then its opponents
+        self._slots = batch.seats(span.start)
         self._numbers = {agent: number for number, agent in enumerate(everyone)}
         self._width = width = len(batch.rows(span.start))
-        # Which agent is in each slot of each copy. -1: a learner has taken that opponent's seat.
-        self._agents = np.tile([self._numbers[slot[0]] for slot in self._slots], (len(span), 1))
+        usual_agents = [self._numbers[agent] for agent, _, _ in self._slots]
+        self._slot_agents = np.tile(usual_agents, (len(span), 1))  # by copy, then by slot
         # The rows as the caller numbers them. On Ray this batch holds only the shard's own.
         self.rows = np.arange(span.start * width, span.stop * width).reshape(len(span), width)
-        slots = sorted(self._slots, key=lambda slot: self._numbers[slot[0]])
-        self.places = [  # in the agents' order, until a deal
+        self.places = [
             Place(self._numbers[agent], group, ALL, self._seats(group, seat))
-            for agent, group, seat in slots
+            for agent, group, seat in self._slots
         ]
+        self.places.sort(key=lambda place: place.agent)  # in the agents' order, until a deal
         self._index_rows()
 
     def deal(self, copy: int, seats: dict[Agent, Agent]) -> tuple[Agent, ...]:
         """Takes the seat that each agent is dealt in a copy, and returns what its rows play."""
-        playing = tuple(seats[slot[0]] for slot in self._slots[: self._width])
-        opposing = [None if slot[0] in playing else slot[0] for slot in self._slots[self._width :]]
-        self._agents[copy] = [self._numbers.get(agent, -1) for agent in (*playing, *opposing)]
+        playing = tuple(seats[agent] for agent, _, _ in self._slots[: self._width])
+        numbers = [self._numbers[agent] for agent in playing]
+        for agent, _, _ in self._slots[self._width :]:
+            numbers.append(_NOBODY if agent in playing else self._numbers[agent])
+        self._slot_agents[copy] = numbers
         return playing
 
     def update(self) -> None:
         self.places = []
-        for agents, (_, group, seat) in zip(self._agents.T, self._slots):
+        for agents, (_, group, seat) in zip(self._slot_agents.T, self._slots):
             seats = np.arange(group.starts[-1])[self._seats(group, seat)]
-            for agent in np.unique(agents[agents >= 0]).tolist():
+            for agent in np.unique(agents[agents != _NOBODY]).tolist():
                 copies = np.flatnonzero(agents == agent)
                 self.places.append(Place(agent, group, copies, seats[copies]))
         self._index_rows()
@@ -71,9 +78,17 @@ class Seating:
         part = column.array[column.starts[self._first] : column.starts[self._first + self._count]]
         return part.reshape(self._count, len(part) // self._count, *column.shape[1:])
 
+    def rows_of(self, agent: int) -> tuple[Array, Array]:
+        """The copies in which an agent has a row, and those rows."""
+        if agent not in self._agent_rows:
+            copies, slots = np.nonzero(self.row_agents == agent)
+            self._agent_rows[agent] = copies.copy(), self.rows[copies, slots]
+        return self._agent_rows[agent]
+
     def _index_rows(self) -> None:
-        self.row_agents = self._agents[:, : self._width]
+        self.row_agents = self._slot_agents[:, : self._width]
         self._gather = self.row_agents * self._count + np.arange(self._count)[:, None]
+        self._agent_rows: dict[int, tuple[Array, Array]] = {}
 
     def _seats(self, group: GroupArrays, first_seat: int) -> slice:
         start, following = group.starts[self._first : self._first + 2]
