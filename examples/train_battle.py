@@ -11,8 +11,10 @@ from stable_baselines3 import PPO
 import marlvec
 
 parser = argparse.ArgumentParser(description=__doc__)
-for name, default in {"steps": 200_000, "games": 100, "num-cpus": 2, "seed": 0}.items():
-    parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
+parser.add_argument("--steps", type=int, default=200_000, help="training steps, over all rows")
+parser.add_argument("--num-cpus", type=int, default=2, help="workers; 0 steps in this process")
+parser.add_argument("--games", type=int, default=100, help="evaluation episodes for each policy")
+parser.add_argument("--seed", type=int, default=0, help="for separate runs: 0, 1000, 2000, ...")
 args = parser.parse_args()
 
 # Six a side. With the default price on attacks, PPO soon learns never to attack at all.

@@ -103,7 +103,7 @@ def main():
     parser.add_argument("--steps", type=int, default=STEPS, help="training steps, over all rows")
     parser.add_argument("--num-cpus", type=int, default=0, help="workers; 0 steps in this process")
     parser.add_argument("--games", type=int, default=200, help="episodes to score each policy on")
-    parser.add_argument("--seed", type=int, default=0, help="seed of the training run")
+    parser.add_argument("--seed", type=int, default=0, help="for separate runs: 0, 1000, 2000, ...")
     args = parser.parse_args()
 
     game = marlvec.mpe.simple_spread()

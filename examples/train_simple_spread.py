@@ -12,7 +12,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--steps", type=int, default=300_000, help="training steps, over all rows")
 parser.add_argument("--num-cpus", type=int, default=2, help="workers; 0 steps in this process")
 parser.add_argument("--games", type=int, default=200, help="evaluation episodes for each policy")
-parser.add_argument("--seed", type=int, default=0, help="seed of the training run")
+parser.add_argument("--seed", type=int, default=0, help="for separate runs: 0, 1000, 2000, ...")
 args = parser.parse_args()
 game = simple_spread_v4.parallel_env()
 

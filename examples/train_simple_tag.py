@@ -13,7 +13,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--steps", type=int, default=160_000, help="training steps, over all copies")
 parser.add_argument("--num-cpus", type=int, default=2, help="workers; 0 steps in this process")
 parser.add_argument("--games", type=int, default=300, help="evaluation episodes for each pairing")
-parser.add_argument("--seed", type=int, default=0, help="seed of the training run")
+parser.add_argument("--seed", type=int, default=0, help="for separate runs: 0, 1000, 2000, ...")
 args = parser.parse_args()
 game = simple_tag_v4.parallel_env()
 both = {"gamma": 0.9, "learning_rate": 1e-3, "seed": args.seed, "device": "cpu"}
