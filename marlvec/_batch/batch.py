@@ -30,6 +30,7 @@ class GroupArrays:
         """``seats`` says how many the group has in each copy."""
         group = plan.groups[number]
         self.for_opponent = group.for_opponent
+        self.random_stream = group.random_stream  # see ``Group``
         self.starts = starts = [0, *accumulate(seats)]
         describe = functools.partial(_describe_seat, plan, number, starts)
         self.observations = Field("observation", group.observation_space, starts, describe)

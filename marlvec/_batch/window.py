@@ -18,6 +18,8 @@ from .spaces import Array
 
 _NUMBERS = frozenset({float, int, np.float64, np.float32})
 
+_Run = tuple[GroupArrays, int, int]  # neighbouring seats of one group: their start and stop
+
 
 class OpponentSeats:
     """Where a copy shows the caller what its opponents see, and finds their moves."""
@@ -26,6 +28,8 @@ class OpponentSeats:
         self, seats: Sequence[tuple[Agent, GroupArrays, int]], episode_seed: Array
     ) -> None:
         self.episode_seed = episode_seed  # one entry, from which the caller derives its draws
+        # Writes an observation for each seat, in order, and touches neither masks nor turns.
+        self.observe = _observation_writer(_runs(seats))
         self._seats = {
             agent: (group, seat, group.observations.writer(seat, seat + 1))
             for agent, group, seat in seats
@@ -40,8 +44,8 @@ class OpponentSeats:
     ) -> None:
         """Shows what these agents see, and marks them, and no others, as the ones to move."""
         self.rest()
-        for group, (start, own) in self._groups.items():
-            group.masks.array[start : start + len(own)] = True
+        for group, (start, seated) in self._groups.items():
+            group.masks.array[start : start + len(seated)] = True
         for agent, observation, mask in zip(agents, observations, masks):
             group, seat, observe = self._seats[agent]
             observe((observation,))
@@ -51,14 +55,14 @@ class OpponentSeats:
 
     def rest(self) -> None:
         """Marks that no opponent is to move."""
-        for group, (start, own) in self._groups.items():
-            group.on_turn.array[start : start + len(own)] = False
+        for group, (start, seated) in self._groups.items():
+            group.on_turn.array[start : start + len(seated)] = False
 
     def answers(self) -> dict[Agent, Any]:
         """A move for each seat. Only those of the agents that were on turn mean anything."""
         moves: dict[Agent, Any] = {}
-        for group, (start, own) in self._groups.items():
-            moves.update(zip(own, group.actions.split(start, start + len(own))))
+        for group, (start, seated) in self._groups.items():
+            moves.update(zip(seated, group.actions.split(start, start + len(seated))))
         return moves
 
 
@@ -84,13 +88,8 @@ class Window:
         # for each entry, so it also refuses rewards that have several objectives.
         pack = struct.Struct(f"{self.rewards.size}d").pack_into
         self.pack_rewards: Callable[..., None] = functools.partial(pack, self.rewards.data, 0)
-        self._runs: list[tuple[GroupArrays, int, int]] = []  # neighbouring rows of one group
-        for group, run in groupby(self._seats, lambda seat: seat[1]):
-            places = [place for _, _, place in run]
-            self._runs.append((group, places[0], places[-1] + 1))
-        writers = [group.observations.writer(start, stop) for group, start, stop in self._runs]
-        sizes = [stop - start for _, start, stop in self._runs]
-        self.observe = writers[0] if len(writers) == 1 else _one_after_another(writers, sizes)
+        self._runs = _runs(self._seats)
+        self.observe = _observation_writer(self._runs)
         self._states = batch.states
         self._state_seat = place
 
@@ -124,9 +123,11 @@ class Window:
                 "but keeps their shape, say so on the outermost one:\n"
                 "    env.reward_space = env.unwrapped.reward_space"
             )
+        if value is None:  # a missing reward has nothing to do with objectives
+            cure = ""
         raise GameDataError(
             f"the reward of agent {agent!r} in copy {self._copy} must {wanted}, but it is "
-            f"{value!r:.100}.{cure * (value is not None)}",
+            f"{value!r:.100}.{cure}",
             kind="reward",
         )
 
@@ -156,8 +157,20 @@ class Window:
         return self._states.writer(self._state_seat, self._state_seat + 1)
 
 
-def _one_after_another(writers: list[Writer], sizes: list[int]) -> Writer:
-    """A writer for all the rows, which gives each of ``writers`` its share of them."""
+def _runs(seats: Sequence[tuple[Agent, GroupArrays, int]]) -> list[_Run]:
+    runs = []
+    for group, run in groupby(seats, lambda seat: seat[1]):
+        places = [place for _, _, place in run]
+        runs.append((group, places[0], places[-1] + 1))
+    return runs
+
+
+def _observation_writer(runs: Sequence[_Run]) -> Writer:
+    """A writer for all these seats, which gives each run its share of the observations."""
+    writers = [group.observations.writer(start, stop) for group, start, stop in runs]
+    if len(writers) == 1:
+        return writers[0]
+    sizes = [stop - start for _, start, stop in runs]
 
     def write(values: Sequence[Any]) -> None:
         start = 0

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from .._errors import ArgumentError, ClosedError, OrderError, UnsendableError, warn
 from .._games import attributes
-from .._games.commands import Call, CopyCommand, Read
+from .._games.commands import CallMethod, CopyCommand, Read
 from .._runtime.engine.access import Access
 from .._runtime.engine.phase import SHUT
 from .exclusive import exclusive
@@ -229,7 +229,7 @@ class GameAccess(Storable):
                 f"running a game's own {name}() would put it out of step with its rows. Use the "
                 f"vector env's {name}()."
             )
-        return self._for_rows(Call(name, args, kwargs), indices)
+        return self._for_rows(CallMethod(name, args, kwargs), indices)
 
     @exclusive
     def _for_rows(self, command: CopyCommand[T], indices: Indices) -> list[T]:
@@ -239,7 +239,7 @@ class GameAccess(Storable):
 
     @exclusive
     def _frames(self, copies: Iterable[int]) -> list[Any]:
-        return list(self._engine.ask(Call("render", (), {}), copies).values())
+        return list(self._engine.ask(CallMethod("render", (), {}), copies).values())
 
     @exclusive
     def _ask_first_copy(self, command: CopyCommand[T]) -> T:

@@ -75,12 +75,7 @@ class Access:
         self._require_games("action_masks()")
         if "masks" not in self._tracked:
             if not self.has_masks():
-                raise UnsupportedError(
-                    f"the agents {list(engine.specs[0].agents)} have no action masks. Put "
-                    'an "action_mask" in the observations or infos, or add an action_masks() '
-                    "method. The action space must be Discrete, MultiDiscrete or MultiBinary, or "
-                    "a Tuple or Dict with such parts."
-                )
+                raise UnsupportedError(self._explain_missing_masks())
             self.track("masks")
         batch = engine.batch
         if len(batch.row_groups) == 1:
@@ -104,6 +99,23 @@ class Access:
             if len(kinds) == 1 and isinstance(states[0], np.ndarray):
                 return np.stack(states)
         return states
+
+    def _explain_missing_masks(self) -> str:
+        if self._engine.batch.plan.is_array:
+            cure = (
+                'Add an action_masks() method to the array game, or put an "action_mask" in its '
+                "observations."
+            )
+        else:
+            cure = (
+                'Put an "action_mask" in the observations or infos, or add an action_masks() '
+                "method."
+            )
+        return (
+            f"the agents {list(self._engine.specs[0].agents)} have no action masks. {cure} The "
+            "action space must be Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict with "
+            "such parts."
+        )
 
     def _require_games(self, call: str) -> None:
         if self._engine.phase is Phase.NEW:

@@ -25,11 +25,12 @@ from ..._opponents.opponents import Opponents
 from ..recipe import Recipe
 from .dealing import with_stand_ins
 from .dispatcher import Dispatcher, Job
-from .episodes import Episodes, Statistics
+from .episodes import Episodes
 from .fit import check_options, find_teams, plan_batch
 from .phase import SHUT, Phase
 from .recovery import Recovery, without
 from .seeds import Seeds, shared_streams
+from .statistics import Statistics
 
 T = TypeVar("T")
 Resets = dict[int, ResetArguments]  # by copy
