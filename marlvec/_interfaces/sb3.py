@@ -14,8 +14,9 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, tile_images
 from .._base.needs import Needs
 from .._batch.snapshot import Info
 from .._batch.spaces import Array, own_copy
-from .._errors import warn
+from .._errors import OrderError, warn
 from .._games.shard import ResetArguments
+from .._runtime.engine.phase import Phase
 from .._runtime.engine.seeds import random_seed
 from .base import BaseVecEnv
 from .exclusive import exclusive
@@ -24,6 +25,13 @@ from .supersuit.concat import SuperSuitShape
 from .torch_threads import TorchThreads
 
 StepResult = tuple[Any, Array, Array, list[Info]]
+
+_TO_GO_ON_LEARNING = (
+    "If model.learn was interrupted, that is not enough: the model would go on from an old "
+    "observation. Have the model itself start new episodes:\n"
+    "    model.set_env(model.get_env())\n"
+    "    model.learn(steps, reset_num_timesteps=False)"
+)
 
 
 class SB3VecEnv(BaseVecEnv, VecEnv):
@@ -77,8 +85,10 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
         Returns:
             The seed of each row's copy.
         """
-        self._seeds = self._running().seeds.spread(random_seed() if seed is None else seed)
-        return list(map(self._seeds.__getitem__, self._rows.copies.tolist()))
+        if seed is None:
+            seed = random_seed()
+        self._seeds = self._running().seeds.spread(seed)
+        return [self._seeds[index] for index in self._rows.copies.tolist()]
 
     def set_options(self, options: list[dict[str, Any]] | dict[str, Any] | None = None) -> None:
         """Sets the options of the next reset. For automatic resets, see `set_reset_options`.
@@ -109,7 +119,8 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
             self.seed(seed)
         if options is not None:
             self.set_options(options)
-        arguments = map(ResetArguments, self._seeds, [own or None for own in self._options])
+        by_copy = [given or None for given in self._options]
+        arguments = map(ResetArguments, self._seeds, by_copy)
         observations = self._reset(dict(enumerate(arguments)))[0]
         self._forget_next_reset()
         return observations
@@ -125,7 +136,11 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
             ArgumentError: The actions have the wrong number or shape.
             OrderError: `reset` has not been called, or a step is under way.
         """
-        self._torch_threads.begin_step(self._send, actions)
+        try:
+            self._torch_threads.begin_step(self._send, actions)
+        except OrderError:
+            self._explain_interruption()
+            raise
 
     @exclusive
     def step_wait(self) -> StepResult:
@@ -147,6 +162,28 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
                 infos[row]["TimeLimit.truncated"] = truncated
         self._rows.last_step = {"rewards": rewards, "dones": dones, "infos": infos}
         return observations, rewards, dones, infos
+
+    def action_masks(self) -> Any:
+        """Reads which actions are legal in the next step.
+
+        Returns:
+            A bool array with a mask for each row, in sb3-contrib's flat layout.
+
+        Raises:
+            UnsupportedError: The game has no masks.
+            OrderError: `reset` has not been called, or a step is under way.
+        """
+        try:
+            return super().action_masks()
+        except OrderError:  # MaskablePPO asks for masks before it steps
+            self._explain_interruption()
+            raise
+
+    def _explain_interruption(self) -> None:
+        """A model keeps its last observation, so resetting the env alone is no cure for it."""
+        phase = self._engine.phase
+        if phase in (Phase.BROKEN, Phase.STEPPING):
+            raise OrderError(f"{phase.value}\n{_TO_GO_ON_LEARNING}") from None
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
         """Reads an attribute of the games, as `ConcatVecEnv.get_attr` does.
@@ -200,7 +237,9 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
         frames = self._frames(self._engine.copies)
         if np.ndim(frames[0]) == 2:  # grey
             return tile_images([np.asarray(frame)[..., None] for frame in frames])[..., 0]
-        return tile_images(frames) if np.ndim(frames[0]) == 3 else frames[0]
+        if np.ndim(frames[0]) == 3:
+            return tile_images(frames)
+        return frames[0]  # type: ignore[no-any-return]
 
     def getattr_depth_check(self, name: str, already_found: bool) -> str | None:
         """Tells SB3's wrappers whether they hide an attribute of this env. A game's does not count.
@@ -235,8 +274,10 @@ class SB3VecEnv(BaseVecEnv, VecEnv):
         return venv
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("venv", "vec_envs"):
-            return self._venv if name == "venv" else self._venv.vec_envs
+        if name == "venv":
+            return self._venv
+        if name == "vec_envs":
+            return self._venv.vec_envs
         return super().__getattr__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:

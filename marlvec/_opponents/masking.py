@@ -6,15 +6,17 @@ length of one call, a hook changes the logits that leave the policy's ``action_n
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from gymnasium import spaces
 
 from .._batch.spaces import Array, mask_width
 from .._errors import ArgumentError, UnsupportedError
+from .hooks import call_with_hook
+
+T = TypeVar("T")
 
 # The attribute in which MAPPO's policy records whether it learned with masks. Stored policies carry
 # it, so its name must not change.
@@ -27,24 +29,20 @@ def predict_with_masks(
     policy: Any, observation: Any, *args: Any, action_masks: Any = None, **kwargs: Any
 ) -> Any:
     """The policy's ``predict``, among the legal actions."""
-    with obeying(policy, action_masks):
-        return policy.predict(observation, *args, **kwargs)
+    return call_with_masks(
+        policy, action_masks, lambda: policy.predict(observation, *args, **kwargs)
+    )
 
 
-@contextlib.contextmanager
-def obeying(policy: Any, masks: Any) -> Iterator[None]:
-    """Within this block, the policy gives no chance to the actions that the masks forbid.
+def call_with_masks(policy: Any, masks: Any, call: Callable[[], T]) -> T:
+    """Runs ``call``, during which the policy gives no chance to the actions that the masks forbid.
 
     ``masks`` has a row for each observation, in sb3-contrib's layout. None forbids nothing.
     """
     if masks is None:
-        yield
-        return
-    was_applied = False
+        return call()
 
-    def apply(module: Any, inputs: Any, logits: Any) -> Any:
-        nonlocal was_applied
-        was_applied = True
+    def forbid(logits: Any) -> Any:
         forbidden = logits.new_tensor(_read(masks, policy.action_space, len(logits))) == 0
         if isinstance(policy.action_space, spaces.MultiBinary):
             # One logit stands for each bit, and two entries of the mask: for its 0 and for its 1.
@@ -52,13 +50,13 @@ def obeying(policy: Any, masks: Any) -> Iterator[None]:
             return logits.masked_fill(forbidden[:, 1::2], _NEVER)
         return logits.masked_fill(forbidden, _NEVER)
 
-    with policy.action_net.register_forward_hook(apply):
-        yield
-    if not was_applied:
-        raise UnsupportedError(
+    def unused() -> Exception:
+        return UnsupportedError(
             f"{type(policy).__name__} chose its actions without calling its action_net, so the "
             "action masks could not be applied. Let self.action_net compute the logits."
         )
+
+    return call_with_hook(policy.action_net, forbid, call, unused)
 
 
 def _read(masks: Any, space: Any, rows: int) -> Array:

@@ -70,6 +70,7 @@ def test_the_public_names():
         "AgentStatistics",
         "FrozenPolicy",
         "GameEvalCallback",
+        "MAPPO",
         "RolloutThreads",
         "SB3VecEnv",
         "SelfPlayCallback",

@@ -68,23 +68,35 @@ class TeamEnv(VecEnv):
 
     def __init__(self, shared: SharedCopies, team: Agent) -> None:
         self._shared, self._engine, self.team = shared, shared._engine, team
-        self._rows = [row for row, own in enumerate(shared.row_teams) if own == team]
+        self._rows = [row for row, name in enumerate(shared.row_teams) if name == team]
         self.num_envs, self.num_copies = len(self._rows), shared.num_copies
-        self.row_agents, self.row_teams = self._own(shared.row_agents), self._own(shared.row_teams)
+        self.row_agents = self._at_rows(shared.row_agents)
+        self.row_teams = self._at_rows(shared.row_teams)
         self.row_copies = shared.row_copies[self._rows]
-        (self._group, self._seats), *others = held = [
-            (group, seats)
-            for group in self._engine.batch.row_groups
-            if len(seats := np.flatnonzero(np.isin(group.rows, self._rows)))
-        ]
-        if others:
-            told = [f"{shared.row_agents[g.rows[s[0]]]!r} has {_spaces(g)}" for g, s in held]
-            raise UnlikeSpacesError(
-                f"team {team!r} gets one model, but its agents have different spaces: {told[0]}, "
-                f"and {told[1]}. Part them with teams={{name: [agents], ...}}."
-            )
+        self._group, self._seats = self._find_seats()
         super().__init__(self.num_envs, *map(own_copy, _spaces(self._group)))
         self.metadata = dict(shared.metadata)
+        if (state_space := self._engine.batch.plan.state_space) is not None:
+            self.state_space = own_copy(state_space)
+
+    def _find_seats(self) -> tuple[GroupArrays, Array]:
+        """The one group of the batch that holds this team's rows, and their seats in it."""
+        found = []
+        for group in self._engine.batch.row_groups:
+            seats = np.flatnonzero(np.isin(group.rows, self._rows))
+            if len(seats):
+                found.append((group, seats))
+        if len(found) > 1:
+            agents = self._shared.row_agents
+            first, second = (
+                f"{agents[group.rows[seats[0]]]!r} has {_spaces(group)}"
+                for group, seats in found[:2]
+            )
+            raise UnlikeSpacesError(
+                f"team {self.team!r} gets one model, but its agents have different spaces: "
+                f"{first}, and {second}. Part them with teams={{name: [agents], ...}}."
+            )
+        return found[0]
 
     # Stepping.
 
@@ -108,7 +120,7 @@ class TeamEnv(VecEnv):
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """Seeds the next reset, for every team. So of several models' seeds, the last counts."""
-        return self._own(self._shared.seed(seed))
+        return self._at_rows(self._shared.seed(seed))
 
     def set_options(self, options: list[dict[str, Any]] | dict[str, Any] | None = None) -> None:
         """Sets the options of the next reset, for every team: one dict, or one for each copy."""
@@ -121,7 +133,7 @@ class TeamEnv(VecEnv):
     def _lock(self) -> TurnLock:
         self._engine.require()
         lock = self._shared.locks.get(self.team)
-        if lock is None or not lock.is_own_thread:
+        if lock is None or not lock.is_current_thread:
             raise OrderError(
                 f"the env of team {self.team!r} cannot step alone, since its games are shared by "
                 f"{list(self._shared.views)}. Train with marlvec.sb3.learn_together(models, steps) "
@@ -130,14 +142,23 @@ class TeamEnv(VecEnv):
         return lock
 
     def _observe(self) -> Any:
-        self.reset_infos = self._own(self._shared.reset_infos)
+        self.reset_infos = self._at_rows(self._shared.reset_infos)
         return self._group.observations.take(self._seats)
 
     # The copies' attributes.
 
+    @property
+    def alive(self) -> Array:
+        """For each of the team's rows, whether its agent acts in the next step."""
+        return self._shared.alive[self._rows]
+
+    def state(self) -> Any:
+        """The global state of each copy. `row_copies` says which copy each row is in."""
+        return self._shared.state()
+
     def action_masks(self) -> Array:
         """A bool array with each row's legal actions."""
-        return np.array(self._own(self._shared.action_masks()))
+        return np.array(self._at_rows(self._shared.action_masks()))
 
     def has_attr(self, attr_name: str) -> bool:
         if attr_name == "action_masks" and not self._group.masks.shape[1]:
@@ -146,36 +167,38 @@ class TeamEnv(VecEnv):
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
         if attr_name == "action_masks" and self.has_attr(attr_name):
-            return [self.action_masks] * len(self._at(indices))
-        return self._shared.get_attr(attr_name, self._at(indices))
+            return [self.action_masks] * len(self._shared_rows(indices))
+        return self._shared.get_attr(attr_name, self._shared_rows(indices))
 
     def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
-        self._shared.set_attr(attr_name, value, self._at(indices))
+        self._shared.set_attr(attr_name, value, self._shared_rows(indices))
 
     def set_reset_options(self, options: dict[str, Any] | None, indices: Indices = None) -> None:
-        self._shared.set_reset_options(options, self._at(indices))
+        self._shared.set_reset_options(options, self._shared_rows(indices))
 
     def env_method(
         self, method_name: str, *method_args: Any, indices: Indices = None, **method_kwargs: Any
     ) -> list[Any]:
-        rows = self._at(indices)
+        rows = self._shared_rows(indices)
         return self._shared.env_method(method_name, *method_args, indices=rows, **method_kwargs)
 
     def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
-        return self._shared.env_is_wrapped(wrapper_class, self._at(indices))
+        return self._shared.env_is_wrapped(wrapper_class, self._shared_rows(indices))
 
     def get_images(self) -> Sequence[Array | None]:
-        return self._own(self._shared.get_images())
+        return self._at_rows(self._shared.get_images())
 
     def render(self, mode: str | None = None) -> Array | None:
         return self._shared.render(mode)
 
-    def _own(self, values: Any) -> list[Any]:
+    def _at_rows(self, values: Any) -> list[Any]:
+        """Picks this team's values from those of all teams' rows."""
         return [values[row] for row in self._rows]
 
-    def _at(self, indices: Any) -> list[int]:
-        own = read_indices(indices, self.num_envs, f"rows of team {self.team!r}")
-        return [self._rows[index] for index in own]
+    def _shared_rows(self, indices: Any) -> list[int]:
+        """Turns indices of this team's rows into those among all teams' rows."""
+        chosen = read_indices(indices, self.num_envs, f"rows of team {self.team!r}")
+        return [self._rows[index] for index in chosen]
 
     def __reduce__(self) -> NoReturn:
         raise UnsendableError(
@@ -219,7 +242,8 @@ def team_envs(
     | Rows | One for each of the team's agents in each copy: see `row_agents` and `row_copies`. |
     | `indices` | Those of `get_attr`, `set_attr` and `env_method` count the team's rows. |
     | Teams that do not learn | With `learners`, only those get an env. `opponent` plays the rest. |
-    | Deaths and masks | As for one model: pass `black_death=True`, and use `MaskablePPO`. |
+    | Deaths and masks | As for one model: pass `black_death=True`, and use `MAPPO`. |
+    | `state()`, `state_space`, `alive` | A state for each copy, and a flag for each row. |
     | `seed`, `set_options`, `reset`, `close` | Act on every team. The last model's seed counts. |
     | `step`, `model.learn`, `evaluate_policy` | An error outside `learn_together`. |
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
+from stable_baselines3.common import callbacks as sb3_callbacks
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ConvertCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
@@ -15,7 +17,14 @@ from stable_baselines3.common.type_aliases import MaybeCallback
 
 from ..._base.names import Agent
 from ..._base.options import read_count
-from ..._errors import ArgumentError, ArgumentTypeError, OrderError, add_note, warn
+from ..._errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    MissingPackageError,
+    OrderError,
+    add_note,
+    warn,
+)
 from .team_envs import RESET, STEP, SharedCopies, TeamEnv
 from .turn_lock import Stopped, TurnLock
 
@@ -23,7 +32,10 @@ Models = Mapping[Any, BaseAlgorithm]
 
 
 def learn_together(
-    models: Models, steps: int, callbacks: Mapping[Any, MaybeCallback] | None = None
+    models: Models,
+    steps: int,
+    callbacks: Mapping[Any, MaybeCallback] | None = None,
+    progress_bar: bool = False,
 ) -> None:
     """Trains each team's model on its env from [`team_envs`][marlvec.sb3.team_envs].
 
@@ -46,10 +58,13 @@ def learn_together(
             length. An on-policy model drops one that is unfinished at the end, so make `steps` a
             multiple of `n_steps * num_vec_envs`.
         callbacks: By team, what `model.learn` takes.
+        progress_bar: Whether to show one bar for the whole run, which counts `steps`. It needs
+            tqdm and rich, as SB3's does.
 
     Raises:
         ArgumentError: A team has no model, or a model has another env than its team's.
         ArgumentTypeError: A model or a callback is not SB3's.
+        MissingPackageError: `progress_bar` is set, and tqdm or rich is not installed.
         OrderError: A call is already running on these envs, or one of them was reset in training.
 
     Warns:
@@ -69,6 +84,17 @@ def learn_together(
     models = {team: models[team] for team in shared.views}  # the order of turns
     _warn_of_idle_models(models, steps_each, shared.num_copies)
     _await_last_call(shared)
+    with _progress(steps_each, shared.num_copies, shown=progress_bar) as on_step:
+        _run(shared, models, by_team, steps_each, on_step)
+
+
+def _run(
+    shared: SharedCopies,
+    models: Models,
+    by_team: Mapping[Agent, _Callbacks],
+    steps_each: int,
+    on_step: Callable[[], object],
+) -> None:
     shared.set_stand_ins(models)
 
     # A model goes on from its last observation. If any model's is out of date, all must reset.
@@ -77,7 +103,9 @@ def learn_together(
         for model in models.values():
             model._last_obs = None
     threads = torch.get_num_threads()
-    device = torch.cuda.current_device() if torch.cuda.is_initialized() else -1
+    device = -1  # which torch.cuda.set_device ignores
+    if torch.cuda.is_initialized():
+        device = torch.cuda.current_device()
     shared.locks = {
         team: TurnLock(
             f"marlvec team {team}",
@@ -86,7 +114,7 @@ def learn_together(
         for team, model in models.items()
     }
     try:
-        _play(shared, steps_each)
+        _play(shared, steps_each, on_step)
     finally:
         _stop(shared.locks)
         torch.set_num_threads(threads)  # each RolloutThreads may have restored another's setting
@@ -113,7 +141,7 @@ def _learn(
             callback.on_training_end()
 
 
-def _play(shared: SharedCopies, steps_each: int) -> None:
+def _play(shared: SharedCopies, steps_left: int, on_step: Callable[[], object]) -> None:
     """Gives each model its turn, then does what all have asked. It stops when any loop ends."""
     answer = None
     while True:
@@ -122,18 +150,34 @@ def _play(shared: SharedCopies, steps_each: int) -> None:
             requests[team] = lock.resume(answer)
             _raise_error_of(team, lock)
         asked = set(requests.values())
-        if None in asked or not steps_each:
+        if None in asked or not steps_left:
             return
         if asked == {STEP}:
-            answer, steps_each = shared.step(None), steps_each - 1  # type: ignore[arg-type]
+            answer = shared.step(None)  # type: ignore[arg-type]
+            steps_left -= 1
+            on_step()
         elif asked == {RESET}:
             shared.reset()
         else:
             raise OrderError(
                 f"the env of {[team for team in requests if requests[team] == RESET]} was reset "
-                "during training, which would cut the other teams' games short. If a callback "
+                "during training, which would cut the other teams' episodes short. If a callback "
                 "evaluates on it, use marlvec.sb3.GameEvalCallback, which has games of its own."
             )
+
+
+@contextlib.contextmanager
+def _progress(steps_each: int, copies: int, *, shown: bool) -> Iterator[Callable[[], object]]:
+    """Gives a function to call after each step of the copies."""
+    if not shown:
+        yield lambda: None
+        return
+    make_bar = vars(sb3_callbacks)["tqdm"]  # the bar of model.learn
+    if make_bar is None:
+        raise MissingPackageError("progress_bar needs tqdm and rich. Run: pip install tqdm rich")
+    with make_bar(total=steps_each * copies) as bar:
+        yield lambda: bar.update(copies)
+        bar.refresh()
 
 
 def _raise_error_of(team: Agent, lock: TurnLock) -> None:
@@ -197,10 +241,10 @@ def _find_shared(models: Models) -> SharedCopies:
             )
         view = model.env and model.env.unwrapped
         if not isinstance(view, TeamEnv):
+            found = "no env" if view is None else "another env"
             raise ArgumentError(
-                f"the model of team {team!r} has {'no env' if view is None else 'another env'}, "
-                f"and needs one from team_envs. Make it with envs[{team!r}], or load it with "
-                f"env=envs[{team!r}]."
+                f"the model of team {team!r} has {found}, and needs one from team_envs. Make it "
+                f"with envs[{team!r}], or load it with env=envs[{team!r}]."
             )
         if view.team != team:
             raise ArgumentError(
@@ -224,7 +268,8 @@ def _find_shared(models: Models) -> SharedCopies:
 
 
 def _read_callbacks(callbacks: Any, teams: list[Agent]) -> dict[Agent, _Callbacks]:
-    callbacks = {} if callbacks is None else callbacks
+    if callbacks is None:
+        callbacks = {}
     if not isinstance(callbacks, Mapping):
         raise ArgumentTypeError(
             f"callbacks must be a dict by team, as in {{{teams[0]!r}: callback}}, but it is "
@@ -235,23 +280,34 @@ def _read_callbacks(callbacks: Any, teams: list[Agent]) -> dict[Agent, _Callback
     owners: dict[int, Agent] = {}
     by_team = {}
     for team in teams:
-        given = callbacks.get(team)
-        listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
+        listed = _as_list(callbacks.get(team))
         for each in listed:
-            if not (isinstance(each, BaseCallback) or callable(each)) or isinstance(each, type):
-                raise ArgumentTypeError(
-                    f"the callbacks of team {team!r} must be instances of SB3's BaseCallback, or "
-                    f"functions (locals, globals) -> bool, but one is {each!r:.100}."
-                )
             if isinstance(each, BaseCallback) and owners.setdefault(id(each), team) != team:
                 raise ArgumentError(
                     f"teams {owners[id(each)]!r} and {team!r} have the same {type(each).__name__}, "
                     "but a callback serves one model. Make one for each team."
                 )
-        by_team[team] = _Callbacks(
-            [each if isinstance(each, BaseCallback) else ConvertCallback(each) for each in listed]
-        )
+        by_team[team] = _Callbacks([_as_callback(each, team) for each in listed])
     return by_team
+
+
+def _as_list(given: Any) -> list[Any]:
+    if given is None:
+        return []
+    if isinstance(given, list | tuple):
+        return list(given)
+    return [given]
+
+
+def _as_callback(given: Any, team: Agent) -> BaseCallback:
+    if isinstance(given, BaseCallback):
+        return given
+    if callable(given) and not isinstance(given, type):
+        return ConvertCallback(given)
+    raise ArgumentTypeError(
+        f"the callbacks of team {team!r} must be instances of SB3's BaseCallback, or "
+        f"functions (locals, globals) -> bool, but one is {given!r:.100}."
+    )
 
 
 def _warn_of_idle_models(models: Models, steps_each: int, copies: int) -> None:

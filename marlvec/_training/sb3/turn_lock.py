@@ -40,7 +40,7 @@ class TurnLock:
         )
 
     @property
-    def is_own_thread(self) -> bool:
+    def is_current_thread(self) -> bool:
         """Whether the current thread is the function's."""
         return threading.current_thread() is self._thread
 
