@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import gymnasium
 
 from .._base.names import Agent
+from .._base.running_statistics import RunningStatistics
 from .._errors import UnlikeSpacesError
 from .spaces import Kinds, Space, alike, for_pickle, leaves
 
@@ -44,6 +45,7 @@ class CopySpec(_WithSpaces):
     reward_shape: tuple[int, ...] = ()  # of one row's: (k,) for k objectives
     is_array: bool = False  # it is one of the copies that an ``ArrayGame`` holds
     everyone: tuple[Agent, ...] = ()  # agents and opponents, in the game's order
+    running_statistics: RunningStatistics | None = None  # by which the game scales observations
 
     @functools.cached_property
     def action_owners(self) -> tuple[int, ...]:

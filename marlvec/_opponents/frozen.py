@@ -18,9 +18,14 @@ from .._base.names import Agent
 from .._batch.spaces import Array, Space, assemble, leaves
 from .._errors import ArgumentError, ArgumentTypeError, warn
 from .._games.adapters.masks import KEY, flat_mask
+from .lost_inputs import (
+    warn_of_missing_statistics,
+    warn_of_statistics_left_in_game,
+    warn_of_unknown_wrappers,
+)
 from .networks import copy_policy, drop_critics, is_policy
 from .predictor import Memory, Predictor, join, shape_fits, split, swap_batch_axis
-from .preprocessing import preprocessing_of, warn_of_missing_statistics, warn_of_unknown_wrappers
+from .preprocessing import preprocessing_of
 
 _FORMAT_KEY = "marlvec_policy_format"
 _FORMAT = 1  # of the saved file and of the pickle, which hold the same dict
@@ -30,9 +35,9 @@ class FrozenPolicy:
     """A model's acting network, with what its env's wrappers did to observations.
 
     It takes the game's raw observations, and repeats the work of `VecNormalize`, `VecFrameStack`,
-    `VecTransposeImage` and `VecExtractDictObs` as they were when it was made. A `VecEnvWrapper` of
-    your own is skipped, with a warning. It serves as an opponent, as a pool's member, as a policy
-    in [`evaluate`][marlvec.evaluate], and in a plain PettingZoo loop. It can be pickled.
+    `VecTransposeImage` and `VecExtractDictObs` as they were when it was made. It serves as an
+    opponent, as a pool's member, as a policy in [`evaluate`][marlvec.evaluate], and in a plain
+    PettingZoo loop. It can be pickled.
 
     It is a copy, so the model may go on learning. Optimisers, critics and target networks are left
     out, except that a policy class of your own keeps all its weights. A DQN always plays greedily.
@@ -47,6 +52,11 @@ class FrozenPolicy:
     Raises:
         ArgumentTypeError: If `model` is none of these.
         UnsendableError: If the policy holds something that cannot be pickled.
+
+    Warns:
+        MarlvecWarning: The policy will see other inputs than the model learned on. It leaves out a
+            `VecEnvWrapper` of your own, what a subclass of SB3's wrappers overrides, and running
+            statistics inside the game. A new `VecNormalize` has no statistics to give it.
 
     Example:
         >>> from stable_baselines3 import PPO
@@ -67,7 +77,8 @@ class FrozenPolicy:
     """
 
     def __init__(self, model: Any) -> None:
-        model = model._predictor.model if isinstance(model, FrozenPolicy) else model
+        if isinstance(model, FrozenPolicy):
+            model = model._predictor.model
         if isinstance(model, type) or not is_policy(getattr(model, "policy", model)):
             raise ArgumentTypeError(
                 f"FrozenPolicy needs an SB3 model or policy, but found {model!r:.100}. To open a "
@@ -75,6 +86,7 @@ class FrozenPolicy:
             )
         warn_of_missing_statistics(model)
         warn_of_unknown_wrappers(model)
+        warn_of_statistics_left_in_game(model)
         self._hold(copy_policy(model))
         drop_critics(self._predictor.model)
 
@@ -91,7 +103,8 @@ class FrozenPolicy:
         It neither reads nor changes the memory that `act` keeps.
 
         Args:
-            observation: One observation as the game gives it, or a batch of them.
+            observation: One observation as the game gives it, or a batch of them. An empty batch
+                gets an empty batch of actions.
             state: What the last call returned for the same rows, or `None` to start afresh. A
                 policy with stacked frames needs it, just as a recurrent one does.
             episode_start: For each row, whether this observation is an episode's first. The state
@@ -106,25 +119,25 @@ class FrozenPolicy:
                 if the policy has neither stacked frames nor an LSTM.
 
         Raises:
-            ArgumentError: If the observation or the state does not fit the policy.
+            ArgumentError: If the observation, the state or the masks do not fit the policy.
         """
         predictor = self._predictor
         space = preprocessing_of(predictor.model)[0]
-        if single := read_leaves(space, observation, batched=False):
-            parts = join([single])
-        elif not (parts := read_leaves(space, observation, batched=True)):
+        one_row = read_leaves(space, observation, batched=False)
+        parts = join([one_row]) if one_row else read_leaves(space, observation, batched=True)
+        if not parts:
             raise _misfit("the observation", observation, space)
-        size = len(parts[0])
-        masks = np.ones((size, 0)) if action_masks is None else np.reshape(action_masks, (size, -1))
-        if not (predictor.uses_masks or masks.all()):
-            warn(
-                "this policy learned without action masks, so it ignores them and may choose "
-                "illegal actions. Train sb3-contrib's MaskablePPO on a game that has masks."
-            )
+        size, action_space = len(parts[0]), predictor.model.action_space
         memory = _recall(predictor.blank_memory(), size, state, episode_start)
-        batch = assemble(space, iter(parts))
-        actions, memory = predictor.predict(batch, memory, masks, deterministic)
-        return actions.squeeze(0) if single else actions, swap_batch_axis(memory) or None
+        if size:
+            masks = self._read_masks(action_masks, size)
+            batch = assemble(space, iter(parts))
+            actions, memory = predictor.predict(batch, memory, masks, deterministic)
+        else:  # torch's layers cannot all take an empty batch
+            actions = np.zeros((0, *action_space.shape), action_space.dtype)
+        if one_row:
+            actions = actions.squeeze(0)
+        return actions, swap_batch_axis(memory) or None
 
     def act(
         self,
@@ -187,8 +200,9 @@ class FrozenPolicy:
         )
         self._memories.update(zip(agents, split(swap_batch_axis(state or ()))))
         actions = actions.astype(action_space.dtype)
-        is_discrete = isinstance(action_space, spaces.Discrete)
-        return dict(zip(agents, actions.tolist() if is_discrete else actions))
+        if isinstance(action_space, spaces.Discrete):
+            return dict(zip(agents, actions.tolist()))
+        return dict(zip(agents, actions))
 
     def reset(self, agents: Iterable[Agent] | None = None) -> None:
         """Clears the stacked frames and recurrent state that `act` keeps, for a new episode.
@@ -201,7 +215,9 @@ class FrozenPolicy:
         """
         if isinstance(agents, str):
             raise ArgumentTypeError(f"reset needs a list of agents. Pass [{agents!r}].")
-        for agent in list(self._memories if agents is None else agents):
+        if agents is None:
+            agents = self._memories
+        for agent in list(agents):
             self._memories.pop(agent, None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -273,6 +289,24 @@ class FrozenPolicy:
         """What ``save`` writes, to which a snapshot adds."""
         return self.__getstate__()
 
+    def _read_masks(self, action_masks: Array | None, size: int) -> Array:
+        """A row for each observation. Without masks, the rows are empty."""
+        if action_masks is None:
+            return np.ones((size, 0))
+        masks = np.asarray(action_masks)
+        if masks.size % size:
+            raise ArgumentError(
+                f"action_masks has shape {masks.shape}, but there are {size} observations. Pass "
+                "one mask for each."
+            )
+        if not (self._predictor.uses_masks or masks.all()):
+            warn(
+                "this policy learned without action masks, so it ignores them and may choose "
+                "illegal actions. Train marlvec.sb3.MAPPO or sb3-contrib's MaskablePPO on a game "
+                "that has masks."
+            )
+        return masks.reshape(size, -1)
+
     def _hold(self, network: Any) -> None:
         self._predictor = Predictor(network)
         self._memories: dict[Agent, Memory] = {}
@@ -286,20 +320,28 @@ def read_leaves(space: Space, observation: Any, *, batched: bool) -> Sequence[Ar
         return []
     shapes = [part.shape[1:] if batched else part.shape for part in parts]
     numeric = not any(part.dtype.hasobject for part in parts)
-    return parts if numeric and all(map(shape_fits, leaves(space), shapes)) else []
+    if numeric and all(map(shape_fits, leaves(space), shapes)):
+        return parts
+    return []
 
 
 def _misfit(what: str, observation: Any, space: Space) -> ArgumentError:
-    found = f"has shape {observation.shape}" if hasattr(observation, "shape") else None
+    if hasattr(observation, "shape"):
+        found = f"has shape {observation.shape}"
+    else:
+        found = f"is {observation!r:.100}"
     return ArgumentError(
-        f"{what} {found or f'is {observation!r:.100}'}, but the policy takes {space}. Pass what "
+        f"{what} {found}, but the policy takes {space}. Pass what "
         "the game gives, wrapped as it was in training. If the model learned behind SB3's "
         "wrappers, freeze it with its env attached."
     )
 
 
 def _find_mask(observation: Any, info: Any) -> Any:
-    return next((x[KEY] for x in (observation, info) if isinstance(x, Mapping) and KEY in x), None)
+    for holder in (observation, info):
+        if isinstance(holder, Mapping) and KEY in holder:
+            return holder[KEY]
+    return None
 
 
 def _recall(blank: Memory, size: int, state: Memory | None, episode_start: Array | None) -> Memory:

@@ -13,9 +13,10 @@ from gymnasium import spaces
 from .._batch.spaces import Leaf, Space, leaves
 from .._errors import ArgumentError, add_note
 from .frozen import FrozenPolicy
+from .lost_inputs import warn_of_missing_statistics, warn_of_unknown_wrappers
 from .player import Episodes, Player, Seats
 from .predictor import Predictor, join, shape_fits, split
-from .preprocessing import preprocessing_of, warn_of_missing_statistics, warn_of_unknown_wrappers
+from .preprocessing import preprocessing_of
 
 
 class ModelPlayer(Player):
@@ -23,7 +24,10 @@ class ModelPlayer(Player):
 
     def __init__(self, model: Any, deterministic: bool | None) -> None:
         warn_of_missing_statistics(model)
-        self._predictor = model._predictor if isinstance(model, FrozenPolicy) else Predictor(model)
+        if isinstance(model, FrozenPolicy):
+            self._predictor = model._predictor
+        else:
+            self._predictor = Predictor(model)
         self._deterministic = deterministic
 
     def check(self, seats: Seats) -> None:
@@ -33,20 +37,22 @@ class ModelPlayer(Player):
             "observation": (preprocessing_of(model)[0], seats.group.observations.space),
             "action": (getattr(model, "action_space", None), seats.group.actions.space),
         }
-        for kind, (own, space) in pairs.items():
-            if isinstance(own, spaces.Space) and not _fits(own, space):
+        for kind, (learned, space) in pairs.items():
+            if isinstance(learned, spaces.Space) and not _fits(learned, space):
                 raise ArgumentError(
-                    f"the model that is to play {agent!r} has the {kind} space {own}, but that "
-                    f"agent has {space}. Pass a model that learned in such a seat. If it learned "
-                    "behind wrappers that change the space, wrap the game likewise, or pass a "
-                    "function (agent, observations) -> actions that does their work."
+                    f"the model that is to play {agent!r} has the {kind} space {learned}, but "
+                    f"that agent has {space}. Pass a model that learned in such a seat. If it "
+                    "learned behind wrappers that change the space, wrap the game likewise, or "
+                    "pass a function (agent, observations) -> actions that does their work."
                 )
 
     def play(self, seats: Seats, episodes: Episodes, rng: np.random.Generator) -> None:
         predictor = self._predictor
         blank = predictor.blank_memory()
-        notes = seats.notes(episodes) if blank else []  # without memory, no work for each seat
-        memory = join([own.get((self, agent), blank) for own, agent in zip(notes, seats.agents)])
+        keepers = []  # each seat's agent, and the notes of the episode, which hold its memory
+        if blank:  # without memory, there is no work for each seat
+            keepers = list(zip(seats.agents, seats.notes(episodes)))
+        memory = join([notes.get((self, agent), blank) for agent, notes in keepers])
         try:
             with _seeded(predictor.model, rng):
                 actions, memory = predictor.predict(
@@ -55,20 +61,23 @@ class ModelPlayer(Player):
         except Exception as error:
             add_note(error, f"Raised while its policy chose moves for {seats.agents[0]!r}.")
             raise
-        for own, agent, kept in zip(notes, seats.agents, split(memory)):
-            own[self, agent] = kept
+        for (agent, notes), kept in zip(keepers, split(memory)):
+            notes[self, agent] = kept
         seats.put(actions)
 
 
-def _fits(own: Space, space: Space) -> bool:
+def _fits(learned: Space, space: Space) -> bool:
     """Compares shapes and numbers of choices. ``VecNormalize`` changes bounds and dtypes."""
-    ours, theirs = ({leaf.path: leaf for leaf in leaves(each)} for each in (own, space))
-    return ours.keys() == theirs.keys() and all(_leaf_fits(ours[k], theirs[k]) for k in ours)
+    wanted = {leaf.path: leaf for leaf in leaves(learned)}
+    given = {leaf.path: leaf for leaf in leaves(space)}
+    if wanted.keys() != given.keys():
+        return False
+    return all(_leaf_fits(wanted[path], given[path]) for path in wanted)
 
 
-def _leaf_fits(own: Leaf, leaf: Leaf) -> bool:
-    return shape_fits(own, leaf.shape) and all(
-        np.array_equal(getattr(own.space, size, ()), getattr(leaf.space, size, ()))
+def _leaf_fits(wanted: Leaf, given: Leaf) -> bool:
+    return shape_fits(wanted, given.shape) and all(
+        np.array_equal(getattr(wanted.space, size, ()), getattr(given.space, size, ()))
         for size in ("n", "nvec")
     )
 

@@ -70,8 +70,15 @@ def _without_optimizers(policy: Any) -> Any:
     def rebuilt(module: Any) -> Any:
         if hasattr(module, "_orig_mod"):
             return rebuilt(module._orig_mod)
-        clone = copy.copy(module)
+        is_parametrized = _is_parametrized(module)
+        if is_parametrized:
+            clone = object.__new__(type(module).__base__)
+            vars(clone).update(vars(module))
+        else:
+            clone = copy.copy(module)
         clone._modules = {k: v if v is None else rebuilt(v) for k, v in module._modules.items()}
+        if is_parametrized:
+            _keep_computed_weights(clone)
         for name, value in list(vars(clone).items()):
             if name == "optimizer":
                 clone.optimizer = None
@@ -80,3 +87,34 @@ def _without_optimizers(policy: Any) -> Any:
         return clone
 
     return rebuilt(policy)
+
+
+def _is_parametrized(module: Any) -> bool:
+    """Whether torch has given the module a class of its own, which computes weights on demand.
+
+    That is how ``torch.nn.utils.parametrize`` works, and the class refuses to be pickled.
+    """
+    names = module._modules.get("parametrizations") or ()
+    return any(isinstance(getattr(type(module), name, None), property) for name in names)
+
+
+def _keep_computed_weights(clone: Any) -> None:
+    """Makes a copy of a parametrized module work under its original class.
+
+    The weights are computed once, and kept outside the ``state_dict``. What they are computed from
+    stays in it, so that the ``state_dict`` still fits the model.
+    """
+    for name in ("_buffers", "_non_persistent_buffers_set", "_load_state_dict_post_hooks"):
+        setattr(clone, name, getattr(clone, name).copy())  # the live module has these too
+    compute_weights(clone)
+    clone.register_load_state_dict_post_hook(compute_weights)
+
+
+def compute_weights(module: Any, incompatible_keys: Any = None) -> None:
+    """Stored policies call this hook by name, so its name and its module must not change."""
+    import torch
+
+    module.parametrizations.eval()  # in training mode, spectral_norm would refine its estimate
+    with torch.no_grad():
+        for name, compute in module.parametrizations.items():
+            module.register_buffer(name, compute().clone(), persistent=False)

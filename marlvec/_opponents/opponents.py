@@ -18,6 +18,7 @@ from .._batch.plan import CopySpec
 from .._batch.teams import Teams
 from .._errors import ArgumentError
 from .._games.report import InfoColumn, Report
+from .lost_inputs import warn_of_statistics_in_game
 from .player import Episode, Player, Seated, seat_players
 from .pool import PoolPlayer, make_player
 from .simple import is_random
@@ -33,7 +34,7 @@ class Opponents:
         self.in_caller = False  # whether any of them plays here, and not in its copy
         self.given: Any = None  # the opponent as the user last gave it
         self.outcomes: dict[int, Outcome] = {}  # of each copy's last episode, unless it was lost
-        self._batch, self._teams, self._winner = batch, teams, winner
+        self._batch, self._specs, self._teams, self._winner = batch, specs, teams, winner
         self._seats = [
             (agent, group, seat, copy)
             for copy, spec in enumerate(specs)
@@ -55,6 +56,7 @@ class Opponents:
     def assign(self, opponent: Any) -> list[Agent]:
         """Sets who plays each agent. Returns the agents that their copies are to play at random."""
         chosen = self._read(opponent)
+        warn_of_statistics_in_game(chosen.values(), self._specs)
         made = {
             key: self._made.get(key) or (own, make_player(own))
             for key, own in {id(own): own for own in chosen.values() if not is_random(own)}.items()

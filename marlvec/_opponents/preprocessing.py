@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from .._batch.spaces import Array
-from .._errors import warn
 
 STORED_AS = "marlvec_sight"  # the attribute in which a copy of a policy keeps its preprocessing
 
@@ -22,15 +21,16 @@ STORED_AS = "marlvec_sight"  # the attribute in which a copy of a policy keeps i
 Transform = tuple[str, dict[Any, Any]]
 Preprocessing = tuple[Any, list[Transform]]  # the raw observation space, and its transforms
 
-_TRANSFORMING = ("VecNormalize", "VecFrameStack", "VecTransposeImage", "VecExtractDictObs")
-_KNOWN = (*_TRANSFORMING, "VecMonitor", "VecCheckNan", "VecVideoRecorder")
+TRANSFORMING = ("VecNormalize", "VecFrameStack", "VecTransposeImage", "VecExtractDictObs")
+KNOWN = (*TRANSFORMING, "VecMonitor", "VecCheckNan", "VecVideoRecorder")
+_SB3 = "stable_baselines3.common.vec_env"
 
 
 def preprocessing_of(model: Any) -> Preprocessing:
     """What a live model's wrappers do at this moment, or what a copied policy has stored."""
-    if not (wrappers := _wrappers_of(model)):
+    if not (wrappers := wrappers_of(model)):
         return getattr(model, STORED_AS, (getattr(model, "observation_space", None), []))
-    transforms = [_describe(wrapper) for wrapper in wrappers if _is(wrapper, *_TRANSFORMING)]
+    transforms = [_describe(wrapper) for wrapper in wrappers if is_a(wrapper, *TRANSFORMING)]
     return wrappers[0].venv.observation_space, transforms
 
 
@@ -61,42 +61,13 @@ def preprocess(
                 _, kept = np.split(frames[len(stacked)], [part.shape[axis]], axis)
                 part = np.concatenate([kept, part.astype(blank.dtype)], axis)
                 stacked.append(part)
-            whole = key is None or kind == "extract"
-            observations = part if whole else {**observations, key: part}
+            if key is not None and kind != "extract":  # the other keys stay as they are
+                part = {**observations, key: part}
+            observations = part
     return observations, stacked
 
 
-def warn_of_unknown_wrappers(model: Any) -> None:
-    """Warns of the wrappers that the model will play without.
-
-    A wrapper around something that is no ``VecEnv``, such as SuperSuit's, only adapts that to SB3,
-    and is not named.
-    """
-    wrappers = [wrapper for wrapper in _wrappers_of(model) if _is(wrapper.venv, "VecEnv")]
-    if unknown := [type(wrapper).__name__ for wrapper in wrappers if not _is(wrapper, *_KNOWN)]:
-        warn(
-            f"outside its own env, this model plays without {', '.join(unknown)}. "
-            "If that changes observations or actions, make it a wrapper of the game."
-        )
-
-
-def warn_of_missing_statistics(model: Any) -> None:
-    """Warns if the model learned under ``VecNormalize``, and was loaded without that.
-
-    An on-policy model holds a raw observation only if it learned so. An off-policy model always
-    holds one, so nothing can be said about it.
-    """
-    raw = getattr(model, "_last_original_obs", None) if hasattr(model, "rollout_buffer") else None
-    if raw is not None and model.get_vec_normalize_env() is None:
-        warn(
-            "this model learned under VecNormalize but was loaded without it, so it will be "
-            "given raw observations. Attach the statistics:\n"
-            "    PPO.load(path, env=VecNormalize.load(statistics_path, env))\n"
-            "or, if only rewards were normalised, pass model.policy."
-        )
-
-
-def _wrappers_of(model: Any) -> list[Any]:
+def wrappers_of(model: Any) -> list[Any]:
     """The wrappers of the model's env, innermost first.
 
     The list stops short of an unknown wrapper that reshapes observations, since what lies inside
@@ -104,9 +75,9 @@ def _wrappers_of(model: Any) -> list[Any]:
     """
     found: list[Any] = []
     env: Any = getattr(model, "env", None)
-    while _is(env, "VecEnvWrapper"):
+    while is_a(env, "VecEnvWrapper"):
         reshapes = env.observation_space.shape != env.venv.observation_space.shape
-        if reshapes and not _is(env, *_KNOWN):
+        if reshapes and not is_a(env, *KNOWN):
             break
         found.insert(0, env)
         env = env.venv
@@ -114,30 +85,34 @@ def _wrappers_of(model: Any) -> list[Any]:
 
 
 def _describe(wrapper: Any) -> Transform:
-    if _is(wrapper, "VecNormalize"):
-        moments = _by_key(wrapper.obs_rms) if wrapper.norm_obs else {}
+    if is_a(wrapper, "VecNormalize"):
+        moments = by_key(wrapper.obs_rms) if wrapper.norm_obs else {}
         return "normalize", {
-            key: (own.mean, np.sqrt(own.var + wrapper.epsilon), wrapper.clip_obs)
-            for key, own in moments.items()
+            key: (rms.mean, np.sqrt(rms.var + wrapper.epsilon), wrapper.clip_obs)
+            for key, rms in moments.items()
         }
-    if _is(wrapper, "VecTransposeImage"):
+    if is_a(wrapper, "VecTransposeImage"):
         keys = [] if wrapper.skip else vars(wrapper).get("image_space_keys", [None])
         return "transpose", dict.fromkeys(keys, (0, 3, 1, 2))
-    if _is(wrapper, "VecFrameStack"):
+    if is_a(wrapper, "VecFrameStack"):
         whole = wrapper.stacked_obs
-        stacks = _by_key(getattr(whole, "sub_stacked_observations", whole))
+        stacks = by_key(getattr(whole, "sub_stacked_observations", whole))
         return "stack", {
-            key: (own.stack_dimension, np.zeros_like(own.stacked_obs[0]))
-            for key, own in stacks.items()
+            key: (stack.stack_dimension, np.zeros_like(stack.stacked_obs[0]))
+            for key, stack in stacks.items()
         }
     return "extract", {wrapper.key: None}
 
 
-def _by_key(parts: Any) -> dict[Any, Any]:
+def by_key(parts: Any) -> dict[Any, Any]:
+    """What a wrapper keeps for each key of a dict observation, or for None if it is no dict."""
     return parts if isinstance(parts, dict) else {None: parts}
 
 
-def _is(env: Any, *kinds: str) -> bool:
+def is_a(env: Any, *kinds: str) -> bool:
     """Whether ``env`` is of one of these SB3 classes. It cannot be if SB3 was never imported."""
-    sb3 = sys.modules.get("stable_baselines3.common.vec_env")
-    return sb3 is not None and isinstance(env, tuple(getattr(sb3, kind) for kind in kinds))
+    return _SB3 in sys.modules and isinstance(env, tuple(map(sb3_class, kinds)))
+
+
+def sb3_class(kind: str) -> Any:
+    return getattr(sys.modules[_SB3], kind)

@@ -34,12 +34,13 @@ class Totals:
         self._returns[rows] = self._sizes[rows] = 0
         infos = report.last_infos(batch)  # without the next episode's keys, which an env adds
         for copy, group in itertools.groupby(rows.tolist(), batch.row_copies.tolist().__getitem__):
-            own, first = list(group), batch.starts[copy]
-            last: list[Info] = [infos[copy][row - first] if copy in infos else {} for row in own]
-            agents = [self._agents[row] for row in own]
+            copy_rows = list(group)
+            last: list[Info] = [{} for _ in copy_rows]
+            if copy in infos:
+                last = [infos[copy][row - batch.starts[copy]] for row in copy_rows]
+            agents = [self._agents[row] for row in copy_rows]
             if shuffled:
                 agents = [info.get("seat", agent) for info, agent in zip(last, agents)]
-            earned, size = (
-                {a: each[row] for a, row in zip(agents, own)} for each in (returns, sizes)
-            )
-            yield copy, own, Outcome(earned, size, agents, dict(zip(agents, last)))
+            earned = {agent: returns[row] for agent, row in zip(agents, copy_rows)}
+            size = {agent: sizes[row] for agent, row in zip(agents, copy_rows)}
+            yield copy, copy_rows, Outcome(earned, size, agents, dict(zip(agents, last)))

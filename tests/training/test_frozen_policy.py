@@ -19,6 +19,7 @@ from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecExtractDictObs, VecFrameStack, VecNormalize
+from torch.nn.utils import parametrize
 
 import marlvec
 from marlvec.sb3 import FrozenPolicy, SelfPlayCallback
@@ -364,3 +365,69 @@ def test_act_samples_actions_that_the_space_contains_and_the_mask_allows(vec, sp
     for _ in range(8):
         action = policy.act({"a": space.sample()}, {"a": {"action_mask": mask}})["a"]
         assert space.contains(action) and np.array_equal(action, space.sample(mask))
+
+
+@pytest.mark.parametrize("case", ["vectors-recurrent", "masks-maskable", "dicts-recurrent"])
+def test_an_empty_batch_gets_no_actions(trained, vec, case):
+    policy, env = trained[case][0], vec(GAMES[case.split("-")[0]], 1, **SB3)
+    full = env.reset()
+    empty = {key: part[:0] for key, part in full.items()} if "dicts" in case else full[:0]
+    expected = policy.predict(full)[0][:0]
+    actions, state = policy.predict(empty, action_masks=np.ones((0, 8), bool))
+    np.testing.assert_array_equal(actions, expected, strict=True)
+    assert len(policy.predict(empty, state, np.zeros(0, bool))[0]) == 0
+
+
+class Symmetric(torch.nn.Module):
+    def forward(self, weight):
+        return weight.triu() + weight.triu(1).T
+
+
+PARAMETRIZATIONS = {
+    "spectral": torch.nn.utils.parametrizations.spectral_norm,
+    "weight": torch.nn.utils.parametrizations.weight_norm,
+    "orthogonal": torch.nn.utils.parametrizations.orthogonal,
+    "custom": lambda layer: parametrize.register_parametrization(layer, "weight", Symmetric()),
+    "hook": torch.nn.utils.spectral_norm,
+}
+
+
+@pytest.mark.parametrize("kind", PARAMETRIZATIONS)
+def test_a_parametrized_network_is_copied_and_left_alone(vec, tmp_path, kind):
+    class Constrained(FlattenExtractor):
+        def __init__(self, space):
+            super().__init__(space)
+            self.layer = PARAMETRIZATIONS[kind](torch.nn.Linear(4, 4))
+
+        def forward(self, observations):
+            return self.layer(observations / 50)
+
+    pool = marlvec.OpponentPool({"random": "random"})
+    env = vec(Drifting, 2, learners=["p0"], opponent=pool, **SB3)
+    model = build(PPO, env, policy_kwargs={"features_extractor_class": Constrained})
+    model.learning_rate = 0.05
+    model._setup_lr_schedule()
+    model.learn(32, SelfPlayCallback(pool, every=16))
+    before = copy.deepcopy(model.policy.state_dict())
+    FrozenPolicy(model).save(tmp_path / "policy.pt")
+    torch.testing.assert_close(model.policy.state_dict(), before, rtol=0, atol=0)
+    assert model.policy.training and all(part.training for part in model.policy.modules())
+
+    seen = env.reset()
+    expected = model.predict(seen, deterministic=True)[0]
+    older, newer = pool.members["step_16"], pool.members["step_32"]
+    assert not np.allclose(older.predict(seen, deterministic=True)[0], expected)
+    older.load_state_dict(before)
+    stored = pickle.loads(pickle.dumps(pool)).members["step_32"]
+    loaded = FrozenPolicy.load(tmp_path / "policy.pt")
+    for each in older, newer, stored, loaded, FrozenPolicy(newer):
+        np.testing.assert_allclose(each.predict(seen, deterministic=True)[0], expected, atol=1e-6)
+    model.policy.load_state_dict(newer.state_dict())
+
+
+def test_a_parametrized_lstm_is_copied(vec):
+    model = build(RecurrentPPO, vec(Drifting, 1, **SB3))
+    torch.nn.utils.parametrizations.spectral_norm(model.policy.lstm_actor, "weight_hh_l0")
+    moves = moves_behind_the_wrappers(model)
+    frozen = moves_in_a_plain_loop("vectors", FrozenPolicy(model))
+    np.testing.assert_allclose(frozen, moves, atol=1e-6)

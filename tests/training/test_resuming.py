@@ -1,7 +1,9 @@
 """A `GameEvalCallback` in a resumed run continues its log, and keeps its best model."""
 
+import os
 import pickle
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -133,3 +135,42 @@ def test_a_new_run_in_several_calls_does_not_take_up_an_older_ones_files(run, ve
     for _ in range(2):
         model.learn(4, callback, reset_num_timesteps=False)
     assert read_log(tmp_path)["results"].tolist() == [[1, 1]]
+
+
+def test_a_new_run_without_vecnormalize_removes_the_old_statistics(run, vec, tmp_path):
+    run(7)
+    settings = {"games": 2, "eval_freq": 4, "reset_options": {"score": 1}, "verbose": 0}
+    callback = GameEvalCallback(Graded(length=1), best_model_save_path=tmp_path, **settings)
+    env = vec(Game, 1, 0, "stable_baselines3", learners=["p0"], opponent="random")
+    PPO("MlpPolicy", env, **SMALL).learn(4, callback)
+    assert [path.name for path in tmp_path.glob("best*")] == ["best_model.zip"]
+
+
+def steps_of_statistics(folder):
+    """They have also seen the observation of the first reset."""
+    return int(pickle.loads((folder / "best_vecnormalize.pkl").read_bytes()).obs_rms.count) - 1
+
+
+@pytest.mark.parametrize(("fatal", "best"), [("best_model.zip", 4), ("best_vecnormalize.pkl", 8)])
+def test_a_kill_at_a_rename_pairs_no_wrong_files(run, tmp_path, monkeypatch, fatal, best):
+    def replace(path, target):
+        if target.name == fatal:
+            raise KeyboardInterrupt
+        os.replace(path, target)
+
+    run(1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "replace", replace)
+        run(9)
+    assert PPO.load(tmp_path / "best_model.zip").num_timesteps == best
+    assert not (tmp_path / "best_vecnormalize.pkl").exists()
+    assert run(0) == best == steps_of_statistics(tmp_path)
+
+
+@pytest.mark.parametrize("share", [0, 0.1, 0.3, 0.5, 0.7, 0.9, 0.999])
+def test_a_best_model_that_was_cut_short_is_replaced(run, tmp_path, share):
+    run(7)
+    best = tmp_path / "best_model.zip"
+    os.truncate(best, int(best.stat().st_size * share))
+    with pytest.warns(marlvec.MarlvecWarning, match="cannot be read.*earlier_best_model.zip"):
+        assert run(1) == 8 == steps_of_statistics(tmp_path)

@@ -18,6 +18,8 @@ import numpy as np
 from ..._base import generators
 from ..._base.names import Agent
 from ..._base.needs import Needs
+from ..._batch.outcome import Outcome
+from ..._batch.spaces import Array
 from ..._errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -29,6 +31,7 @@ from ..._errors import (
 from ..._games.commands import CallMethod
 from ..._games.quirks.markov import is_plain_markov_env
 from ..._games.shard import ResetArguments
+from ..._opponents.lost_inputs import warn_of_statistics_in_game
 from ..._opponents.player import Episode, Seated, seat_players
 from ..._opponents.pool import make_player
 from ..._runtime.engine.access import Access
@@ -63,9 +66,10 @@ def open_arena(
             f"an evaluation has no option {unfit[0]!r}: it runs the copies itself, and the "
             "policies play every agent. Leave it out."
         )
-    sources = (
-        list(game[:episodes]) if isinstance(game, list | tuple) else [game] * min(episodes, _COPIES)
-    )
+    if isinstance(game, list | tuple):
+        sources = list(game[:episodes])
+    else:
+        sources = [game] * min(episodes, _COPIES)
     if any(hasattr(type(s), "step_wait") and not is_plain_markov_env(s) for s in sources):
         raise ArgumentTypeError(
             "an evaluation makes its own copies of the game, but was given a vector env. Pass the "
@@ -108,9 +112,11 @@ class Arena:
         """Gives each agent's policy its seats. Raises if one does not fit their spaces."""
         distinct = {id(policy): policy for policy in policies.values()}
         players = {key: make_player(policy, deterministic) for key, policy in distinct.items()}
+        warn_of_statistics_in_game(distinct.values(), self.specs)
         batch = self._engine.batch
         places = [(*seat, copy) for copy in self._engine.copies for seat in batch.seats(copy)]
-        return seat_players({agent: players[id(own)] for agent, own in policies.items()}, places)
+        by_agent = {agent: players[id(policy)] for agent, policy in policies.items()}
+        return seat_players(by_agent, places)
 
     def play(
         self, seated: Seated, starts: Sequence[ResetArguments], camera: Camera | None = None
@@ -170,21 +176,30 @@ class Arena:
             report = engine.recv()[1]
             totals.add_step()
             steps += 1
-            self._film(camera if playing[0] else None)
-            ended, before = sorted(copy for copy in report.ends if playing[copy]), len(played)
-            for copy, rows, outcome in totals.finish(batch.rows_of(ended), report) if ended else ():
-                lost = report.ends[copy].lost
-                doubts.note_end(copy, None if lost else outcome.returns.values())
-                if not lost:
-                    absent: Any = {a: {} for a, r in zip(outcome.learners, rows) if not appeared[r]}
-                    played[copy] = Played(outcome._replace(infos=outcome.infos | absent), steps)
-            progress.add(len(played) - before, int(playing.sum()))
+            if playing[0]:
+                self._film(camera)
+            ended = sorted(copy for copy in report.ends if playing[copy])
+            whole = [copy for copy in ended if not report.ends[copy].lost]
+            if ended:
+                for copy, rows, outcome in totals.finish(batch.rows_of(ended), report):
+                    if copy in whole:
+                        doubts.note_end(copy, outcome.returns.values())
+                        played[copy] = Played(_without_absent(outcome, appeared[rows]), steps)
+                    else:
+                        doubts.note_lost(copy)
+            progress.add(len(whole), int(playing.sum()))
             playing[ended] = False
         return played
 
     def _film(self, camera: Camera | None) -> None:
         if camera is not None:
             camera.add(self._engine.ask(CallMethod("render", (), {}), [0])[0])
+
+
+def _without_absent(outcome: Outcome, appeared: Array) -> Outcome:
+    """Empties the last info of each agent that never appeared, as the game gave it none."""
+    absent: Any = {agent: {} for agent, came in zip(outcome.learners, appeared) if not came}
+    return outcome._replace(infos=outcome.infos | absent)
 
 
 def _check_finite(returns: Mapping[Agent, float], seed: int | None) -> None:

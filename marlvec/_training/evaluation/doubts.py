@@ -33,10 +33,13 @@ class Doubts:
             warn(
                 f"the policy of {agents[illegal[0]]!r} chose an illegal move, which its action "
                 "mask forbids, so the score may show only how the game punishes those. Use "
-                "sb3-contrib's MaskablePPO or the like, or a function with the keyword masks."
+                "marlvec.sb3.MAPPO, sb3-contrib's MaskablePPO, or a function with the keyword "
+                "masks."
             )
+        if not self._all_alike:
+            return
         columns = *group.observations.columns, *group.actions.columns
-        for place, agent, copy in zip(places, agents, copies.tolist()) if self._all_alike else ():
+        for place, agent, copy in zip(places, agents, copies.tolist()):
             move = pickle.dumps([column.array[place] for column in columns])
             self._histories[copy] = hash((self._histories.get(copy), agent, move))
 
@@ -45,12 +48,15 @@ class Doubts:
             copies = np.flatnonzero(playing).tolist()
             self._all_alike = len(set(map(self._histories.get, copies))) <= 1
 
-    def note_end(self, copy: int, returns: Iterable[float] | None) -> None:
-        """An episode that a restart cut short has no returns."""
+    def note_end(self, copy: int, returns: Iterable[float]) -> None:
         history = self._histories.pop(copy, None)
-        if self._all_alike and returns is not None:
+        if self._all_alike:
             self._finished.add(hash((history, *returns)))
             self._all_alike = len(self._finished) == 1
+
+    def note_lost(self, copy: int) -> None:
+        """A restart has cut this copy's episode short."""
+        self._histories.pop(copy, None)
 
     def note_last(self, episodes: int) -> None:
         if self._all_alike and episodes > 1:

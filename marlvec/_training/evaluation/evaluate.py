@@ -72,7 +72,8 @@ def evaluate(
         MissingPackageError: A video needs a package that is not installed.
 
     Warns:
-        MarlvecWarning: A policy chose a move that its mask forbids, or all episodes were identical.
+        MarlvecWarning: A policy chose a move that its mask forbids, all episodes were identical, or
+            a model plays on other inputs than it learned on.
 
     Example:
         The predators win if they catch the prey, which is what pays them.
@@ -125,7 +126,9 @@ def read_starts(seed: Any, games: Any, options: Any) -> list[ResetArguments]:
             f"games is {count:,}, but the free memory holds the results of {most:,} episodes at "
             "most. Play fewer."
         )
-    listed = options if isinstance(options, list | tuple) else [options] * count
+    listed = options
+    if not isinstance(options, list | tuple):
+        listed = [options] * count
     if not all(isinstance(each, Mapping | None) for each in listed):
         raise ArgumentTypeError(
             f"reset_options must be a dict, or a list of dicts, but it is {options!r:.100}."

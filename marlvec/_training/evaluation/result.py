@@ -58,6 +58,45 @@ class Evaluation:
     final_infos: dict[Agent, list[dict[Any, Any]]] = field(default_factory=dict)
     _by_return: bool = field(default=True, kw_only=True)  # whether the default rule gave the wins
 
+    def summary(self) -> list[dict[str, Any]]:
+        """The printed table as a list of dicts, for `pandas.DataFrame` or `csv.DictWriter`.
+
+        | key | value |
+        |---|---|
+        | `side` | The side's name. |
+        | `episodes` | How many episodes were played. |
+        | `mean_return`, `return_error` | The side's mean return, and its standard error. |
+        | `wins` | The episodes that the side won. |
+        | `win_rate`, `win_rate_error` | Their share, from 0 to 1, and its standard error. |
+
+        After a single episode, the errors are NaN. Without the option `winner`, a side that is
+        alone wins every episode, which the printed table leaves out.
+
+        Returns:
+            A dict for each side, in the order of `returns`.
+
+        Example:
+            >>> result = marlvec.evaluate(marlvec.mpe.simple_tag(), "random", games=5)
+            >>> [(row["side"], row["episodes"]) for row in result.summary()]
+            [('adversary', 5), ('agent', 5)]
+        """
+        rows = []
+        for side, returns in self.returns.items():
+            mean_return, return_error = _mean_and_error(returns)
+            win_rate, win_rate_error = _mean_and_error(self._won(side))
+            rows.append(
+                {
+                    "side": side,
+                    "episodes": len(self.lengths),
+                    "mean_return": mean_return,
+                    "return_error": return_error,
+                    "wins": self.wins[side],
+                    "win_rate": win_rate,
+                    "win_rate_error": win_rate_error,
+                }
+            )
+        return rows
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"final_infos": {}, **state})
 
@@ -72,11 +111,8 @@ class Evaluation:
 
     def _repr_html_(self) -> str:
         """A notebook shows the video too, and keeps it when the file is gone."""
-        rows = [
-            "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
-            for number, row in enumerate(self._table())
-            for tag in ["td" if number else "th"]
-        ]
+        head, *body = self._table()
+        rows = [_html_cells("th", head), *(_html_cells("td", row) for row in body)]
         page = f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table>"
         page += "".join(f"<p>{note}</p>" for note in self._notes())
         if self.video is not None and self.video.exists():
@@ -87,17 +123,26 @@ class Evaluation:
     def _table(self) -> list[list[str]]:
         table = [["side", "mean return", "wins", "win rate"]]
         for side, returns in self.returns.items():
-            percent = 100.0 * (np.arange(len(self.lengths)) < self.wins[side])
-            rate = _estimate(percent, 1) + " %"
+            rate = _estimate(100 * self._won(side), 1) + " %"
             table.append([str(side), _estimate(returns, 2), str(self.wins[side]), rate])
-        return table if self._has_wins() else [row[:2] for row in table]
+        if self._has_wins():
+            return table
+        return [row[:2] for row in table]
+
+    def _won(self, side: Hashable) -> Array:
+        """A 1 for each episode that the side won, and then a 0 for each of the others."""
+        return (np.arange(len(self.lengths)) < self.wins[side]).astype(float)
 
     def _notes(self) -> list[str]:
         count = len(self.lengths)
-        text = f"{count} game{'s' * (count != 1)} of {_estimate(self.lengths, 1)} steps"
+        games = "1 game" if count == 1 else f"{count} games"
+        text = f"{games} of {_estimate(self.lengths, 1)} steps"
         if self._has_wins():
             text += f", {self.draws} drawn"
-        notes = [f"{text}." + " ± is the standard error." * (count > 1)]
+        text += "."
+        if count > 1:
+            text += " ± is the standard error."
+        notes = [text]
         if self._has_wins() and self._by_return:
             notes.append("A win means the higher return. Pass winner= for the game's own rule.")
         return notes
@@ -119,8 +164,8 @@ def tally(
         lengths[number] = length
         for side, mean in side_means(outcome.returns, sides).items():
             returns[side][number] = mean
-        for agent, own in agent_returns.items():
-            own[number] = outcome.returns.get(agent, np.nan)
+        for agent in agent_returns:
+            agent_returns[agent][number] = outcome.returns.get(agent, np.nan)
             infos[agent].append(outcome.infos.get(agent, {}))
         if (winner := outcome.winning_side(sides)) is not None:
             wins[winner] += 1
@@ -130,13 +175,27 @@ def tally(
     )
 
 
+def _mean_and_error(values: Array) -> tuple[float, float]:
+    """The mean of the values that are not NaN, and its standard error. Too few values give NaN."""
+    values = values[~np.isnan(values)]
+    mean = error = math.nan
+    if len(values) > 0:
+        mean = float(values.mean())
+    if len(values) > 1:
+        error = float(values.std(ddof=1)) / math.sqrt(len(values))
+    return mean, error
+
+
 def _estimate(values: Array, decimals: int) -> str:
     """The mean and its standard error, with more decimals where the values are small."""
-    values = values[~np.isnan(values)]
-    if not len(values):
+    figures = [figure for figure in _mean_and_error(values) if not math.isnan(figure)]
+    if not figures:
         return "nan"
-    mean = float(values.mean())
-    error = float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else 0.0
-    if 0 < (size := max(abs(mean), error)) < 0.1:
+    size = max(map(abs, figures))
+    if 0 < size < 0.1:
         decimals = 1 - math.floor(math.log10(size))
-    return f"{mean:.{decimals}f}" + f" ± {error:.{decimals}f}" * (len(values) > 1)
+    return " ± ".join(f"{figure:.{decimals}f}" for figure in figures)
+
+
+def _html_cells(tag: str, cells: list[str]) -> str:
+    return "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells)

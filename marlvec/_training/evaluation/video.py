@@ -20,6 +20,7 @@ _PACKAGES = {".gif": ["imageio"], ".mp4": ["imageio", "imageio_ffmpeg"]}  # imag
 _FPS = 10  # for a game with no usable render_fps
 _SLOWEST, _FASTEST = 0.01, 1000  # frames a second
 _SHORTEST_GIF_FRAME = 20  # ms. Browsers show a shorter one for 100.
+_ROUNDING = 0.01  # by which a colour that is computed from 0 to 1 may pass 1
 
 Writer = Callable[[Array], None]  # adds a frame to the file
 
@@ -67,17 +68,40 @@ class Camera(contextlib.ExitStack):
         self._write: Writer | None = None
 
     def add(self, frame: Any) -> None:
-        if np.ndim(frame) not in (2, 3):
-            raise GameDataError(
-                f"render() must return a picture of shape (height, width, 3), but it returned "
-                f'{frame!r:.100}. Return one where render_mode is "rgb_array".'
-            )
+        picture = _as_bytes(_read_picture(frame))
         if self._write is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             open_file = _open_gif if self._path.suffix.lower() == ".gif" else _open_mp4
             self._write = self.enter_context(open_file(self._path, self._fps))
             self.callback(setattr, self, "_write", None)
-        self._write(np.asarray(frame))
+        self._write(picture)
+
+
+def _read_picture(frame: Any) -> Array:
+    """A picture in grey, or with up to four channels."""
+    picture = np.asarray(frame)
+    has_channels = picture.ndim == 3 and picture.shape[2] <= 4
+    if not ((picture.ndim == 2 or has_channels) and picture.size and picture.dtype.kind in "buif"):
+        found = f"an array of shape {picture.shape}" if picture.ndim else f"{frame!r:.100}"
+        raise GameDataError(
+            "render() must return a picture of shape (height, width, 3), but it returned "
+            f'{found}. Return one where render_mode is "rgb_array".'
+        )
+    if has_channels and picture.shape[2] == 1:
+        return picture[:, :, 0]
+    return picture
+
+
+def _as_bytes(picture: Array) -> Array:
+    """Values go from 0 to 1, or from 0 to 255. Any other range is stretched to fit."""
+    if picture.dtype == np.uint8:
+        return picture
+    values = np.nan_to_num(picture.astype(np.float64), posinf=0, neginf=0)
+    darkest, brightest = min(values.min(), 0), 1
+    if values.max() > 1 + _ROUNDING:
+        brightest = max(values.max(), 255)
+    scaled: Array = (values - darkest) * (255 / (brightest - darkest))
+    return scaled.round().clip(0, 255).astype(np.uint8)
 
 
 @contextlib.contextmanager

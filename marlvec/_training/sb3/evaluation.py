@@ -21,7 +21,7 @@ from ..._runtime.recipe import Cpus
 from ..evaluation.arena import Arena, open_arena
 from ..evaluation.evaluate import ResetOptions, check_deterministic, read_starts
 from . import records
-from .team_envs import find_rows
+from .team_envs import TeamEnv, find_rows
 
 Folder = str | os.PathLike[str] | None
 
@@ -55,7 +55,7 @@ class GameEvalCallback(EventCallback):
         games: The episodes of each evaluation.
         eval_freq: Steps of the vector env from one evaluation to the next.
         best_model_save_path: A folder for `best_model.zip`, and for `best_vecnormalize.pkl` if the
-            model has a `VecNormalize`.
+            model has a `VecNormalize`. Statistics of an earlier model are removed with that model.
         log_path: A folder for `evaluations.npz`. For each evaluation it has `timesteps`, each
             episode's `results` and `ep_lengths`, `win_rates` and `draw_rates`. NaN stands for a
             rate that is not known, and fills the rows of evaluations that had fewer episodes.
@@ -64,7 +64,7 @@ class GameEvalCallback(EventCallback):
         seed: That of the first episode. The default is far from the training copies' seeds.
         num_cpus: As for `evaluate`.
         deterministic: `False` lets models sample their moves.
-        verbose: `0` prints nothing.
+        verbose: `0` prints nothing. Under `learn_together`, each line begins with the team.
         reset_options: As for `evaluate`.
         **options: As for `evaluate`. `teams` and `winner` are by default the training env's.
 
@@ -160,12 +160,12 @@ class GameEvalCallback(EventCallback):
                 )
             return
         if log is not None and (columns := records.read_log(Path(log, records.LOG))):
-            for own, stored in zip(self._columns(), columns):
-                own[:] = stored
+            for column, stored in zip(self._columns(), columns):
+                column[:] = stored
         means = [float(np.nanmean(returns)) for returns in self.evaluations_results]
         score = max(means, default=-np.inf)
         if best is not None:
-            score = records.read_best_score(Path(best), score)
+            score = records.resume_best(Path(best), score)
         self.best_mean_reward = max(self.best_mean_reward, score)
         self.last_mean_reward = means[-1] if means else -np.inf
 
@@ -190,15 +190,17 @@ class GameEvalCallback(EventCallback):
     def _evaluate(self) -> None:
         starts, returns, lengths, results = self._starts, [], [], []
         with open_arena(self._game, self._copies, self._num_cpus, self._options) as arena:
-            arena.warned, lineups = self._warned, self._lineups(arena)[: len(starts)]
-            for number, (own, seated) in enumerate(lineups):
+            arena.warned = self._warned
+            lineups = self._lineups(arena)[: len(starts)]
+            for number, (scored, seated) in enumerate(lineups):
                 for outcome, length in arena.play(seated, starts[number :: len(lineups)]):
-                    returns.append(side_means(outcome.returns, {"own": own}).get("own", np.nan))
+                    means = side_means(outcome.returns, {"model": scored})
+                    returns.append(means.get("model", np.nan))
                     lengths.append(length)
-                    results.append(outcome._replace(learners=own).result(arena.teams))
+                    results.append(outcome._replace(learners=scored).result(arena.teams))
         self.last_mean_reward = float(np.nanmean(returns))
         figures = {"mean_reward": self.last_mean_reward, "mean_ep_length": float(np.mean(lengths))}
-        if len(own) < len(arena.teams.of) or outcome.named is not None:
+        if len(scored) < len(arena.teams.of) or outcome.named is not None:
             figures["win_rate"] = results.count("wins") / len(starts)
             figures["draw_rate"] = results.count("draws") / len(starts)
         self._record(figures, np.array(returns), np.array(lengths))
@@ -210,12 +212,19 @@ class GameEvalCallback(EventCallback):
         if self.log_path is not None:
             records.write_log(Path(self.log_path, records.LOG), self._columns())
         if self.verbose:
-            told = ", ".join(f"{name} {value:.2f}" for name, value in figures.items())
-            print(f"{len(returns)} games after {self.num_timesteps} steps: {told}")
+            self._print(figures, len(returns))
         for name, value in figures.items():
             self.logger.record(f"eval/{name}", value)
         self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
         self.logger.dump(self.num_timesteps)
+
+    def _print(self, figures: dict[str, float], episodes: int) -> None:
+        told = ", ".join(f"{name} {value:.2f}" for name, value in figures.items())
+        line = f"{episodes} games after {self.num_timesteps} steps: {told}"
+        env = self.training_env.unwrapped
+        if isinstance(env, TeamEnv):
+            line = f"team {env.team!r}, {line}"
+        print(line)
 
     def _lineups(self, arena: Arena) -> list[tuple[list[Agent], Seated]]:
         """Each set of agents that the model takes in turn, and all the players seated for it."""
@@ -223,7 +232,9 @@ class GameEvalCallback(EventCallback):
         teams.check(trained, "the training env")
         if opponent is None:
             opponent = self._training.opponents.given
-        given = opponent if isinstance(opponent, Mapping) else dict.fromkeys(teams.of, opponent)
+        given = opponent
+        if not isinstance(opponent, Mapping):
+            given = dict.fromkeys(teams.of, opponent)
         others = {agent: given[key] for agent, key in teams.by_agent(given, "opponent").items()}
         if self._training.options.shuffle_seats:
             seatings = _dealt_seats(arena, trained)
@@ -233,22 +244,22 @@ class GameEvalCallback(EventCallback):
             seatings = [[agent for agent in trained if agent not in others]]
         else:
             seatings = list(teams.members.values())
-        return [(own, self._seat(arena, own, others)) for own in seatings]
+        return [(scored, self._seat(arena, scored, others)) for scored in seatings]
 
-    def _seat(self, arena: Arena, own: list[Agent], others: Mapping[Agent, Any]) -> Seated:
+    def _seat(self, arena: Arena, scored: list[Agent], others: Mapping[Agent, Any]) -> Seated:
         teams = arena.teams
-        rest = [agent for agent in teams.of if agent not in own]
+        rest = [agent for agent in teams.of if agent not in scored]
         if idle := [agent for agent in rest if others.get(agent) is None]:
             raise ArgumentError(
                 f"nobody plays {teams.shorten(idle)} in GameEvalCallback's games. Pass opponent="
                 '"random", a function, another model, or a dict of these by team or agent.'
             )
-        if not own or (self._opponent is not None and not rest):
+        if not scored or (self._opponent is not None and not rest):
             raise ArgumentError(
                 f"GameEvalCallback cannot tell the model's agents from the opponent's: {teams}. "
                 f"Name the opponent's only, as in opponent={{{[*teams.of][-1]!r}: ...}}."
             )
-        return arena.seat({**others, **dict.fromkeys(own, self.model)}, self._deterministic)
+        return arena.seat({**others, **dict.fromkeys(scored, self.model)}, self._deterministic)
 
 
 def _dealt_seats(arena: Arena, trained: list[Agent]) -> list[list[Agent]]:

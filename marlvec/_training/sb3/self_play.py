@@ -8,8 +8,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from ..._base.options import read_count
 from ..._errors import ArgumentTypeError, warn
+from ..._opponents.lost_inputs import warn_of_unknown_wrappers
 from ..._opponents.pool import OpponentPool
-from ..._opponents.preprocessing import warn_of_unknown_wrappers
 from ..._opponents.snapshots import Snapshot
 
 _SNAPSHOT = re.compile(r"step_\d+")
@@ -78,10 +78,14 @@ class SelfPlayCallback(BaseCallback):
             self._periods = steps // self._every
             warn_of_unknown_wrappers(self.model)
             pool.add(f"step_{steps}", Snapshot(self.model))
-            # Snapshots are known by their names, so that those of a resumed run's pool count too.
-            snapshots = [name for name in pool.members if _SNAPSHOT.fullmatch(str(name))]
-            for name in snapshots[: -self._keep] if self._keep else ():
-                pool.remove(name)
+            if self._keep is not None:
+                self._remove_all_but(self._keep)
+
+    def _remove_all_but(self, newest: int) -> None:
+        """Snapshots are known by their names, so that those of a resumed run's pool count too."""
+        snapshots = [name for name in self._pool.members if _SNAPSHOT.fullmatch(str(name))]
+        for name in snapshots[:-newest]:
+            self._pool.remove(name)
 
     def _on_training_end(self) -> None:
         self._on_rollout_start()

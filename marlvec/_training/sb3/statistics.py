@@ -17,6 +17,7 @@ from ..._batch.outcome import Outcome, side_means
 from ..._batch.spaces import Array
 from ..._errors import ArgumentError
 from ..totals import Totals
+from .log_names import harmless, log_names
 from .team_envs import find_rows
 
 _MOST_AGENTS = 8  # that get a line each
@@ -42,7 +43,9 @@ class AgentStatistics(BaseCallback):
     | `game/count` | The episodes finished so far. |
 
     An episode that a restart cuts short counts for no team. The logger's printed table is widened
-    to fit long names.
+    to fit long names. In a name, `_` stands for each character that would damage `progress.csv`: a
+    comma, a double quote or a line break. So the agent `(0, 1)` is logged as `(0_1)`. If two names
+    then read the same, one gets a number, such as `_2`.
 
     Args:
         window: How many of the latest episodes each mean covers.
@@ -75,7 +78,9 @@ class AgentStatistics(BaseCallback):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         count = state.get("_count", state.get("_games"))  # its name in the first release
-        vars(self).update(state, _count=count, _begun=None)
+        vars(self).update(state, _count=count, _begun=None, _means={})
+        for key in list(self._recent):  # up to version 0.2.0, names were logged as they were
+            self._recent[harmless(key)] = self._recent.pop(key)
 
     def _on_training_start(self) -> None:
         # A team's env has only some of the rows. Who wins depends on the others too.
@@ -85,6 +90,8 @@ class AgentStatistics(BaseCallback):
                 "AgentStatistics sees only the model's own env, which async_eval never steps. "
                 "Leave out one of the two."
             )
+        teams = self._all._engine.teams
+        self._agent_names, self._team_names = log_names(teams.of), log_names(teams.members)
         self._endings = self._all._rows.endings.copy()
         self._normalizer = unwrap_vec_normalize(self.training_env)
         self._seen = self._all._rows.last_step
@@ -105,8 +112,10 @@ class AgentStatistics(BaseCallback):
             self._seen = self._all._rows.last_step
             step = {key: self._seen[key][self._rows] for key in ("rewards", "dones")}
             self._forget_unfinished_episodes()
-        normalizer = self._normalizer
-        self._returns += normalizer.get_original_reward() if normalizer else step["rewards"]
+        if self._normalizer is None:
+            self._returns += step["rewards"]
+        else:
+            self._returns += self._normalizer.get_original_reward()
         self._lengths += 1
         self._totals.add_step()
         if step["dones"].any():  # but an agent may be flagged and stay, while its episode goes on
@@ -117,10 +126,10 @@ class AgentStatistics(BaseCallback):
     def _record(self, ended: Array) -> None:
         """``ended`` says for each row, of any team, whether its episode has just ended."""
         engine, report = self._all._engine, self._all._rows.last_report
-        own = ended[self._rows]
-        sums = zip(self._returns[own].tolist(), self._lengths[own].tolist())
-        seen = dict(zip(self._rows[own].tolist(), sums))  # by row, as the model's wrappers show it
-        self._returns[own] = self._lengths[own] = 0
+        over = ended[self._rows]  # for each of the model's rows
+        sums = zip(self._returns[over].tolist(), self._lengths[over].tolist())
+        seen = dict(zip(self._rows[over].tolist(), sums))  # by row, as the model's wrappers show it
+        self._returns[over] = self._lengths[over] = 0
         for copy, rows, outcome in self._totals.finish(np.flatnonzero(ended), report):
             ours = [(a, *seen[row]) for a, row in zip(outcome.learners, rows) if row in seen]
             if not ours:
@@ -139,8 +148,9 @@ class AgentStatistics(BaseCallback):
     def _record_rows(
         self, agents: tuple[Agent, ...], returns: tuple[float, ...], length: float
     ) -> None:
-        for agent, value in zip(agents, returns) if len(agents) <= _MOST_AGENTS else ():
-            self._recent[f"agents/{agent}/ep_rew_mean"].append(value)
+        if len(agents) <= _MOST_AGENTS:
+            for agent, value in zip(agents, returns):
+                self._recent[f"agents/{self._agent_names[agent]}/ep_rew_mean"].append(value)
         self._recent["game/ep_rew_mean"].append(sum(returns))
         self._recent["game/best_rew_mean"].append(max(returns))
         self._recent["game/worst_rew_mean"].append(min(returns))
@@ -152,11 +162,11 @@ class AgentStatistics(BaseCallback):
         teams = self._all._engine.teams.members
         means = side_means(returns, teams)
         for team, value in means.items():
-            self._recent[f"teams/{team}/ep_rew_mean"].append(value)
+            self._recent[f"teams/{self._team_names[team]}/ep_rew_mean"].append(value)
         if len(means) > 1 or outcome.named is not None:
             winner = outcome.winning_side(teams)
             for team in means:
-                self._recent[f"teams/{team}/win_rate"].append(team == winner)
+                self._recent[f"teams/{self._team_names[team]}/win_rate"].append(team == winner)
 
     def _on_rollout_end(self) -> None:
         self._means = self._means or {
