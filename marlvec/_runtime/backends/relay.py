@@ -55,8 +55,7 @@ class Relay:
         self._send = send
         self._settings = Settings([], {}, logging.root.manager.disable)
         # A fork inherits these from the caller, and the settings take their place. What the game
-        # or worker_init adds later is kept,
-        # and so is a level that they set.
+        # or worker_init adds later is kept, and so is a level that they set.
         self._filters: list[Any] = list(warnings.filters)
         self._handlers = {handler for logger in _loggers() for handler in logger.handlers}
         self._levels = {logger.name: logger.level for logger in _loggers()}
@@ -66,10 +65,10 @@ class Relay:
         """Takes on what has changed in the caller since the last call, and leaves the rest."""
         before, self._settings = self._settings, settings
         if settings.filters != before.filters:
-            own = [entry for entry in warnings.filters if entry not in self._filters]
+            added_here = [entry for entry in warnings.filters if entry not in self._filters]
             self._filters = [(*f[:2], _stand_in(f[0], f[2]), *f[3:]) for f in settings.filters]
             warnings.resetwarnings()  # also forgets which warnings were shown, as any change does
-            warnings.filters.extend(own + self._filters)  # type: ignore[attr-defined]
+            warnings.filters.extend(added_here + self._filters)  # type: ignore[attr-defined]
         if settings.disabled_up_to != before.disabled_up_to:
             logging.disable(settings.disabled_up_to)
         for name in {name for name, _ in settings.loggers.items() ^ before.loggers.items()}:
@@ -79,10 +78,12 @@ class Relay:
             if logger.level == self._levels.get(name, logging.NOTSET):
                 logger.setLevel(level)
                 self._levels[name] = level
-            logger.handlers = [h for h in logger.handlers if h not in self._handlers]
+            handlers = [handler for handler in logger.handlers if handler not in self._handlers]
             if has_handlers:
-                logger.addHandler(handler := _Forward(logger, self._send))
-                self._handlers.add(handler)
+                forward = _Forward(logger, self._send)
+                handlers.append(forward)
+                self._handlers.add(forward)
+            logger.handlers = handlers  # at one stroke, as a signal handler may log at any line
 
     def _show_warning(self, message: Any, category: Any, *place: Any, **_: Any) -> None:
         warning = message if isinstance(message, Warning) else category(message)
@@ -112,7 +113,7 @@ class Listener:
     """The caller's end, for all the workers of one vector env."""
 
     def __init__(self) -> None:
-        self._own_warnings: set[str] = set()
+        self._shown: set[str] = set()  # the texts of marlvec's warnings
 
     def hear(self, body: bytes | bytearray) -> None:
         match pickle.loads(body):
@@ -128,8 +129,8 @@ class Listener:
                 warning: Any = decode_error(encoded)
                 if not isinstance(warning, MarlvecWarning):
                     warnings.showwarning(warning, type(warning), file, line)
-                elif str(warning) not in self._own_warnings:  # each worker says it
-                    self._own_warnings.add(str(warning))
+                elif str(warning) not in self._shown:  # each worker says it
+                    self._shown.add(str(warning))
                     warn(str(warning), type(warning))
 
 

@@ -34,7 +34,10 @@ _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 class Channel:
-    """Never blocks except in :meth:`wait`. Raises ``EOFError`` once the other side has gone."""
+    """Never blocks except in :meth:`wait`. Raises ``EOFError`` once the other side has gone.
+
+    One call must end before the next begins. :mod:`.sender` sees to that where a game may send.
+    """
 
     def __init__(self, end: socket.socket) -> None:
         end.setblocking(False)

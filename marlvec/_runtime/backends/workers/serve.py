@@ -16,6 +16,7 @@ import socket
 import sys
 import threading
 import time
+from collections import deque
 from typing import Any, TextIO
 
 from .... import _pickling
@@ -24,6 +25,7 @@ from ..messages import encode_error, encode_result
 from ..remote import RemoteShard
 from .channel import ERROR, RELAYED, RESULT, STDERR, STDOUT, STEP, Channel
 from .lane import Lane, WorkerEnd
+from .sender import Sender
 from .system import kill_descendants, native
 
 _LONGEST_SPIN = 3e-3  # seconds
@@ -67,6 +69,7 @@ def main(
         timer = threading.Timer(_GRACE / 2, os._exit, (exit_code(stop),))
         timer.daemon = True
         timer.start()
+        worker.sender.flush()  # a signal handler may have logged why it exits
         raise
     finally:
         if forward:
@@ -76,7 +79,9 @@ def main(
 
 
 def exit_code(stop: SystemExit) -> int:
-    return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+    if stop.code is None:
+        return 0
+    return stop.code if isinstance(stop.code, int) else 1
 
 
 def _watch(lifeline: socket.socket, lane: Lane | None) -> None:
@@ -96,12 +101,12 @@ class _Worker:
     def __init__(
         self, end: socket.socket, lane: Lane | None, block: Any, copies: range, spin: float
     ) -> None:
-        # Two channels on one socket: waiting flushes a channel's output, without the lock below.
+        # Two channels on one socket: waiting flushes a channel's output, without the sender's lock.
         self._incoming = WorkerEnd(end, lane) if lane else Channel(end)
         self._outgoing = WorkerEnd(end, lane) if lane else Channel(end)
+        self.sender = Sender(self._outgoing)
         self._copies = copies
         self._spin = spin
-        self._sending = threading.RLock()  # the game's own threads may print
         self._pid = os.getpid()
         say = functools.partial(self.say, RELAYED)
         self.remote = RemoteShard(copies, functools.partial(native.open_block, block), say)
@@ -119,28 +124,25 @@ class _Worker:
                 arguments = bare_step if kind == STEP else _pickling.loads(body)
                 copies, command = arguments[:2]
                 result, rows = remote.run(*arguments)
-                quiet = kind == STEP and not result and not rows
-                reply = b"" if quiet else encode_result(copies, command, result, rows, remote.batch)
+                if kind == STEP and not result and not rows:
+                    reply = b""
+                else:
+                    reply = encode_result(copies, command, result, rows, remote.batch)
             except SystemExit:
                 raise
             except BaseException as error:
-                self.send(number, ERROR, encode_error(error))
+                self.sender.send(number, ERROR, encode_error(error))
             else:
                 if not self._outgoing.reply_in_lane(number, reply):
-                    self.send(number, RESULT, reply)
-            # The longer a step, the longer the wait for the slowest shard.
-            spin = self._spin and min(self._spin + (time.perf_counter() - began) / 2, _LONGEST_SPIN)
+                    self.sender.send(number, RESULT, reply)
+            if self._spin:  # the longer a step, the longer the wait for the slowest shard
+                spin = min(self._spin + (time.perf_counter() - began) / 2, _LONGEST_SPIN)
 
     def say(self, kind: int, body: bytes) -> bool:
         """Sends text, a log record or a warning. False in a child that the game has forked."""
         if is_worker := os.getpid() == self._pid:
-            self.send(0, kind, body)
+            self.sender.send(0, kind, body)
         return is_worker
-
-    def send(self, number: int, kind: int, body: bytes) -> None:
-        with self._sending:
-            self._outgoing.send(number, kind, body)
-            self._outgoing.drain()
 
 
 class _Forwarder(io.TextIOBase):
@@ -152,19 +154,22 @@ class _Forwarder(io.TextIOBase):
         self._worker = worker
         self._kind = kind
         self._real = real
-        self._line = ""
+        self._pieces: deque[str] = deque()  # a signal handler may print in the middle of a print
 
     def writable(self) -> bool:
         return True
 
     def write(self, text: str) -> int:
-        self._line += text
+        self._pieces.append(text)
         if "\n" in text or "\r" in text:  # whole lines, so that workers do not cut into each other
             self.flush()
         return len(text)
 
     def flush(self) -> None:
-        text, self._line = self._line, ""
+        text = ""
+        with contextlib.suppress(IndexError):
+            while True:
+                text += self._pieces.popleft()
         if text and not self._worker.say(self._kind, text.encode(errors="replace")) and self._real:
             print(text, end="", file=self._real, flush=True)
 
