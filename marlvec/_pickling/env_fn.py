@@ -14,8 +14,8 @@ from .load import loads
 from .sharing import SharedParts, split
 
 # Of stored vector envs, pools and `EnvFn`s. Raise it when a release stores what older ones cannot
-# read. Format 3 added an `EnvFn`'s shared part and large arrays.
-FORMAT = 3
+# read. Format 3 added an `EnvFn`'s shared part and large arrays, and format 4 `PinnedFactory`.
+FORMAT = 4
 
 
 def is_factory(source: Any) -> bool:
@@ -44,6 +44,9 @@ class EnvFn:
     The environment, or its factory, is pickled once, with cloudpickle, and each call loads that
     pickle. So later changes to it are not seen, and it may be a lambda. The globals that a script's
     game classes use are the exception: each is one object in a process, which a factory sees too.
+    If only the script's top level rebinds such a name, as it does the variable of a loop, the
+    factory builds with the object that it was pickled with. It warns if the game's methods then
+    see another.
 
     A contiguous NumPy array of 1 MiB or more is held once in each process, in a temporary file. An
     environment that writes to it still changes only its own.

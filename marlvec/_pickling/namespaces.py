@@ -86,6 +86,9 @@ class PrivateNamespace(dict[str, Any]):
         shared: The process's namespace.
         names: The names that are read from `shared`.
         assigned: Those of them that the functions assign to.
+
+    Attributes:
+        pinned: Objects that hide those in `shared` while the factory runs. See `rebound.py`.
     """
 
     def __init__(
@@ -97,9 +100,14 @@ class PrivateNamespace(dict[str, Any]):
     ) -> None:
         super().__init__(header, **{name: _Tripwire(self, name) for name in assigned})
         self.shared, self._names = shared, names
+        self.pinned: Namespace = {}
 
     def __getitem__(self, name: str) -> Any:
-        return self.shared[name] if name in self._names else super().__getitem__(name)
+        if name not in self._names:
+            return super().__getitem__(name)
+        if name in self.pinned:
+            return self.pinned[name]
+        return self.shared[name]
 
 
 class _Tripwire:

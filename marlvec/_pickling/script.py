@@ -57,6 +57,9 @@ class Script:
         for name in self._set_by_init & self._globals.keys():
             brought[name] = self._globals[name]
 
+    def was_set_by_init(self, namespace: Namespace, name: str) -> bool:
+        return namespace.get("__name__") == "__main__" and name in self._set_by_init
+
     @contextlib.contextmanager
     def running_init(self) -> Iterator[None]:
         """Notes which globals the block assigns, or changes in place."""

@@ -9,7 +9,8 @@ So there are two pickles. The *shared part* holds the classes that are pickled b
 functions that they reach, and the globals of those. A process loads it once, and the script's own
 process never needs to. The *private part* holds the rest, and is loaded for each copy. It refers to
 objects of the shared part by number: an instance to the classes and their methods only, so that its
-copies are independent, and a factory to the globals too.
+copies are independent, and a factory to the globals too. `rebound.py` deals with a global that has
+been given another value since.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ import functools
 import types
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from . import insides, namespaces
@@ -27,10 +29,11 @@ from .dump import ASSIGNING, IN_CLASS_BODY, USING, Pickler, global_names
 from .insides import Reduced
 from .load import loads
 from .namespaces import Namespace
+from .rebound import SCALARS, PinnedFactory, assigned_by_functions
 
 # Values that need no help to keep their identity, or have none that matters.
 _CODE = (type, types.ModuleType)
-_PLAIN = (*_CODE, types.NoneType, int, float, complex, str, bytes)
+_PLAIN = (*_CODE, *SCALARS)
 
 _Global = tuple[int, str, Any]  # its namespace's id, the token of its value, and the value
 
@@ -44,6 +47,7 @@ class SharedPart:
         code_count: How many of those come before the values of the globals.
         namespaces: The functions' namespaces, by id.
         names: The names of the globals that they use, by the id of their namespace.
+        assigned: Likewise, the names that they or any other function of that namespace assign.
 
     All but the first exist only in the process that made it.
     """
@@ -56,8 +60,10 @@ class SharedPart:
         code = [*roots, *found.classes, *(f for f in found.functions if id(f) in methods)]
         self.code_count, self.names = len(code), _names_by_namespace(found.functions)
         self.namespaces = {id(f.__globals__): f.__globals__ for f in found.functions}
+        self.assigned = _names_by_namespace(found.functions, ASSIGNING)
         values: dict[int, _Global] = {}  # by the value's id
         for key, namespace in self.namespaces.items():
+            self.assigned[key] |= assigned_by_functions(namespace)
             held = (namespace.get(name) for name in sorted(self.names[key]))
             used = [value for value in held if not issubclass(type(value), _PLAIN)]
             tokens = namespaces.name_values(namespace, used)
@@ -88,12 +94,25 @@ def split(
     private = first.dumps(source)
     if not (classes := tuple(first.classes)):
         return private, None, hold(first.large)
-    shared = made.get(classes) or made.setdefault(classes, SharedPart(classes))
-    # An environment inside a factory is copied as an instance is, with all that it holds.
-    count = len(shared.objects) if is_factory and not first.met_environment else shared.code_count
-    numbers = {id(value): number for number, value in enumerate(shared.objects[:count])}
-    final = _PrivatePickler(numbers, _links(first.functions, shared) if is_factory else {})
+    if classes not in made:
+        made[classes] = SharedPart(classes)
+    shared = made[classes]
+    within_reach = shared.objects[: shared.code_count]
+    links = {}
+    if is_factory:
+        # An environment inside a factory is copied as an instance is, with all that it holds.
+        if not first.met_environment:
+            within_reach = shared.objects
+        links = _links(first.functions, shared)
+        if pins := _pins(links, shared):
+            source = Call(PinnedFactory, source, pins)
+    final = _PrivatePickler(_numbers(within_reach), links)
     return final.dumps(source), shared, hold(final.large)
+
+
+def _numbers(objects: Sequence[Any]) -> dict[int, int]:
+    """The place of each object, by its id."""
+    return {id(value): number for number, value in enumerate(objects)}
 
 
 def _links(functions: list[types.FunctionType], shared: SharedPart) -> dict[int, Call]:
@@ -111,10 +130,39 @@ def _links(functions: list[types.FunctionType], shared: SharedPart) -> dict[int,
     return links
 
 
+def _pins(links: Mapping[int, Call], shared: SharedPart) -> list[tuple[Call, Namespace]]:
+    """Each link, with the present values of those of its names that only the top level rebinds."""
+    pins = []
+    numbers = _numbers(shared.objects)
+    for key, link in links.items():
+        namespace = shared.namespaces[key]
+        linked, assigned_by_factory = link.arguments[-2:]
+        values = {}
+        for name in sorted(linked - assigned_by_factory - shared.assigned[key]):
+            if name in namespace:  # or else it is a built-in, or has yet to be defined
+                value = namespace[name]
+                values[name] = _SharedObject(numbers[id(value)]) if id(value) in numbers else value
+        if values:
+            pins.append((link, values))
+    return pins
+
+
+@dataclass
+class _SharedObject:
+    """Loads as this object of the shared part, even in a pickle that has its own copy of it."""
+
+    number: int
+
+
 def _is_shareable(value: Any) -> bool:
     """Environments never are. Classes and modules need no link, which slows each lookup."""
-    items = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
-    return not issubclass(type(value), _CODE) and not any(map(_is_environment, [value, *items]))
+    if issubclass(type(value), _CODE) or _is_environment(value):
+        return False
+    if type(value) is dict:
+        return not any(map(_is_environment, value.values()))
+    if type(value) in (list, tuple):
+        return not any(map(_is_environment, value))
+    return True
 
 
 def _is_environment(value: Any) -> bool:
@@ -176,6 +224,8 @@ class _PrivatePickler(Pickler):
         self._numbers, self._links = numbers, links or {}
 
     def persistent_id(self, value: Any) -> int | None:
+        if type(value) is _SharedObject:
+            return value.number
         return self._numbers.get(id(value))
 
     def reducer_override(self, value: Any) -> Any:
@@ -184,7 +234,9 @@ class _PrivatePickler(Pickler):
 
     def reduce_class(self, cls: type, reduced: Reduced) -> Reduced:
         """While it only finds the classes, its pickle is thrown away, so a stub will do."""
-        return super().reduce_class(cls, reduced) if self._numbers else (object, ())
+        if not self._numbers:
+            return object, ()
+        return super().reduce_class(cls, reduced)
 
     def reduce_function(self, function: types.FunctionType, reduced: Reduced) -> Reduced:
         if (link := self._links.get(id(function.__globals__))) is None:

@@ -24,11 +24,19 @@ def checksums(skip: Container[str]) -> dict[str, int]:
     for name, file in _files().items():
         if name not in skip:
             with contextlib.suppress(OSError):
-                installed = "-packages" + os.sep in file or file.startswith(_STANDARD_LIBRARY)
-                found[f"the module {name}"] = (
-                    os.path.getsize(file) if installed else zlib.crc32(Path(file).read_bytes())
-                )
+                found[f"the module {name}"] = _checksum(file)
     return found
+
+
+def is_installed(file: str) -> bool:
+    """Whether the file is part of Python or of an installed package, and so not the user's."""
+    return "-packages" + os.sep in file or file.startswith(_STANDARD_LIBRARY)
+
+
+def _checksum(file: str) -> int:
+    if is_installed(file):
+        return os.path.getsize(file)
+    return zlib.crc32(Path(file).read_bytes())
 
 
 def _files() -> dict[str, str]:

@@ -15,8 +15,8 @@ import pettingzoo
 
 from ... import _pickling
 from ..._base.options import Options
-from ..._errors import add_note, log, name_copies
-from ..._pickling import namespaces, sources
+from ..._errors import add_note, log, name_copies, warn
+from ..._pickling import namespaces, patches, sources
 from ..._pickling.script import Script
 from ..._pickling.sharing import SharedPart
 
@@ -38,7 +38,10 @@ class Inheritance:
         self._authkey = bytes(multiprocessing.current_process().authkey)
         self._forked = options.start_method == "fork"
         self._stamps: dict[range, dict[str, int]] = {}  # from the latest worker for these copies
-        self._registered = [] if self._forked else [_pack(registry) for registry in _registries()]
+        self._reported_patches: set[str] = set()
+        self._registered = []
+        if not self._forked:
+            self._registered = [_pack(registry) for registry in _registries()]
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_stamps": {}}
@@ -78,8 +81,27 @@ class Inheritance:
                 "The new worker for %s may play another game than the one it replaces, since "
                 "%s changed in between. To run one version throughout, make a new vector env.",
                 name_copies(copies),
-                ", ".join(changed[:5]) + " and more" * (len(changed) > 5),
+                _first_few(changed),
             )
+
+    def warn_of_patches(self, classes: dict[patches.ClassName, patches.Patches]) -> None:
+        """Warns, once for each method, if a worker's `classes` lack the caller's monkey patches."""
+        missing = patches.missing_from(classes)
+        unreported = [method for method in missing if method not in self._reported_patches]
+        if unreported:
+            self._reported_patches.update(unreported)
+            warn(
+                f"your script has patched {_first_few(unreported)}, but the workers do not run "
+                "your script, so they use the class without that patch. Make the patch in a "
+                "function, and pass that function as worker_init."
+            )
+
+
+def _first_few(names: list[str]) -> str:
+    text = ", ".join(names[:5])
+    if len(names) > 5:
+        text += " and more"
+    return text
 
 
 def _registries() -> list[dict[str, Any]]:

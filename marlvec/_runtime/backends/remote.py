@@ -6,9 +6,11 @@ with a command, and observations, rewards and flags with its reply.
 
 from __future__ import annotations
 
+import functools
 import pickle
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ... import _pickling
@@ -16,10 +18,12 @@ from ..._base import generators
 from ..._batch.batch import Batch, Payload
 from ..._batch.images import ImageRing
 from ..._errors import UnsendableError, add_note
+from ..._games import attributes
 from ..._games.building import Builder
 from ..._games.commands import Attach, Build, Command, Reset
 from ..._games.host import Host
 from ..._games.report import Built
+from ..._pickling import patches
 from .base import Link, Reply
 from .inheritance import Inheritance
 from .relay import Listener, Relay, Settings, read_settings
@@ -42,6 +46,7 @@ class Answer(NamedTuple):
 class _BuildResult(NamedTuple):
     built: list[Built]
     stamps: dict[str, int]  # for :meth:`Inheritance.compare`
+    classes: dict[patches.ClassName, patches.Patches]  # for :meth:`Inheritance.warn_of_patches`
 
 
 class RemoteLink(Link):
@@ -91,6 +96,7 @@ class RemoteLink(Link):
             self.batch.unpack(self.batch.outputs, rows.copies, rows.payload | (more or {}))
         if isinstance(result, _BuildResult):
             self._inheritance.compare(self.copies, result.stamps)
+            self._inheritance.warn_of_patches(result.classes)
             result = result.built
         return Reply(number, result)
 
@@ -145,9 +151,17 @@ class RemoteShard:
         return Answer(result, PackedRows(copies, batch.pack(batch.outputs, copies, shared=shared)))
 
     def _build(self, copies: range, command: Command[Any]) -> _BuildResult:
-        assert self._inheritance is not None
+        assert self._inheritance is not None and isinstance(command, Build)
+        classes: set[type] = set()  # of the games and their wrappers
+
+        def build(env_fn: Callable[[], Any]) -> Any:
+            env = env_fn()
+            classes.update(map(type, attributes.layers(env)))
+            return env
+
+        env_fns = [functools.partial(build, env_fn) for env_fn in command.env_fns]
         try:
-            return _BuildResult(command.run(self.host, copies), self._inheritance.stamps())
+            built = replace(command, env_fns=env_fns).run(self.host, copies)
         except ModuleNotFoundError as error:
             add_note(
                 error,
@@ -155,6 +169,7 @@ class RemoteShard:
                 "send it along: call cloudpickle.register_pickle_by_value(module) first.",
             )
             raise
+        return _BuildResult(built, self._inheritance.stamps(), patches.describe(classes))
 
     def _allocate_batch(self, command: Attach) -> None:
         open_block = self._open_block
