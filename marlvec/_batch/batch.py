@@ -156,9 +156,13 @@ class Batch:
 
     def rows_of(self, copies: Collection[int]) -> Array:
         """The rows of these copies, in ascending order."""
+        return self.flag_rows(copies).nonzero()[0]
+
+    def flag_rows(self, copies: Collection[int]) -> Array:
+        """For each row, whether it is in one of these copies."""
         chosen = np.zeros(len(self.plan.seatings), bool)
         chosen[np.fromiter(copies, int, len(copies)) - self.plan.first] = True
-        return np.flatnonzero(chosen[self.row_copies])
+        return chosen[self.row_copies]
 
     @functools.cached_property
     def row_copies(self) -> Array:

@@ -7,7 +7,9 @@ may hold any key.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,16 +61,60 @@ class InfoColumn(NamedTuple):
     """One key of many rows' infos, which is far cheaper to send than a dict for each row."""
 
     key: Any
-    rows: Array
-    values: Array | Sequence[Any]  # one for each of those rows
+    rows: Array  # in ascending order
+    values: Array | list[Any] | InnerColumns  # one for each of those rows
+
+    def entries(self) -> Iterable[Any]:
+        """The values, as the rows' dicts hold them: a single number becomes Python's own."""
+        values = self.values
+        if isinstance(values, InnerColumns):
+            return values.dicts(self.rows)
+        if isinstance(values, np.ndarray) and values.ndim == 1:
+            numbers: list[Any] = values.tolist()
+            return numbers
+        return values
 
     def fill_in(self, infos: Any) -> None:
         """Puts each value into its row's info. ``infos`` is a list or a dict by row."""
-        key, rows, values = self
-        if isinstance(values, np.ndarray) and values.ndim == 1:
-            values = values.tolist()
-        for row, value in zip(rows.tolist(), values):
+        key = self.key
+        for row, value in zip(self.rows.tolist(), self.entries()):
             infos[row][key] = value
+
+    def among(self, wanted: Array) -> InfoColumn:
+        """The part for some rows. ``wanted`` has a flag for each row of the batch."""
+        kept, values = wanted[self.rows], self.values
+        if isinstance(values, InnerColumns):
+            values = InnerColumns([column.among(wanted) for column in values.columns])
+        elif isinstance(values, list):
+            values = list(compress(values, kept.tolist()))
+        else:
+            values = values[kept]
+        return InfoColumn(self.key, self.rows[kept], values)
+
+
+@dataclass
+class InnerColumns:
+    """The values of a column that has a dict in each of its rows, as columns again."""
+
+    columns: list[InfoColumn]
+
+    def dicts(self, rows: Array) -> Iterable[Info]:
+        by_row: dict[int, Info] = {row: {} for row in rows.tolist()}
+        for column in self.columns:
+            column.fill_in(by_row)
+        return by_row.values()
+
+
+def as_columns(infos: Iterable[tuple[int, Info]]) -> list[InfoColumn]:
+    """From each row with its info, in ascending order."""
+    gathered: dict[Any, dict[int, Any]] = defaultdict(dict)
+    for row, info in infos:
+        for key, value in info.items():
+            gathered[key][row] = value
+    return [
+        InfoColumn(key, np.array(list(values)), list(values.values()))
+        for key, values in gathered.items()
+    ]
 
 
 class Report(NamedTuple):

@@ -17,10 +17,10 @@ from .._batch.spaces import Array, Space, assemble, leaves
 from .._errors import ArgumentError
 from .._games.adapters.masks import KEY
 from .._games.report import Report
+from .batched_infos import batch_infos
 from .by_copy import ByCopy
 from .exclusive import exclusive
 from .game_access import Indices
-from .gymnasium_v1 import batch_infos
 from .pettingzoo import ByAgent, StepResult
 
 _FORCED = "env_defined_actions"  # in an info: the game's own choice for the agent, or None

@@ -249,19 +249,22 @@ class BaseVecEnv(GameAccess):
         self._group.actions.put(actions, rows)
 
     def _results(self, report: Report, rows: Index = ALL) -> tuple[Any, Any, Any, Any, Any]:
-        table, copy, field = self._rows, self._copy, self._group.observations
-        seen = (
-            field.give_away() if self._gives_away and rows is ALL else field.take(rows, copy=copy)
-        )
-        rewards, terminations, truncations = table.outcome(rows, self._reward_dtype, copy)
-        return seen, rewards, terminations, truncations, table.infos(report, rows)
+        copy, field = self._copy, self._group.observations
+        if self._gives_away and rows is ALL:
+            seen = field.give_away()
+        else:
+            seen = field.take(rows, copy=copy)
+        rewards, terminations, truncations = self._rows.outcome(rows, self._reward_dtype, copy)
+        return seen, rewards, terminations, truncations, self._infos(report, rows)
+
+    def _infos(self, report: Report, rows: Index) -> Any:
+        return self._rows.infos(report, rows)
 
     def _requests(self, seed: Any, options: Any) -> Resets:
         """Reads a seed or a list of seeds, and options that may hold Gymnasium's reset_mask."""
         self._engine.require()
         if isinstance(seed, Sequence | np.ndarray) and not isinstance(seed, str):
-            given = [[s for s in own if s is not None] for own in self._rows.by_copy(seed, "seed")]
-            seeds = [read_seed(own[0]) if own else None for own in given]
+            seeds = list(map(_first_seed, self._rows.by_copy(seed, "seed")))
         else:
             seeds = self._engine.seeds.spread(seed)
         chosen = [True] * len(seeds)
@@ -274,7 +277,8 @@ class BaseVecEnv(GameAccess):
                 raise ArgumentError(
                     f"reset_mask must be a bool array with at least one True, but it is {mask!r}."
                 )
-            chosen, options = self._rows.one_per_copy(mask.tolist(), "reset_mask"), options or None
+            chosen = self._rows.one_per_copy(mask.tolist(), "reset_mask")
+            options = options or None
         return {
             copy: ResetArguments(seeds[copy], options)
             for copy, wanted in enumerate(chosen)
@@ -311,3 +315,11 @@ class BaseVecEnv(GameAccess):
         return (
             f"<{type(self).__name__}: {self.num_copies} copies, {self._rows.count} rows, {state}>"
         )
+
+
+def _first_seed(seeds: Sequence[Any]) -> int | None:
+    """A copy's seed, from those that were given for its rows."""
+    for seed in seeds:
+        if seed is not None:
+            return read_seed(seed)
+    return None

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
 from .._base.needs import Needs
-from .._batch.field import ALL, Index
-from .._batch.snapshot import Info
+from .._batch.field import Index
 from .._batch.spaces import Array, own_copy
 from .._games.report import Report
 from .base import Seed
+from .batched_infos import batch_columns, batch_infos
 from .exclusive import exclusive
 from .game_access import Indices
 from .supersuit.concat import GymnasiumBase
 
 StepResult = tuple[Any, Array, Array, Array, dict[str, Any]]
-
-_NUMERIC = int, float, np.number, np.bool_, np.ndarray
 
 
 class GymnasiumVecEnv(GymnasiumBase):
@@ -127,47 +124,8 @@ class GymnasiumVecEnv(GymnasiumBase):
         else:
             super().set_attr(name, values, indices)
 
-    def _results(self, report: Report, rows: Index = ALL) -> StepResult:
-        seen, rewards, terminations, truncations, infos = super()._results(report, rows)
-        return seen, rewards, terminations, truncations, batch_infos(infos) if any(infos) else {}
-
-
-def batch_infos(infos: Sequence[Info], enclosing: frozenset[int] = frozenset()) -> dict[str, Any]:
-    """Gymnasium's format: an array under each key, and under ``_key`` the rows that have it.
-
-    Gymnasium's own code takes the dtype from the first row, and so turns 0 and 0.5 into 0 and 0.
-    ``enclosing`` has the ids of the dicts around these, as an info may contain itself.
-    """
-    gathered: dict[Any, dict[int, Any]] = {}
-    for row, info in enumerate(infos):
-        for key, value in info.items():
-            gathered.setdefault(key, {})[row] = value
-    batched: dict[str, Any] = {}
-    for key, values in gathered.items():
-        whole = key in ("final_obs", "final_state")
-        if not whole and all(
-            isinstance(v, dict) and id(v) not in enclosing for v in values.values()
-        ):
-            inner = [values.get(row, {}) for row in range(len(infos))]
-            batched[key] = batch_infos(inner, enclosing.union(map(id, values.values())))
-        else:
-            batched[key] = _batch_values(values, len(infos), numeric=not whole)
-        batched[f"_{key}"] = mask = np.zeros(len(infos), bool)
-        mask[list(values)] = True
-    return batched
-
-
-def _batch_values(values: dict[int, Any], count: int, *, numeric: bool) -> Array:
-    if (
-        numeric
-        and all(isinstance(value, _NUMERIC) for value in values.values())
-        and len({getattr(value, "shape", ()) for value in values.values()}) == 1
-    ):
-        present = np.array(list(values.values()))
-        array = np.zeros((count, *present.shape[1:]), present.dtype)
-        array[list(values)] = present
-        return array
-    array = np.full(count, None, object)
-    for row, value in values.items():
-        array[row] = value
-    return array
+    def _infos(self, report: Report, rows: Index) -> dict[str, Any]:
+        if self._engine.steps_as_one:
+            return batch_columns(self._rows.info_columns(report), self.num_envs)
+        infos = self._rows.infos(report, rows)
+        return batch_infos(infos) if any(infos) else {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from .._batch.field import ALL, Index
 from .._batch.snapshot import Info, snapshot, snapshot_infos
 from .._batch.spaces import Array
 from .._errors import ArgumentError, RowIndexError
-from .._games.report import QUIET, Report
+from .._games.report import QUIET, InfoColumn, InnerColumns, Report, as_columns
 
 _MASK = "action_mask"
 
@@ -80,23 +80,60 @@ class Rows:
     def infos(self, report: Report, index: Index = ALL) -> list[Info]:
         """A dict for each of these rows, from the report of their last reset or step."""
         self.last_report = report
+        everyone = isinstance(index, slice)
         wanted: list[Any] = self.agents if isinstance(index, slice) else index.tolist()
         if report is QUIET:
             return [{} for _ in wanted]
-        infos: list[Any] = [None] * self.count  # by row
-        if wanted is not self.agents:
+        infos: list[Any]  # by row
+        if everyone and len(report.infos) < self.num_copies:
+            infos = [{} for _ in wanted]
+        else:
+            infos = [None] * self.count
+        if not everyone:
             for row in wanted:
                 infos[row] = {}
-        elif len(report.infos) < self.num_copies:
-            infos = [{} for _ in wanted]
         starts = self._batch.starts
-        for copy, own in report.infos.items():
-            infos[starts[copy] : starts[copy + 1]] = own
+        for copy, copy_infos in report.infos.items():
+            infos[starts[copy] : starts[copy + 1]] = copy_infos
         for column in report.columns:
             column.fill_in(infos)
         if report.starts:
             self._begin_episodes(report, infos)
-        return infos if wanted is self.agents else [infos[row] for row in wanted]
+        if everyone:
+            return infos
+        return [infos[row] for row in wanted]
+
+    def info_columns(self, report: Report) -> list[InfoColumn]:
+        """What :meth:`infos` gives for an array game with ``final_keys``, but as columns."""
+        if _tells_of_a_restart(report):
+            return as_columns(enumerate(self.infos(report)))
+        self.last_report = report
+        batch, columns = self._batch, report.columns
+        if report.infos:
+            of_the_dead = (zip(batch.rows(c), report.infos[c]) for c in sorted(report.infos))
+            columns = as_columns(chain.from_iterable(of_the_dead)) + columns
+        if not report.starts:
+            return columns
+
+        for row in batch.rows_of(report.starts).tolist():
+            self.reset_infos[row] = {}
+        for key, rows, values in report.reset_columns:
+            InfoColumn(key, rows, snapshot(values)).fill_in(self.reset_infos)
+        self.resets += len(report.starts.keys() - report.ends.keys())
+        seen, states = self._left_in_batch(report)
+        if not seen:
+            return report.reset_columns + columns
+
+        rows, ended = np.array(list(seen)), np.zeros(self.count, bool)
+        ended[rows] = True
+        self.endings[rows] += 1
+        last_infos = InnerColumns([column.among(ended) for column in columns])
+        columns = report.reset_columns + [column.among(~ended) for column in columns]
+        columns.append(InfoColumn("final_info", rows, last_infos))
+        columns.append(InfoColumn("final_obs", rows, list(seen.values())))
+        if states:
+            columns.append(InfoColumn("final_state", rows, list(states.values())))
+        return columns
 
     def _begin_episodes(self, report: Report, infos: list[Info]) -> None:
         """Adds the new episodes' infos and, after a same-step reset, how the last ones ended."""
@@ -107,7 +144,10 @@ class Rows:
             for column in report.reset_columns:
                 column.fill_in(firsts)
         # By row, how the episodes ended: the last observation, and the last state if it is tracked.
-        seen, states = self._left_in_batch(report) if self._batch.plan.is_array else ({}, {})
+        seen: dict[int, Any] = {}
+        states: dict[int, Any] = {}
+        if self._batch.plan.is_array:
+            seen, states = self._left_in_batch(report)
         for copy, start in report.starts.items():
             if start.infos:
                 firsts.update(enumerate(start.infos, starts[copy]))
@@ -126,8 +166,9 @@ class Rows:
                     states.update((row, snapshot(end.state)) for row in self._batch.rows(copy))
         if seen:
             self._end_episodes(report, infos, firsts, seen)
+            key = "final_state" if self._final_keys else "terminal_state"
             for row, state in states.items():
-                infos[row]["final_state" if self._final_keys else "terminal_state"] = state
+                infos[row][key] = state
         if firsts:
             for row, kept in zip(firsts, snapshot_infos([*firsts.values()])):
                 reset_infos[row] = kept
@@ -138,7 +179,8 @@ class Rows:
         """Gives each ended row one info, for both the last step and the reset that followed."""
         nested, reset_infos, endings = self._final_keys, self.reset_infos, self._endings
         key = "final_obs" if nested else "terminal_observation"
-        merges = firsts or report.infos or report.columns
+        # The report's own dicts must stay as they are. Those that only columns have filled are new.
+        merges = firsts or report.infos or any(column.key == _MASK for column in report.columns)
         for row, observation in seen.items():
             endings[row] += 1
             reset_infos[row] = {}
@@ -151,14 +193,19 @@ class Rows:
                 info = infos[row] = firsts[row] | info if row in firsts else info.copy()
             if observation is not None:
                 info[key] = observation
-        for copy, end in report.ends.items() if nested else ():
-            for row in self._batch.rows(copy) if end.lost else ():
-                infos[row]["worker_restarted"] = True
+        if nested:
+            for copy, end in report.ends.items():
+                if end.lost:
+                    for row in self._batch.rows(copy):
+                        infos[row]["worker_restarted"] = True
 
     def _left_in_batch(self, report: Report) -> tuple[dict[int, Any], dict[int, Any]]:
         """By row, the last observations and states of an array game's episodes."""
+        copies = [copy for copy in report.ends if copy in report.starts]
+        if not copies:
+            return {}, {}
         batch, ended = self._batch, np.zeros(self.num_copies, bool)
-        ended[[copy for copy in report.ends if copy in report.starts]] = True
+        ended[copies] = True
         ended = ended[self.copies]
         seen: dict[int, Any] = {}
         for group in batch.row_groups:
@@ -168,6 +215,13 @@ class Rows:
             return seen, {}
         rows = ended.nonzero()[0]
         return seen, dict(zip(rows.tolist(), batch.last_states.split_at(self.copies[rows])))
+
+
+def _tells_of_a_restart(report: Report) -> bool:
+    """For an array game, only a restart puts values of single rows into a start or an end."""
+    return any(start.infos for start in report.starts.values()) or any(
+        end.observations is not None for end in report.ends.values()
+    )
 
 
 def read_indices(indices: Any, count: int, kind: str) -> list[int]:
