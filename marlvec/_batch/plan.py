@@ -14,9 +14,6 @@ from .._base.running_statistics import RunningStatistics
 from .._errors import UnlikeSpacesError
 from .spaces import Kinds, Space, alike, for_pickle, leaves
 
-_Shorten = Callable[[list[Agent]], list[Agent]]  # puts a team's name for all its agents
-_PADS = {"observation": "pad_observations_v0", "action": "pad_action_space_v0"}  # SuperSuit's
-
 
 class _WithSpaces:
     """The base of a class that is sent to other processes, and has spaces among its fields."""
@@ -46,6 +43,7 @@ class CopySpec(_WithSpaces):
     is_array: bool = False  # it is one of the copies that an ``ArrayGame`` holds
     everyone: tuple[Agent, ...] = ()  # agents and opponents, in the game's order
     running_statistics: RunningStatistics | None = None  # by which the game scales observations
+    takes_wrappers: bool = False  # SuperSuit's or, for an array game, marlvec's
 
     @functools.cached_property
     def action_owners(self) -> tuple[int, ...]:
@@ -118,8 +116,13 @@ class _Seat(NamedTuple):
     spaces: tuple[Space, Space]
 
 
-def make_plan(specs: Sequence[CopySpec], shorten: _Shorten = list, *, by_agent: bool) -> Plan:
-    """Seats every agent. Unless ``by_agent``, all rows must have the same spaces."""
+def make_plan(
+    specs: Sequence[CopySpec], *, by_agent: bool, cures: Callable[[CopySpec], str] = lambda _: ""
+) -> Plan:
+    """Seats every agent. Unless ``by_agent``, all rows must have the same spaces.
+
+    ``cures`` gives the advice for a copy whose rows differ from each other.
+    """
     groups: list[Group] = []
     kinds = Kinds()
     numbers: dict[object, int] = {}  # of the groups. Seats with like spaces share one.
@@ -143,7 +146,9 @@ def make_plan(specs: Sequence[CopySpec], shorten: _Shorten = list, *, by_agent: 
         seats, checked = [], None
         for seat, (agent, pair) in enumerate(zip(spec.agents + spec.opponents, spec.spaces)):
             opponent = seat >= len(spec.agents)
-            key = (opponent, agent) if opponent or by_agent else None
+            key = None  # the rows of all agents must be alike
+            if opponent or by_agent:
+                key = opponent, agent
             if key not in founders:
                 kind = opponent, *map(kinds.number, pair)
                 if numbers.setdefault(kind, len(groups)) == len(groups):
@@ -151,7 +156,7 @@ def make_plan(specs: Sequence[CopySpec], shorten: _Shorten = list, *, by_agent: 
                 founders[key] = numbers[kind], _Seat(copy, agent, pair)
             number, founder = founders[key]
             if (ids := (number, id(pair[0]), id(pair[1]))) != checked:  # agents often share spaces
-                _check_alike(founder, _Seat(copy, agent, pair), spec, shorten)
+                _check_alike(founder, _Seat(copy, agent, pair), spec, cures)
                 checked = ids
             seats.append(number)
         seating = Seating(spec.agents, spec.opponents, tuple(seats))
@@ -167,17 +172,16 @@ def make_plan(specs: Sequence[CopySpec], shorten: _Shorten = list, *, by_agent: 
     )
 
 
-def _check_alike(first: _Seat, other: _Seat, spec: CopySpec, shorten: _Shorten) -> None:
-    for (kind, pad), expected, found in zip(_PADS.items(), first.spaces, other.spaces):
+def _check_alike(
+    first: _Seat, other: _Seat, spec: CopySpec, cures: Callable[[CopySpec], str]
+) -> None:
+    for kind, expected, found in zip(("observation", "action"), first.spaces, other.spaces):
         if alike(expected, found):
             continue
-        side = [a for a, own in zip(spec.agents, spec.spaces) if all(map(alike, own, first.spaces))]
-        cure = (
-            f'Use base_class="pettingzoo", train one side with learners={shorten(side)} and '
-            f'opponent="random", or pad the spaces with supersuit.{pad}.'
-            if first.copy == other.copy
-            else "Give every copy the same spaces, or make a vector env for each kind."
-        )
+        if first.copy == other.copy:
+            cure = cures(spec)
+        else:
+            cure = "Give every copy the same spaces, or make a vector env for each kind."
         raise UnlikeSpacesError(
             f"{kind} spaces not consistent: agent {first.agent!r} of copy {first.copy} has "
             f"{expected}, but agent {other.agent!r} of copy {other.copy} has {found}.\n{cure}"

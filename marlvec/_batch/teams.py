@@ -44,8 +44,15 @@ class Teams:
                         f"teams has agent {agent!r} in both {chosen[agent]!r} and {team!r}. List "
                         "each agent in one team."
                     )
-        taken = given or ()
-        return cls({a: chosen.get(a, a if t in taken else t) for a, t in default.of.items()})
+        team_of = {}
+        for agent, team in default.of.items():
+            if agent in chosen:
+                team_of[agent] = chosen[agent]
+            elif team in (given or ()):  # the user's team of that name leaves this agent out
+                team_of[agent] = agent
+            else:
+                team_of[agent] = team
+        return cls(team_of)
 
     def among(self, names: Iterable[Agent | Team]) -> list[Agent]:
         """The agents that these names stand for, in the game's order. Ignores unknown names."""
@@ -72,10 +79,14 @@ class Teams:
         agents = list(map(repr, self.of))
         if len(agents) > _MOST_NAMED:
             agents[3:-2] = ["..."]
-        teams = "" if self.members.keys() == self.of.keys() else f", in the teams {[*self.members]}"
-        return f"the game's agents are [{', '.join(agents)}]{teams}"
+        text = f"the game's agents are [{', '.join(agents)}]"
+        if self.members.keys() != self.of.keys():
+            text += f", in the teams {[*self.members]}"
+        return text
 
 
 def _prefix(agent: Agent, agents: set[Agent]) -> Team:
     match = _NUMBERED.fullmatch(agent) if isinstance(agent, str) else None
-    return match[1] if match and match[1] not in agents else agent
+    if match and match[1] not in agents:
+        return match[1]
+    return agent

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 from .._base import streams
 from .._batch.limits import check_room
 from .._errors import ArgumentError, warn
 from . import attributes
-from .adapters.base import Copy, Infos, Rules
-from .adapters.choose import adapt
+from .adapters.base import Copy, Infos
 from .quirks.markov import is_plain_markov_env
-from .report import Built
 
 _MOST_WATCHES = 64  # for each shard, which bounds what the warning about them may cost
 
@@ -33,13 +31,12 @@ class Builder:
         self._watches: dict[int, list[streams.Watch]] = {}  # by copy, on generators that were moved
         self._watches_left = _MOST_WATCHES
 
-    def build(
-        self, index: int, env_fn: Callable[[], Any], rules: Rules, room: int
-    ) -> tuple[Copy, Built]:
+    @contextlib.contextmanager
+    def new_game(self, index: int, env_fn: Callable[[], Any], room: int) -> Iterator[Any]:
+        """Runs the factory of copy ``index``. The game is closed again if the block raises."""
         self._copy_of.pop(id(self._games.pop(index, None)), None)
         env = env_fn()
-        layers = attributes.layers(env)
-        self._games[index] = game = layers[-1]
+        self._games[index] = game = attributes.layers(env)[-1]
         if (twin := self._copy_of.setdefault(id(game), index)) != index:
             raise ArgumentError(
                 f"copies {twin} and {index} are the same object, so they would step one game. "
@@ -50,18 +47,20 @@ class Builder:
                 # Asking a loaded MarkovVectorEnv for its spaces would start an engine of its own.
                 check_room(env.par_env if is_plain_markov_env(env) else env, room)
                 self._checked_room = room
-            copy = adapt(env, index, rules)
-            spec = copy.spec()
+            yield env
         except Exception:
             with contextlib.suppress(Exception):
                 env.close()
             raise
-        found = self._streams[index] = []
-        if rules.separate_generators:
-            # A game may keep its spaces in a cache, and random opponents draw from copies of them.
-            held = [copy.env, copy.spaces, getattr(copy, "opponent_spaces", None)]
-            found += self._finder.find(index, held, map(type, layers), self.owns_process)
-        return copy, Built(spec, frozenset(stream.fingerprint for stream in found))
+
+    def find_streams(self, index: int, env: Any, held: list[Any]) -> frozenset[bytes]:
+        """Notes the generators that ``held`` leads to, and returns their fingerprints.
+
+        ``env`` is what the factory returned, whose classes may hold generators too.
+        """
+        classes = map(type, attributes.layers(env))
+        found = self._streams[index] = self._finder.find(index, held, classes, self.owns_process)
+        return frozenset(stream.fingerprint for stream in found)
 
     def separate(self, index: int, shared: frozenset[bytes], rebuilds: int) -> None:
         """Moves the copy off the streams that another copy has, or that it had before a restart."""
@@ -79,8 +78,9 @@ class Builder:
         It looks only here, so that steps cost nothing more.
         """
         watches = self._watches.get(copy.index, ())
-        for watch in watches if seed is not None else ():
-            watch.begin()
+        if seed is not None:
+            for watch in watches:
+                watch.begin()
         infos = copy.reset(seed, options)
         if watches and any(watch.has_seen_draws() for watch in watches):
             self._watches, self._watches_left = {}, 0

@@ -99,7 +99,10 @@ class Reset(Command[Report]):
     def run(self, host: Host, copies: range) -> Report:
         arguments, stored = self.arguments, host.shard.reset_options
         if self.automatic:
-            arguments = {c: ResetArguments(own.seed, stored.get(c)) for c, own in arguments.items()}
+            arguments = {
+                copy: ResetArguments(seed, stored.get(copy))
+                for copy, (seed, _) in arguments.items()
+            }
         return host.shard.reset(copies, arguments)
 
 
@@ -197,7 +200,9 @@ class _GameCommand(CopyCommand[T]):
     may_wait = False
 
     def run(self, host: Host, copies: range) -> list[T]:
-        activity = f"the use of {self.name!r}" if hasattr(self, "name") else self.activity
+        activity = self.activity
+        if hasattr(self, "name"):
+            activity = f"the use of {self.name!r}"
         return host.shard.use(copies, Use(self.apply, activity, self.changes_game, self.may_wait))
 
     def apply(self, env: Any) -> T:
@@ -254,10 +259,9 @@ class CallMethod(_GameCommand[Any]):
         return bool(self.name != "render" or self.args or self.kwargs)
 
     def run(self, host: Host, copies: range) -> list[Any]:
-        return super().run(host, copies) if self.changes_game else host.shard.render(copies)
+        if self.changes_game:
+            return super().run(host, copies)
+        return host.shard.render(copies)
 
     def apply(self, env: Any) -> Any:
         return attributes.call(env, self.name, self.args, self.kwargs)
-
-
-Call = CallMethod

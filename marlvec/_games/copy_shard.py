@@ -48,7 +48,8 @@ class CopyShard(Shard):
             playing, actions = self.copies.values(), iter(self._all_actions())
         else:
             playing, actions = self._select(copies), self._actions(copies)
-        report, self._unused = self._unused or new_report(), None
+        report = self._unused or new_report()
+        self._unused = None
         tracked = self.batch.tracked
         for copy in playing:
             try:
@@ -129,7 +130,8 @@ class CopyShard(Shard):
             except Exception:
                 if not use.may_wait:
                     raise
-                return self._put_off.setdefault(copy.index, []).append(use)
+                self._put_off.setdefault(copy.index, []).append(use)
+                return None
             if use.changes_game:
                 self._refresh(copy)
             return result
@@ -176,7 +178,9 @@ class CopyShard(Shard):
                 self._first_masks[copy.index] = (copy.episodes, 0), copy.masks()
 
     def _fail(self, copy: Copy, error: Exception, activity: str, report: Report) -> None:
-        since = "it was built, with no seed" if copy.seed is None else f"the seed {copy.seed}"
+        since = f"the seed {copy.seed}"
+        if copy.seed is None:
+            since = "it was built, with no seed"
         step = f"step {copy.steps}" if copy.steps else "the reset"
         moment = f"That was {step} of game {copy.episodes} since {since}."
         self.fail(range(copy.index, copy.index + 1), error, activity, moment, report)
@@ -246,4 +250,6 @@ class CopyShard(Shard):
             copy.seed, copy.episodes = seed, 0
         copy.episodes += 1
         copy.steps = 0
-        return self._builder.reset(copy, seed, None if options is None else snapshot(options))
+        if options is not None:
+            options = snapshot(options)  # the game may edit them
+        return self._builder.reset(copy, seed, options)

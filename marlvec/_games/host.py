@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from .._batch.batch import Batch
 from .._errors import blame
-from .adapters.base import Copy, Rules
-from .adapters.multi_agent import MultiAgentCopy
+from .adapters.base import Rules
+from .adapters.choose import adapt
+from .adapters.declared import describe_game
+from .adapters.lineup import read_lineup
 from .arrays.game import ArrayGame
 from .arrays.shard import ArrayShard
 from .building import Builder
@@ -18,6 +19,11 @@ from .copy_shard import CopyShard
 from .quirks import vmas
 from .report import Built
 from .shard import Shard
+
+_NOTHING_TO_SKIP = (
+    "pure_observe=True has no effect, as an array game does not go through an aec_to_parallel "
+    "conversion. Leave the option out."
+)
 
 
 class Host:
@@ -40,28 +46,50 @@ class Host:
             self.shard = CopyShard(self._span, rules, self._builder)
         self._close(copies)  # first, as an old game may hold a port
         built: list[Built] = []
-        for index, env_fn, its_room in zip(copies, env_fns, room):
+        for index, env_fn, copy_room in zip(copies, env_fns, room):
             factory = functools.partial(vmas.make_game, env_fn)
             try:
-                adapter, facts = self._builder.build(index, factory, rules, its_room)
-                if isinstance(adapter.env, ArrayGame):
-                    return built + self._build_arrays(range(index, copies.stop), adapter, facts)
+                with self._builder.new_game(index, factory, copy_room) as env:
+                    if isinstance(env, ArrayGame):
+                        return built + self._add_array_game(range(index, copies.stop), env, rules)
+                    built.append(self._add_copy(index, env, rules))
             except Exception as error:
                 blame(error, range(index, index + 1), "construction")
                 raise
-            assert isinstance(self.shard, CopyShard)
-            self.shard.copies[index] = adapter
-            built.append(facts)
         return built
 
-    def _build_arrays(self, copies: range, adapter: Copy, facts: Built) -> list[Built]:
-        """An array game declares its agents and spaces as PettingZoo's do, so ``adapter`` has read
-        those. It is not used to play."""
-        assert isinstance(adapter, MultiAgentCopy)
+    def _add_copy(self, index: int, env: Any, rules: Rules) -> Built:
+        copy = adapt(env, index, rules)
+        spec = copy.spec()
+        streams = self._find_streams(index, env, [copy.env, *copy.sampled_spaces()], rules)
+        assert isinstance(self.shard, CopyShard)
+        self.shard.copies[index] = copy
+        return Built(spec, streams)
+
+    def _add_array_game(self, copies: range, game: ArrayGame, rules: Rules) -> list[Built]:
+        """Makes one game hold all these copies."""
+        lineup = read_lineup(game, copies.start, rules, takes_turns=False)
+        spec = describe_game(
+            game,
+            lineup.agents,
+            lineup.opponents,
+            lineup.everyone,
+            lineup.spaces,
+            is_array=True,
+            takes_wrappers=not isinstance(game, vmas.VmasGame),
+            warnings=(_NOTHING_TO_SKIP,) if rules.pure_observe else (),
+        )
+        streams = self._find_streams(copies.start, game, [game, lineup.spaces], rules)
         self._close(self._span)  # of a list that mixes both kinds, which the caller refuses
-        self.shard = ArrayShard(copies, self.shard.rules, adapter.env, adapter._dealer)
-        spec = replace(facts.spec, is_array=True, reward_shape=())
-        return [Built(spec, facts.streams)] + [Built(spec, frozenset())] * (len(copies) - 1)
+        self.shard = ArrayShard(copies, rules, game, lineup.dealer)
+        return [Built(spec, streams)] + [Built(spec, frozenset())] * (len(copies) - 1)
+
+    def _find_streams(
+        self, index: int, env: Any, held: list[Any], rules: Rules
+    ) -> frozenset[bytes]:
+        if not rules.separate_generators:
+            return frozenset()
+        return self._builder.find_streams(index, env, held)
 
     def attach(
         self, copies: range, shared: Mapping[int, frozenset[bytes]], rebuilds: Mapping[int, int]
@@ -72,7 +100,9 @@ class Host:
 
     def close(self) -> None:
         """Closes every game once, even if some raise or exit; then raises the first error."""
-        errors = self._close(self._span) if hasattr(self, "shard") else []
+        errors: list[BaseException] = []
+        if hasattr(self, "shard"):
+            errors = self._close(self._span)
         vars(self).pop("batch", None)
         vars(self).pop("shard", None)
         self._builder = Builder()

@@ -17,6 +17,7 @@ from .._batch.outcome import Outcome
 from .._batch.plan import CopySpec
 from .._batch.teams import Teams
 from .._errors import ArgumentError
+from .._games.adapters.seats import batch_generator
 from .._games.report import InfoColumn, Report
 from .lost_inputs import warn_of_statistics_in_game
 from .player import Episode, Player, Seated, seat_players
@@ -38,7 +39,8 @@ class Opponents:
         self._seats = [
             (agent, group, seat, copy)
             for copy, spec in enumerate(specs)
-            for agent, group, seat in (batch.seats(copy)[len(spec.agents) :] * bool(spec.opponents))
+            if spec.opponents
+            for agent, group, seat in batch.seats(copy)[len(spec.agents) :]
         ]
         self.exist = bool(self._seats)
         self._turn_seats = [seat for seat in self._seats if specs[seat[3]].takes_turns]
@@ -57,16 +59,22 @@ class Opponents:
         """Sets who plays each agent. Returns the agents that their copies are to play at random."""
         chosen = self._read(opponent)
         warn_of_statistics_in_game(chosen.values(), self._specs)
-        made = {
-            key: self._made.get(key) or (own, make_player(own))
-            for key, own in {id(own): own for own in chosen.values() if not is_random(own)}.items()
-        }
-        players = {agent: made[id(own)][1] for agent, own in chosen.items() if id(own) in made}
+        made: dict[int, tuple[Any, Player]] = {}
+        players: dict[Agent, Player] = {}
+        for agent, policy in chosen.items():
+            if is_random(policy):
+                continue
+            if id(policy) not in made:
+                made[id(policy)] = self._made.get(id(policy)) or (policy, make_player(policy))
+            players[agent] = made[id(policy)][1]
         # A copy may be waiting for a move from a player that has just been replaced.
-        turn_players = self._turn_players | players if self._turn_seats else {}
+        turn_players = {}
+        if self._turn_seats:
+            turn_players = self._turn_players | players
         seated = seat_players(players, self._other_seats)
         self._mid_step = seat_players(turn_players, self._turn_seats)
-        self._before_step, self._turn_players = seated, turn_players  # as all of them fit
+        # Nothing is kept until every player is known to fit its seats.
+        self._before_step, self._turn_players = seated, turn_players
         if made.keys() != self._made.keys():
             self._notice_new_episodes(range(len(self._seeds)))
             for episode in self._episodes.values():
@@ -84,8 +92,10 @@ class Opponents:
     def start(self, copies: Iterable[int], seed: int | None) -> None:
         """These copies are being reset. The seed is the first copy's."""
         if seed is not None:
-            self._rng = np.random.default_rng([seed, 0])
-        for copy in copies if self.exist else ():
+            self._rng = batch_generator(seed)
+        if not self.exist:
+            return
+        for copy in copies:
             self._seeds[copy] = _NO_SEED  # an episode with the same seed is still a new one
             self._stepping.pop(copy, None)
 
@@ -94,7 +104,8 @@ class Opponents:
 
         They move before the step of a simultaneous game, and during that of a turn-based one.
         """
-        episodes, seated = self._episodes, self._mid_step if mid_step else self._before_step
+        episodes = self._episodes
+        seated = self._mid_step if mid_step else self._before_step
         if seated or not mid_step:
             self._notice_new_episodes(copies)
         if self._pools and not mid_step:
@@ -123,11 +134,16 @@ class Opponents:
             if outcome and _OPPONENT_CHANGED not in episode.notes:
                 for member in drawn.values():
                     member.results[outcome.result(self._teams)] += 1
-            members[copy] = {side: drawn[p].name for p, own in self._pools.items() for side in own}
+            members[copy] = {
+                side: drawn[pool].name for pool, sides in self._pools.items() for side in sides
+            }
         if members:
             rows = self._batch.rows_of(members)
             named = map(members.__getitem__, self._batch.row_copies[rows].tolist())
-            values = [dict(n) if len(self._pools) > 1 else next(iter(n.values())) for n in named]
+            if len(self._pools) > 1:
+                values = [dict(by_side) for by_side in named]
+            else:
+                values = [next(iter(by_side.values())) for by_side in named]
             report.columns.append(InfoColumn("opponent", rows, values))
 
     def _read(self, opponent: Any) -> dict[Agent, Any]:
@@ -150,7 +166,9 @@ class Opponents:
             agent for agent in agents if agent not in keys or given[keys[agent]] is None
         ]:
             shuffled = any(set(s.agents) & set(s.opponents) for s in self._batch.plan.seatings)
-            why = "whose seats shuffle_seats may leave free" if shuffled else "who are not learners"
+            why = "who are not learners"
+            if shuffled:
+                why = "whose seats shuffle_seats may leave free"
             raise ArgumentError(
                 f'nobody plays {teams.shorten(missing)}, {why}. Pass opponent="random", a function '
                 "(agent, observations) -> actions, an SB3 model, an OpponentPool, or a dict of "

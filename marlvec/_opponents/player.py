@@ -81,9 +81,11 @@ def seat_players(
 
     ``places`` has the agent, group, place and copy of each seat, copy by copy.
     """
-    taken, seated = [place for place in places if place[0] in players], []
-    for (player, group), own in rows_by((players[each[0]], each[1]) for each in taken).items():
-        agents, _, numbers, copies = zip(*map(taken.__getitem__, own))
+    taken = [place for place in places if place[0] in players]
+    keys = ((players[agent], group) for agent, group, _, _ in taken)
+    seated = []
+    for (player, group), indices in rows_by(keys).items():
+        agents, _, numbers, copies = zip(*(taken[index] for index in indices))
         seats = Seats(group, np.array(numbers), np.fromiter(agents, object), np.array(copies))
         player.check(seats)
         seated.append((player, seats))
@@ -95,4 +97,4 @@ def rows_by(keys: Iterable[Hashable]) -> dict[Any, Array]:
     rows: dict[Hashable, list[int]] = {}
     for row, key in enumerate(keys):
         rows.setdefault(key, []).append(row)
-    return {key: np.array(own) for key, own in rows.items()}
+    return {key: np.array(indices) for key, indices in rows.items()}

@@ -100,7 +100,9 @@ class OpponentPool:
 
     @weights.setter
     def weights(self, weights: Weights) -> None:
-        given = [1.0] * len(self._members) if weights is None else weights
+        given = weights
+        if given is None:
+            given = [1.0] * len(self._members)
         if isinstance(given, Sequence | np.ndarray) and len(given) == len(self._members):
             given = dict(zip(self._members, given))
         self._weights = dict(zip(self._members, self._read(given)))
@@ -265,15 +267,19 @@ class PoolPlayer(Player):
         return drawn
 
     def play(self, seats: Seats, episodes: Episodes, rng: np.random.Generator) -> None:
-        own = map(episodes.__getitem__, seats.copies.tolist())
-        players = [(each.notes.get(self._pool) or self.drawn(each)).player for each in own]
+        playing = map(episodes.__getitem__, seats.copies.tolist())
+        players = [(each.notes.get(self._pool) or self.drawn(each)).player for each in playing]
         for player, chosen in rows_by(players).items():
             player.play(seats.part(chosen), episodes, rng)
 
     def _player(self, name: Hashable) -> Player:
         """The member's player, which is made once, and dropped when the member is."""
         members = self._pool.members
-        self._players = {n: own for n, own in self._players.items() if members.get(n) is own[0]}
+        self._players = {
+            key: (member, player)
+            for key, (member, player) in self._players.items()
+            if members.get(key) is member
+        }
         if name not in self._players:
             self._players[name] = members[name], simple_player(members[name], self._deterministic)
         return self._players[name][1]

@@ -45,12 +45,12 @@ class RandomPlayer(Player):
 
     def play(self, seats: Seats, episodes: Episodes, rng: np.random.Generator) -> None:
         space, masks = seats.group.actions.space, seats.masks()
-        moves, key = [], (RandomPlayer, id(space))
+        moves, key = [], (RandomPlayer, seats.group.random_stream)
         for copy, mask, is_free in zip(seats.copies.tolist(), masks, np.all(masks, axis=1).flat):
             notes, seed = episodes[copy].notes, episodes[copy].seed
             if key not in notes:
-                notes[key] = own = own_copy(space)
-                own.seed(int(np.random.default_rng([seed, len(notes)]).integers(2**31)))
+                notes[key] = own_copy(space)
+                notes[key].seed(int(np.random.default_rng([seed, len(notes)]).integers(2**31)))
             moves.append(sample_legal(notes[key], None if is_free else mask))
         seats.put(moves)
 
@@ -65,8 +65,10 @@ class FunctionPlayer(Player):
     def play(self, seats: Seats, episodes: Episodes, rng: np.random.Generator) -> None:
         for agent, chosen in rows_by(seats.agents.tolist()).items():
             part, has_moved = seats.part(chosen), (self, agent)
-            notes = part.notes(episodes) if "new_game" in self._wanted else []
-            new_game = np.array([has_moved not in own for own in notes], bool)
+            all_notes = []
+            if "new_game" in self._wanted:
+                all_notes = part.notes(episodes)
+            new_game = np.array([has_moved not in notes for notes in all_notes], bool)
             keywords = {"masks": part.masks(), "copies": part.copies, "new_game": new_game}
             try:
                 wanted = {name: keywords[name] for name in self._wanted}
@@ -74,15 +76,15 @@ class FunctionPlayer(Player):
             except Exception as error:
                 add_note(error, f"Raised while its policy chose moves for {agent!r}.")
                 raise
-            for own in notes:
-                own[has_moved] = True
+            for notes in all_notes:
+                notes[has_moved] = True
 
 
 def _keywords_of(function: Callable[..., Any]) -> list[str]:
     """Those of our keywords that the function asks for.
 
-    A parameter that has a value already is the function's own, whether that is a default other
-    than None or was bound by ``partial``. So are the first two, which take the agent and the batch.
+    A parameter is left alone if it has a value already: a default other than None, or one that
+    ``partial`` has bound. So are the first two parameters, which take the agent and the batch.
     """
     bound = function.keywords if isinstance(function, functools.partial) else {}
     try:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
+from pettingzoo import AECEnv, ParallelEnv
 
 from ..._base.names import Agent, GivenTeams
 from ..._batch.outcome import Outcome
@@ -17,8 +18,8 @@ from ..._batch.snapshot import Info, snapshot, snapshot_infos
 from ..._batch.spaces import Array, Space
 from ..._batch.window import Window
 from ..._errors import GameDataError, UnsupportedError, add_note
-from ..._pickling import is_picklable
 from .. import attributes
+from .declared import describe_game
 from .hidden_masks import hidden_masks
 from .masks import KEY, MaskFinder
 
@@ -29,6 +30,11 @@ OVER = 2  # the episode has ended, and the game is not reset yet
 WAITING = 3  # in mid-step, until the caller has chosen an opponent's move
 
 Infos = list[Info] | None  # one for each row; None where all are empty
+
+_RESULTS = {
+    "reset": "observations, infos",
+    "step": "observations, rewards, terminations, truncations, infos",
+}
 
 
 @dataclass(frozen=True)
@@ -89,20 +95,21 @@ class Copy(abc.ABC):
         self.seen: tuple[Sequence[Any], Any] = ((), None)
 
     def spec(self) -> CopySpec:
-        metadata = attributes.find(self.env, "metadata", None) or {}
-        state_space = attributes.find(self.env, "state_space", None)
-        return CopySpec(
+        return describe_game(
+            self.env,
             self.agents,
             self.opponents,
+            self.everyone,
             self.spaces,
-            state_space if hasattr(state_space, "contains") else None,
-            {key: value for key, value in metadata.items() if _can_be_sent(value)},
-            attributes.find(self.env, "render_mode", None),
             takes_turns=self.takes_turns,
+            takes_wrappers=isinstance(self.env, AECEnv | ParallelEnv),
             warnings=self.warnings,
             reward_shape=self.reward_shape,
-            everyone=tuple(self.everyone),
         )
+
+    def sampled_spaces(self) -> list[Any]:
+        """What may hold a random generator besides the game. A game may keep spaces in a cache."""
+        return [self.spaces]
 
     def attach(self, window: Window) -> None:
         self.window = window
@@ -134,27 +141,30 @@ class Copy(abc.ABC):
 
     def remember(self, observations: Sequence[Any], infos: Sequence[Any] | None) -> None:
         """Keeps the masks for :meth:`masks`. Another copy may reuse their arrays before then."""
-        for value in () if self.shows_masks else (*observations, *(infos or ())):
-            if isinstance(value, dict) and KEY in value:
-                self.shows_masks = True
+        if not self.shows_masks:
+            for value in (*observations, *(infos or ())):
+                if isinstance(value, dict) and KEY in value:
+                    self.shows_masks = True
         if self.shows_masks:
             self.seen = _masks_alone(observations), infos and _masks_alone(infos)
         else:
             self.seen = observations, infos
 
     def has_masks(self) -> bool:
-        return self.finder.has_method or (
-            bool(self.seen[0]) and any(mask is not None for mask in self.masks())
-        )
+        if self.finder.has_method:
+            return True
+        has_begun = bool(self.seen[0])
+        return has_begun and any(mask is not None for mask in self.masks())
 
     def masks(self) -> list[Array | None]:
         """Each row's mask; None where the game gives none or the row is not to act."""
         observations, infos = self.seen
         self.finder.forget()
-        return [
-            self.find_mask(row, observations[row], infos and infos[row]) if alive else None
-            for row, alive in enumerate(self.window.alive.tolist())
-        ]
+        masks: list[Array | None] = [None] * self.size
+        for row, alive in enumerate(self.window.alive.tolist()):
+            if alive:
+                masks[row] = self.find_mask(row, observations[row], infos and infos[row])
+        return masks
 
     def find_mask(self, row: int, observation: Any, info: Any) -> Array | None:
         return self.finder.find(row, self.spaces[row][1], observation, info)
@@ -176,10 +186,9 @@ class Copy(abc.ABC):
         if isinstance(result, (tuple, list)) and len(result) == count:
             return result
         found = f"{len(result)} values" if isinstance(result, tuple) else type(result).__name__
-        names = "observations, " + ("rewards, terminations, truncations, " * (count == 5)) + "infos"
         raise GameDataError(
-            f"{call}() of copy {self.index} must return {count} values ({names}), but it returned "
-            f"{found}. Update the game to the current API, or wrap it with Shimmy."
+            f"{call}() of copy {self.index} must return {count} values ({_RESULTS[call]}), but "
+            f"it returned {found}. Update the game to the current API, or wrap it with Shimmy."
         )
 
     def explain(self, error: AttributeError) -> None:
@@ -198,7 +207,7 @@ class Copy(abc.ABC):
                 "    supersuit.action_lambda_v1(env, lambda a, space: np.int64(a), lambda s: s)",
             )
 
-    def own_infos(self, infos: Sequence[Any]) -> Infos:
+    def copy_infos(self, infos: Sequence[Any]) -> Infos:
         """Copies of the game's infos, one for each row, that the game cannot change later."""
         try:
             return snapshot_infos(infos) if any(infos) else None
@@ -213,12 +222,10 @@ class Copy(abc.ABC):
             ) from None
 
 
-def _can_be_sent(value: Any) -> bool:
-    """Spares the usual metadata a trial pickle, which would be a large part of building a copy."""
-    parts = value if type(value) is list else [value]
-    return {str, int, bool}.issuperset(map(type, parts)) or is_picklable(value)
-
-
 def _masks_alone(values: Sequence[Any]) -> list[Any]:
     """Replaces each dict that has a mask by one that holds only a copy of that mask."""
-    return [{KEY: snapshot(v[KEY])} if isinstance(v, dict) and KEY in v else v for v in values]
+    kept = list(values)
+    for row, value in enumerate(kept):
+        if isinstance(value, dict) and KEY in value:
+            kept[row] = {KEY: snapshot(value[KEY])}
+    return kept

@@ -22,7 +22,8 @@ from .vector import VectorCopy
 def adapt(env: Any, index: int, rules: Rules) -> Copy:
     """Makes copy ``index`` from what its factory returned, or says why that cannot be one."""
     if markov.is_plain_markov_env(env):
-        rules = replace(rules, black_death=True) if env.black_death else rules
+        if env.black_death:
+            rules = replace(rules, black_death=True)
         env = markov.game_in(env)
     if isinstance(env, AECEnv):
         if getattr(env, "metadata", {}).get("is_parallelizable"):
@@ -40,11 +41,15 @@ def adapt(env: Any, index: int, rules: Rules) -> Copy:
         return parallel_copy(env, index, rules)
     _check_single_or_vector(env, index)
     if rules.learners is not None:
+        cure = "Pass the game itself."
+        if tuple_env.count_parts(env):
+            cure += f" {tuple_env.ADVICE}"
         raise ArgumentError(
-            f"learners needs a PettingZoo game, but copy {index} is a {type(env).__name__}. Pass "
-            f"the game itself. {tuple_env.ADVICE * bool(tuple_env.count_parts(env))}".rstrip()
+            f"learners needs a PettingZoo game, but copy {index} is a {type(env).__name__}. {cure}"
         )
-    return VectorCopy(env, index) if hasattr(env, "num_envs") else SingleCopy(env, index)
+    if hasattr(env, "num_envs"):
+        return VectorCopy(env, index)
+    return SingleCopy(env, index)
 
 
 def _looks_parallel(env: Any) -> bool:

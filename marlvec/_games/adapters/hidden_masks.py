@@ -27,10 +27,17 @@ def hidden_masks(
     """A source for each agent whose observation has a mask in an inner layer, but not outside."""
     sources: dict[Agent, Source] = {}
     inner = attributes.layers(env)[1:]
-    lacking = {a: pair[1] for a, pair in zip(agents, pairs) if inner and not has_mask(pair[0])}
+    if not inner:
+        return sources
+    lacking = {  # the action space of each agent whose outermost observation has no mask
+        agent: action_space
+        for agent, (observation_space, action_space) in zip(agents, pairs)
+        if not has_mask(observation_space)
+    }
     for layer in inner:
-        is_vector = attributes.owns(layer, "num_envs")
-        for agent, action_space in () if is_vector else list(lacking.items()):
+        if attributes.owns(layer, "num_envs"):
+            continue
+        for agent, action_space in list(lacking.items()):
             if has_mask(attributes.space_of(layer, "observation_space", agent)) and alike(
                 attributes.space_of(layer, "action_space", agent), action_space
             ):
@@ -67,7 +74,8 @@ class _Listener:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         result = self._method(*args, **kwargs)
-        for agent, observation in result[0].items() if self.by_agent else [(None, result[0])]:
+        observations = result[0] if self.by_agent else {None: result[0]}
+        for agent, observation in observations.items():
             self.masks[agent] = snapshot(_mask_in(observation))
         return result
 

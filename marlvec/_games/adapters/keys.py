@@ -60,11 +60,13 @@ class Keys:
 
     def infos(self, infos: Mapping[Any, Any], agents: Sequence[Agent]) -> list[Any]:
         """Each agent's info, on top of the entries that are about the whole game."""
-        own = [*map(infos.get, agents)]
+        found = [*map(infos.get, agents)]
         if self._agents.issuperset(infos):
-            return own
-        wide = {key: value for key, value in infos.items() if key not in self._agents}
-        return [
-            wide if info is None else {**wide, **info} if isinstance(info, Mapping) else info
-            for info in own
-        ]
+            return found
+        game_wide = {key: value for key, value in infos.items() if key not in self._agents}
+        for place, info in enumerate(found):
+            if info is None:
+                found[place] = game_wide
+            elif isinstance(info, Mapping):
+                found[place] = {**game_wide, **info}
+        return found

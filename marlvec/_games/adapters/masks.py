@@ -17,6 +17,7 @@ from .. import attributes
 
 KEY = "action_mask"
 _METHOD = "action_masks"
+_ARRAYS = frozenset({np.ndarray})  # the usual observations, which are quick to rule out
 
 
 def has_mask(space: Space | None) -> bool:
@@ -66,13 +67,17 @@ def flat_mask(space: Space, mask: Any) -> Array:
     if isinstance(space, spaces.MultiBinary):
         if array.shape == space.shape:
             # Gymnasium's integers force a 0, force a 1 or (2) leave it open. True allows a 1.
-            zeros = np.ones_like(array) if array.dtype == bool else array != 1
-            return np.stack([zeros, array != 0], axis=-1).ravel()
+            allows_zero = (array != 1) | (array.dtype == bool)
+            return np.stack([allows_zero, array != 0], axis=-1).ravel()
         if array.shape == (*space.shape, 2):
             array = array.ravel()
     if array.shape != (width,):
         raise ValueError(f"has shape {array.shape}")
     return array.astype(bool)
+
+
+def _holds_mask(value: Any) -> bool:
+    return isinstance(value, (dict, Mapping)) and KEY in value  # dict is quicker
 
 
 def _is_nested(mask: Any) -> bool:
@@ -147,6 +152,12 @@ class MaskFinder:
         """The game has moved on, so the method's last answer no longer holds."""
         self._answer = None
 
+    def may_find_masks(self, values: Sequence[Any]) -> bool:
+        """Whether agents that have these observations and infos could have masks."""
+        if self.has_method or self._hidden:
+            return True
+        return not _ARRAYS.issuperset(map(type, values)) and any(map(_holds_mask, values))
+
     def find(self, seat: int, space: Space, observation: Any, info: Any) -> Array | None:
         """The flat mask of the agent at place ``seat`` in the game's order, if it has one."""
         if type(observation) is np.ndarray and not (info or self.has_method or self._hidden):
@@ -157,9 +168,9 @@ class MaskFinder:
         agent = self._agents[seat]
         if self._method_first and (mask := self._ask(seat)) is not None:
             source = "action_masks() method"
-        elif isinstance(observation, (dict, Mapping)) and KEY in observation:
+        elif _holds_mask(observation):
             mask, source = observation[KEY], "observation"
-        elif isinstance(info, Mapping) and KEY in info:
+        elif _holds_mask(info):
             mask, source = info[KEY], "info"
         elif self.has_method:
             mask, source = self._ask(seat), "action_masks() method"
@@ -175,8 +186,9 @@ class MaskFinder:
         try:
             flat = flat_mask(space, mask)
         except ValueError as problem:
-            if source == "info" and (own := self._share(mask, seat)) is not mask:
-                return self.find(seat, space, None, {KEY: own})  # a game-wide entry has everyone's
+            # A game-wide entry of the infos may have everyone's masks.
+            if source == "info" and (part := self._share(mask, seat)) is not mask:
+                return self.find(seat, space, None, {KEY: part})
             raise GameDataError(
                 f"the action mask of agent {agent!r} in copy {self._copy}, from the game's "
                 f"{source}, {problem}, but its action space {space} needs shape ({width},), or "
@@ -199,10 +211,11 @@ class MaskFinder:
     def _share(self, masks: Any, seat: int) -> Any:
         """One seat's part of a dict or a list that has every agent's mask; else the whole."""
         if isinstance(masks, Mapping):
-            by_agent = not masks or any(agent in masks for agent in self._agents)
-            return masks.get(self._agents[seat]) if by_agent else masks
-        by_seat = is_list(masks) and len(masks) == len(self._agents) and is_list(masks[0])
-        return masks[seat] if by_seat else masks
+            if not masks or any(agent in masks for agent in self._agents):
+                return masks.get(self._agents[seat])
+        elif is_list(masks) and len(masks) == len(self._agents) and is_list(masks[0]):
+            return masks[seat]
+        return masks
 
     @functools.cached_property
     def _takes_agent(self) -> bool:

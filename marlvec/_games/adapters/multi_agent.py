@@ -12,62 +12,51 @@ from ..._base.names import Agent
 from ..._batch.outcome import Outcome, as_number
 from ..._batch.snapshot import Info, snapshot
 from ..._batch.spaces import Array, Space, own_copy
-from ..._batch.teams import Teams
-from ..._errors import AbsentAgentError, ArgumentError, ArgumentTypeError
+from ..._errors import AbsentAgentError
 from .base import OVER, Copy, Infos, Rules
-from .declared import agent_spaces, reward_shape
+from .declared import reward_shape
 from .keys import Keys
+from .lineup import read_lineup
 from .masks import KEY, absent_observation, allow_all
-from .seats import Dealer, draw_episode_seed, random_opponent_seed, seat_generator
+from .seats import draw_episode_seed, random_opponent_seed, seat_generator
+
+Cause = tuple[bool, bool]  # whether an agent was terminated, and whether it was truncated
+
+
+def takes_back(earlier: Cause, later: Cause) -> bool:
+    """Whether the game no longer gives the cause for which it once flagged an agent."""
+    return not (earlier[0] and later[0]) and not (earlier[1] and later[1])
 
 
 class MultiAgentCopy(Copy):
-    """Splits the agents into learners and opponents, and keeps track of who has left, and why."""
+    """Seats the learners and the opponents, and keeps track of who has left, and why."""
 
     def __init__(self, env: Any, index: int, rules: Rules) -> None:
-        everyone = list(getattr(env, "possible_agents", ()))
-        if not everyone or len(set(everyone)) < len(everyone):
-            raise ArgumentTypeError(
-                f"the game of copy {index} must have a possible_agents attribute that names each "
-                f"agent once, but found {everyone}. Set it in the constructor: it fixes the rows."
-            )
-        agents, teams = everyone, None
-        if rules.learners is not None or rules.shuffle_seats:
-            teams = Teams.find(everyone, rules.teams, takes_turns=self.takes_turns)
-            agents = teams.among(everyone if rules.learners is None else rules.learners)
-        if not agents:
-            raise ArgumentError(
-                f"learners={list(rules.learners or ())} names no agent or team of copy {index}, "
-                f"where {teams}. Choose among those."
-            )
-        if self.takes_turns and rules.deals_learners:
-            agents = [agents[index % len(agents)]]
-        chosen = set(agents)
-        seen = agent_spaces(env, "observation_space", everyone, index)
-        spaces = dict(zip(everyone, zip(seen, agent_spaces(env, "action_space", everyone, index))))
-        opponents = [agent for agent in everyone if agent not in chosen]
-        self._dealer = None
-        if teams is not None and rules.shuffle_seats:
-            self._dealer = Dealer(teams, list(spaces.values()))
-            opponents = self._dealer.may_be_left(agents)
-        super().__init__(env, index, agents, [spaces[a] for a in agents + opponents], opponents)
-        self.opposing = opponents  # those that no learner plays in this episode
-        self._own_seats = self.agents  # the rows' own agents, whichever seats they are dealt
+        lineup = read_lineup(env, index, rules, takes_turns=self.takes_turns)
+        super().__init__(env, index, lineup.agents, lineup.spaces, lineup.opponents)
+        self._dealer = lineup.dealer
+        self.opposing = list(self.opponents)  # those that no learner plays in this episode
+        self._learners = self.agents  # the rows' agents before any deal
         self._wants_last_infos = rules.wants_last_infos
         self._same_step = rules.same_step_reset
         self.last_infos: dict[Agent, Info] = {}  # of the agents that have left this episode
         self._returns: dict[Agent, float] = {}
         self._sizes: dict[Agent, float] = {}
-        self._shown_causes: dict[Agent, tuple[bool, bool]] | None = None
-        self.everyone = everyone
-        self.keys = Keys(index, everyone)
-        self.reward_shape = reward_shape(env, agents, index)
+        self._shown_causes: dict[Agent, Cause] | None = None
+        self.everyone = list(lineup.everyone)
+        self.keys = Keys(index, self.everyone)
+        self.reward_shape = reward_shape(env, self.agents, index)
         self.black_death = rules.black_death
         self.holds_flags = rules.black_death and rules.holds_flags  # until the episode ends
-        # For each agent that the game has flagged: whether it was terminated, and truncated.
-        self.causes: dict[Agent, tuple[bool, bool]] = {}
+        self.causes: dict[Agent, Cause] = {}  # of the agents that the game has flagged
         self.unobserved: list[int] = []  # the rows for which the game last gave no observation
-        self.opponent_spaces = {agent: own_copy(spaces[agent][1]) for agent in opponents}
+        self.opponent_spaces = {  # private action spaces, from which random opponents draw
+            agent: own_copy(action_space)
+            for agent, (_, action_space) in zip(self.opponents, self.spaces[self.size :])
+        }
+
+    def sampled_spaces(self) -> list[Any]:
+        return [self.spaces, self.opponent_spaces]
 
     def take_seats(self, seed: int | None) -> None:
         """Seeds the opponents and deals the seats, before each episode."""
@@ -77,7 +66,7 @@ class MultiAgentCopy(Copy):
                 space.seed(random_opponent_seed(seed, number))
         if self._dealer is not None:
             seats = self._dealer.deal(self._rng)
-            self.agents = tuple(seats[agent] for agent in self._own_seats)
+            self.agents = tuple(seats[agent] for agent in self._learners)
             taken = set(self.agents)
             self.opposing = [agent for agent in self.opponents if agent not in taken]
 
@@ -93,11 +82,14 @@ class MultiAgentCopy(Copy):
 
     def add_to_returns(self, rewards: Mapping[Agent, Any]) -> None:
         """Sums everyone's rewards, if there are opponents: the rows alone cannot say who won."""
-        returns = self._returns
-        for agent, reward in rewards.items() if returns else ():
+        returns, sizes = self._returns, self._sizes
+        if not returns:
+            return
+        for agent, reward in rewards.items():
             if agent in returns:
-                returns[agent] += (number := as_number(reward))
-                self._sizes[agent] += abs(number)
+                number = reward if type(reward) is float else as_number(reward)
+                returns[agent] += number
+                sizes[agent] += abs(number)
 
     def keep_last_info(self, agent: Agent, info: Any) -> None:
         """Copies the info of an agent that has left, to show it again when the episode ends."""
@@ -108,17 +100,21 @@ class MultiAgentCopy(Copy):
     def end_episode(self, infos: Mapping[Any, Any]) -> Mapping[Any, Any]:
         """Records the outcome. Returns the game's ``infos``, with those of the agents that left."""
         kept = {agent: info for agent, info in self.last_infos.items() if not infos.get(agent)}
-        infos = {**infos, **kept} if kept else infos
+        if kept:
+            infos = {**infos, **kept}
         if self.opponents:
-            agents = self.everyone if self._wants_last_infos else ()
-            last = {a: dict(info or ()) for a, info in zip(agents, self.keys.infos(infos, agents))}
-            self.outcome = Outcome(self._returns, self._sizes, self.agents, last and snapshot(last))
+            last_infos = {}
+            if self._wants_last_infos:
+                pairs = zip(self.everyone, self.keys.infos(infos, self.everyone))
+                last_infos = snapshot({agent: dict(info or ()) for agent, info in pairs})
+            self.outcome = Outcome(self._returns, self._sizes, self.agents, last_infos)
         return infos
 
     def final_observations(self) -> list[Any]:
         observations = super().final_observations()
-        for row in () if self.black_death else self.unobserved:
-            observations[row] = None  # better none than a zero to bootstrap from
+        if not self.black_death:
+            for row in self.unobserved:
+                observations[row] = None  # better none than a zero to bootstrap from
         return observations
 
     def find_mask(self, row: int, observation: Any, info: Any) -> Array | None:
@@ -129,7 +125,7 @@ class MultiAgentCopy(Copy):
 
     def show(self, observations: list[Any], infos: Sequence[Any], acting: list[bool]) -> Infos:
         """Writes the rows. An observation of None stands for an absent agent."""
-        own = self.own_infos(infos)
+        shown = self.copy_infos(infos)
         self.window.alive[:] = acting
         absent = [row for row, observation in enumerate(observations) if observation is None]
         self.unobserved = absent
@@ -137,19 +133,26 @@ class MultiAgentCopy(Copy):
             observations[row] = self._absent_observations[row]
         self.window.observe(observations)
         self.remember(observations, infos)
-        if own and absent:
-            mask = next((info[KEY] for info in own if KEY in info), None)
-            for row in absent if mask is not None else ():
-                if self.spaces[row][1] == self.spaces[0][1]:
-                    own[row].setdefault(KEY, allow_all(mask))
+        if shown and absent:
+            self._give_free_masks(shown, absent)
         if self._dealer is not None:
-            own = [{**info, "seat": a} for info, a in zip(own or [{}] * self.size, self.agents)]
+            pairs = zip(shown or [{}] * self.size, self.agents)
+            shown = [{**info, "seat": agent} for info, agent in pairs]
         # Only a restart reads these, and not those of an episode whose reset comes in this step.
         if self.causes != self._shown_causes and not (self.status == OVER and self._same_step):
             self._shown_causes = dict(self.causes)
             flags = [flag for a in self.agents for flag in self.causes.get(a, (False, False))]
             self.window.causes.flat[:] = flags  # quicker than a list of pairs
-        return own
+        return shown
+
+    def _give_free_masks(self, infos: list[Info], absent: list[int]) -> None:
+        """If the infos hold masks, the absent rows' infos get masks that allow every action."""
+        mask = next((info[KEY] for info in infos if KEY in info), None)
+        if mask is None:
+            return
+        for row in absent:
+            if self.spaces[row][1] == self.spaces[0][1]:
+                infos[row].setdefault(KEY, allow_all(mask))
 
     def show_causes(self, over: bool = True) -> None:
         """Sets each row's flags. At an episode's end, a row with no cause counts as terminated."""

@@ -1,8 +1,8 @@
 """What chance decides before an episode: the learners' seats, and the seeds of the opponents.
 
 Ordinary games and array games both draw from here, so that a game and its port agree. The game
-itself gets the copy's seed as it is. Each stream here joins other numbers to that seed, so that it
-differs from the game's stream.
+itself gets the copy's seed as it is. A copy's streams here join other numbers to that seed, so that
+they differ from the game's stream.
 """
 
 from __future__ import annotations
@@ -33,6 +33,11 @@ def draw_episode_seed(generator: np.random.Generator) -> int:
 def random_opponent_seed(seed: int, number: int) -> int:
     """The seed of the action space with which a copy plays its opponent ``number`` at random."""
     return int(np.random.SeedSequence([seed, number + 1]).generate_state(1)[0])
+
+
+def batch_generator(seed: int) -> np.random.Generator:
+    """For the draws that opponents make for all copies at once. The seed is the first copy's."""
+    return np.random.default_rng([seed, 0])
 
 
 class Dealer:

@@ -43,8 +43,9 @@ class SingleCopy(Copy):
             self.unpack(result, 5, "step")
         observation, reward, terminated, truncated, info = result
         window = self.window
-        plain = type(reward) is float and not self.reward_shape
-        window.rewards[0] = reward if plain else self._as_reward(reward)
+        if type(reward) is not float or self.reward_shape:
+            reward = self._as_reward(reward)
+        window.rewards[0] = reward
         if terminated or truncated:
             self.status = OVER
             window.terminations[0] = bool(terminated)
@@ -71,4 +72,6 @@ class SingleCopy(Copy):
             self.remember(observations, (info,))
         else:
             self.seen = observations, (info,)
-        return None if type(info) is dict and not info else self.own_infos((info,))
+        if type(info) is dict and not info:
+            return None
+        return self.copy_infos((info,))

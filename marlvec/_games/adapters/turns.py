@@ -11,7 +11,7 @@ from ..._batch.spaces import Array, sample_legal
 from ..._errors import GameDataError, add_note
 from ..quirks.pettingzoo_wrappers import beneath_checks
 from .base import OVER, PLAYING, WAITING, Infos, Rules
-from .multi_agent import MultiAgentCopy
+from .multi_agent import Cause, MultiAgentCopy, takes_back
 
 _MAX_DEALS = 1000
 # What a game may raise if it takes the None of a finished agent for a move.
@@ -62,8 +62,8 @@ class TurnCopy(MultiAgentCopy):
                 return self._show(over=False)
             seed = None
         raise GameDataError(
-            f"copy {self.index} played {_MAX_DEALS} games in which none of {list(self.agents)} got "
-            "a turn. Choose other learners, or another opponent.",
+            f"copy {self.index} played {_MAX_DEALS} episodes in which none of {list(self.agents)} "
+            "got a turn. Choose other learners, or another opponent.",
             kind="agents",
         )
 
@@ -119,11 +119,15 @@ class TurnCopy(MultiAgentCopy):
             if not any(cause):
                 if agent in listed:
                     self.causes.pop(agent, None)
-            elif agent not in self.causes:
+            elif agent not in self.causes or self._is_back(agent, cause, done):
                 self.causes[agent] = cause
                 if agent in done and agent != env.agent_selection:  # in case its turn never comes
                     self._leaving[agent] = snapshot(self._observe(agent))
         return done
+
+    def _is_back(self, agent: Agent, cause: Cause, done: set[Agent]) -> bool:
+        """Whether an agent that had left is listed again, and already flagged for another cause."""
+        return agent in done and takes_back(self.causes[agent], cause)
 
     def _dismiss(self, agent: Agent, *, at_the_end: bool) -> bool:
         """Gives a finished agent its ``step(None)``. Some wrappers update its observation only now.
@@ -185,8 +189,9 @@ class TurnCopy(MultiAgentCopy):
         observations, infos, acting = [], [], []
         for agent in self.agents:
             if agent in env.agents and agent not in self.causes:
-                seen = self._observe(agent)  # the next observe() may reuse its arrays
-                observation, info = seen if self.size == 1 else snapshot(seen)
+                observation, info = self._observe(agent)
+                if self.size > 1:  # the next observe() may reuse the arrays
+                    observation, info = snapshot((observation, info))
             else:
                 if not over:
                     self.refuse_absence(agent, "is out of play")

@@ -88,7 +88,9 @@ class VectorCopy(Copy):
     def state(self) -> Any:
         state = super().state()
         one_game = self._inner is not None and self._inner.num_copies == 1
-        return state[0] if one_game and isinstance(state, np.ndarray) else state
+        if one_game and isinstance(state, np.ndarray):
+            return state[0]
+        return state
 
     def endings(self, infos: Infos) -> tuple[Infos, list[Any]]:
         """After a step that ended episodes: the resets' infos, and the last observations."""
@@ -98,7 +100,7 @@ class VectorCopy(Copy):
         if self._inner is not None:
             rows = zip(self._ended, self._inner.reset_infos, fresh)
             fresh = [first if ended else last for ended, first, last in rows]
-        return self.own_infos(fresh), finals
+        return self.copy_infos(fresh), finals
 
     def _show(self, observations: Any, infos: Any) -> Infos:
         self._observations.put(observations)
@@ -108,7 +110,7 @@ class VectorCopy(Copy):
         if infos:
             self._check_count("infos", infos)
         self.remember(rows, infos)
-        return self.own_infos(infos or ())
+        return self.copy_infos(infos or ())
 
     def _check_count(self, name: str, values: Any) -> None:
         if isinstance(values, dict) or not hasattr(values, "__len__") or len(values) != self.size:

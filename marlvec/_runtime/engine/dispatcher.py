@@ -146,7 +146,9 @@ class Dispatcher:
 
     def is_busy(self, copy: int | None = None) -> bool:
         """Whether a command is unanswered: for this copy's shard, or for any."""
-        return any(self._jobs) if copy is None else bool(self._jobs[self._shard_of[copy]])
+        if copy is None:
+            return any(self._jobs)
+        return bool(self._jobs[self._shard_of[copy]])
 
     def close(self, timeout: float) -> BaseException | None:
         """Closes every copy and ends the workers. Returns the first error of a game's ``close``."""
@@ -198,7 +200,8 @@ class Dispatcher:
     def _check_time(self, shard: int) -> None:
         if jobs := self._jobs[shard]:  # they run in turn, so only the first is using up its time
             job = jobs[0]
-            job.began = self._timekeeper.now() if job.began is None else job.began
+            if job.began is None:
+                job.began = self._timekeeper.now()
             try:
                 self._timekeeper.check(job.command, job.began, self.links[shard])
             except WORKER_LOST as loss:

@@ -148,7 +148,7 @@ class Engine:
         was, recovery = self.phase, self.recovery
         if len(requests) < len(self.copies) and was is not Phase.READY:
             raise OrderError("reset_mask needs running games. Reset all of them first.")
-        requests = _with_own_options(requests)
+        requests = _with_copied_options(requests)
         self.phase = _BROKEN
         self._rounds.clear()
         if was is _BROKEN or (was in (Phase.NEW, Phase.READY) and self.dispatcher.is_busy()):
@@ -158,9 +158,12 @@ class Engine:
             self.batch.images.withdraw()
         self.opponents.start(requests, requests.get(0, ResetArguments()).seed)
         self._set_mode(in_lockstep=in_lockstep)
-        for copies in self._all if in_lockstep else [range(c, c + 1) for c in self.copies]:
-            own = {copy: requests[copy] for copy in copies if copy in requests}
-            self._rounds[copies.start] = _Round(copies, self._post_resets(own), own)
+        rounds: Sequence[range] = self._all
+        if not in_lockstep:
+            rounds = [range(copy, copy + 1) for copy in self.copies]
+        for copies in rounds:
+            resets = {copy: requests[copy] for copy in copies if copy in requests}
+            self._rounds[copies.start] = _Round(copies, self._post_resets(resets), resets)
         self.phase = self._when_sent
 
     def send(self, rounds: Sequence[range] | None = None) -> None:
@@ -174,7 +177,9 @@ class Engine:
         if self.batch.images and not rounds:
             self.batch.images.renew()
         for copies in rounds or self._all:
-            runs = recovery.runs(set(copies) - lost) if rounds or lost else dispatcher.spans
+            runs = dispatcher.spans
+            if rounds or lost:
+                runs = recovery.runs(set(copies) - lost)
             jobs = []
             for run in runs:  # a comprehension would cost a call
                 jobs.append(dispatcher.post(run, self._step))
@@ -185,11 +190,13 @@ class Engine:
         """Waits for so many rounds. Returns the first copy of each ready one, and a report."""
         self.phase = _BROKEN
         rounds = self._rounds
-        ready = [*rounds] if min_rounds == len(rounds) else self._wait_for(min_rounds)
+        ready = [*rounds]
+        if min_rounds != len(rounds):
+            ready = self._wait_for(min_rounds)
         report = QUIET
         for first in ready:
-            own = self._settle(rounds.pop(first))
-            report = own if report is QUIET else report.join(own)
+            settled = self._settle(rounds.pop(first))
+            report = settled if report is QUIET else report.join(settled)  # spares a call
         if self.opponents.exist and report.ends:
             self.opponents.conclude(report)
         self.phase = self._when_received
@@ -327,10 +334,13 @@ class Engine:
             raise error
 
 
-def _with_own_options(resets: Resets) -> Resets:
+def _with_copied_options(resets: Resets) -> Resets:
     """The user may edit the options before a copy, or its replacement, has been reset with them."""
     given = {id(options): options for _, options in resets.values() if options is not None}
     if not given:
         return resets
-    own = {key: snapshot(options) for key, options in given.items()}
-    return {c: ResetArguments(seed, own.get(id(options))) for c, (seed, options) in resets.items()}
+    copied = {key: snapshot(options) for key, options in given.items()}
+    return {
+        copy: ResetArguments(seed, copied.get(id(options)))
+        for copy, (seed, options) in resets.items()
+    }

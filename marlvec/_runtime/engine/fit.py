@@ -9,11 +9,12 @@ from ..._batch.plan import CopySpec, Plan, make_plan
 from ..._batch.teams import Teams
 from ..._errors import ArgumentError
 from ..recipe import Recipe
+from .unlike import cures
 
 
 def plan_batch(specs: Sequence[CopySpec], recipe: Recipe, teams: Teams) -> Plan:
     options, needs = recipe.options, recipe.needs
-    plan = make_plan(specs, teams.shorten, by_agent=needs.by_agent)
+    plan = make_plan(specs, by_agent=needs.by_agent, cures=lambda spec: cures(spec, recipe, teams))
     if plan.reward_shape and needs.one_objective:
         raise ArgumentError(
             f"the game's rewards have {plan.reward_shape[0]} objectives, and base_class="
@@ -48,10 +49,11 @@ def check_options(specs: Sequence[CopySpec], recipe: Recipe) -> None:
         )
     for copy, spec in enumerate(specs):
         if spec.resets_itself and not options.same_step_reset:
-            mode = 'autoreset_mode="SameStep", or ' * ("SameStep" in recipe.needs.reset_modes)
+            cure = "Pass the game itself."
+            if "SameStep" in recipe.needs.reset_modes:
+                cure = 'Pass autoreset_mode="SameStep", or the game itself.'
             raise ArgumentError(
-                f"copy {copy} is a vector env, which resets its games in the same step. Pass "
-                f"{mode}the game itself."
+                f"copy {copy} is a vector env, which resets its games in the same step. {cure}"
             )
         if spec.resets_itself and recipe.given.get("black_death"):
             raise ArgumentError(

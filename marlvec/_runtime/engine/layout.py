@@ -41,7 +41,9 @@ class Cost(NamedTuple):
 def best_workers(cost: Cost | None, copies: int, cores: int, isolate: bool) -> int:
     """The number of workers that promises the shortest step. With ``isolate``, at least one."""
     if cost is None:
-        return 0 if copies == 1 and not isolate else min(cores, copies)
+        if copies == 1 and not isolate:
+            return 0
+        return min(cores, copies)
 
     def seconds(workers: int) -> float:
         shards = workers or 1
@@ -52,5 +54,6 @@ def best_workers(cost: Cost | None, copies: int, cores: int, isolate: bool) -> i
         return stepping + workers * (_HANDOVER + cost.transfer * copies / shards)
 
     # Only a game that mostly waits, on a simulator say, gains from more shards than cores.
-    most = min(copies, cores * (_MOST_WORKERS_PER_CORE if cost.cpu < cost.step / 3 else 1))
+    per_core = _MOST_WORKERS_PER_CORE if cost.cpu < cost.step / 3 else 1
+    most = min(copies, cores * per_core)
     return min(range(int(isolate), most + 1), key=seconds)

@@ -40,7 +40,33 @@ class _Setting(NamedTuple):
 
 
 class Recovery:
-    """Work is noted down before it is begun, so what Ctrl-C cuts short the next call finishes."""
+    """Replaces lost workers and games, and hides the gap until the user can be told of it.
+
+    A lost copy goes through three sets. It is in ``unbuilt`` until it has a game, rows and its
+    settings again; in ``_unreset`` from the start of that building until a reset is posted; and in
+    ``lost`` until :meth:`reset` begins the episode that the user will see.
+
+    These hold whenever a method returns or raises, also after Ctrl-C:
+
+    1. A copy is put into ``unbuilt`` and ``lost`` before its worker is replaced or its game is
+       built, and leaves ``unbuilt`` only when every step of the building has been answered. So
+       :meth:`mend` can always start again, and finishes whatever was cut short.
+    2. The backup's rows of a lost copy are the last that the user saw. :meth:`keep` restores them
+       before it saves, so a replacement's rows never get into the backup early.
+    3. ``restarts`` is at most ``max_restarts``. A worker that is replaced only for being stuck in
+       an interrupted call uses up none.
+    4. ``_settings`` has, for each key and copy, the last command that succeeded. A rebuilt copy
+       gets these in the order in which they were given.
+    5. Once ``failure`` is set it stays, and the engine refuses everything but ``close``.
+
+    These hold in addition when :meth:`mend` returns:
+
+    6. ``unbuilt`` is empty, and the dispatcher knows of no lost worker.
+    7. The rows of each lost copy show the backup's values, whatever its replacement wrote there.
+
+    The engine's part is never to step a lost copy. It ends that copy's episode by
+    :meth:`end_episodes`, or resets it.
+    """
 
     def __init__(
         self,
@@ -150,7 +176,9 @@ class Recovery:
     def fresh_arguments(self, copy: int, asked: ResetArguments | None = None) -> ResetArguments:
         """What to reset a rebuilt copy with: a new seed, unless the user has ``asked`` for one."""
         seed, options = asked or ResetArguments()
-        return ResetArguments(self._seeds.replace(copy) if seed is None else seed, options)
+        if seed is None:
+            seed = self._seeds.replace(copy)
+        return ResetArguments(seed, options)
 
     def reset(self, requests: dict[int, ResetArguments], *, automatic: bool) -> list[Job[Report]]:
         """Posts resets. From then on these copies no longer count as lost."""
@@ -207,14 +235,16 @@ class Recovery:
         self._unreset.difference_update(requests)
         jobs = []
         for run in self.runs(requests):
-            own = {copy: requests[copy] for copy in run if copy in requests}
-            jobs.append(self._dispatcher.post(run, Reset(own, automatic)))
+            resets = {copy: requests[copy] for copy in run if copy in requests}
+            jobs.append(self._dispatcher.post(run, Reset(resets, automatic)))
         return jobs
 
     def _count_lost_worker(self, loss: Exception) -> None:
         if self.restarts == self._options.max_restarts:
-            used = f"All {self.restarts} restarts are used up: raise" if self.restarts else "Pass"
-            message = f"{loss}\n{used} max_restarts to replace a lost worker and go on."
+            cure = "Pass max_restarts"
+            if self.restarts:
+                cure = f"All {self.restarts} restarts are used up: raise max_restarts"
+            message = f"{loss}\n{cure} to replace a lost worker and go on."
             self.failure = type(loss)(message)
             raise type(loss)(message) from None
         self._count("Replacing a worker", "its games", str(loss))
@@ -253,13 +283,13 @@ class Recovery:
         self._rebuilds.update(copies)
         attach = Attach(self._batch.plan, streams, {copy: self._rebuilds[copy] for copy in copies})
         jobs: list[Job[Any]] = [dispatcher.post(copies, attach)]
-        for command, own in self._settings_of(copies):
-            jobs += [dispatcher.post(run, command) for run in dispatcher.runs(own)]
+        for command, receivers in self._settings_of(copies):
+            jobs += [dispatcher.post(run, command) for run in dispatcher.runs(receivers)]
         if dispatcher.wait(jobs):
             self.unbuilt.difference_update(copies)
 
     def _settings_of(self, copies: range) -> list[tuple[CopyCommand[Any], list[int]]]:
-        """Each setting that holds in some of these copies, with those, oldest first."""
+        """Each setting, oldest first, with those of these copies in which it holds."""
         found: dict[int, tuple[CopyCommand[Any], list[int]]] = {}
         for by_copy in self._settings.values():
             for copy in filter(by_copy.__contains__, copies):

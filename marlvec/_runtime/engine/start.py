@@ -66,19 +66,23 @@ def _choose_workers(recipe: Recipe) -> int:
     copies = len(recipe.env_fns)
     if recipe.num_cpus != "auto":
         in_process = recipe.num_cpus <= 1 and recipe.backend.on_this_machine
-        return 0 if in_process else min(recipe.num_cpus, copies)
+        if in_process:
+            return 0
+        return min(recipe.num_cpus, copies)
     cores = usable_cores()
     isolate = bool(recipe.options.for_workers())
     cost = _measure(recipe, isolate) if copies > 1 else None
     workers = best_workers(cost, copies, cores, isolate)
-    log.info(
-        'num_cpus="auto" chose %s for %d copies on %d cores%s.',
-        f"{workers} worker{'s' * (workers != 1)}" if workers else "in-process stepping",
-        copies,
-        cores,
-        f", as a step of one copy takes {(cost.fixed + cost.step) * 1e6:.0f} µs" if cost else "",
-    )
+    _log_choice(workers, copies, cores, cost)
     return workers
+
+
+def _log_choice(workers: int, copies: int, cores: int, cost: Cost | None) -> None:
+    layout = {0: "in-process stepping", 1: "1 worker"}.get(workers, f"{workers} workers")
+    reason = ""
+    if cost:
+        reason = f", as a step of one copy takes {(cost.fixed + cost.step) * 1e6:.0f} µs"
+    log.info('num_cpus="auto" chose %s for %d copies on %d cores%s.', layout, copies, cores, reason)
 
 
 def _measure(recipe: Recipe, isolate: bool, copies: int = 1) -> Cost | None:
@@ -95,7 +99,8 @@ def _measure(recipe: Recipe, isolate: bool, copies: int = 1) -> Cost | None:
     )
     with generators.kept(), contextlib.ExitStack() as undo:
         env_fn = recipe.env_fns[0]
-        env_fn = env_fn if isolate else functools.partial(_build_throwaway, env_fn, undo)
+        if not isolate:
+            env_fn = functools.partial(_build_throwaway, env_fn, undo)
         trial = replace(recipe, env_fns=(env_fn,) * copies, options=options)
         try:
             engine = Engine(trial, workers=int(isolate))
@@ -146,9 +151,9 @@ def _play(engine: Engine) -> Cost:
     cpu_before, began = _busy_seconds(engine), time.perf_counter()
     while not steps or (len(steps) < _PROBE_STEPS and time.perf_counter() < began + _PROBE_SECONDS):
         masks = access.masks() if masked else [None] * len(seats)
-        is_new_move = masked or len(steps) * len(engine.copies) < 8  # sampling is slow
-        for (_, group, seat), mask in zip(seats, masks) if is_new_move else ():
-            group.actions.writer(seat, seat + 1)([sample_legal(spaces[group], mask)])
+        if masked or len(steps) * len(engine.copies) < 8:  # sampling is slow, so moves are repeated
+            for (_, group, seat), mask in zip(seats, masks):
+                group.actions.writer(seat, seat + 1)([sample_legal(spaces[group], mask)])
         start = time.perf_counter()
         engine.send()
         report = engine.recv()[1]

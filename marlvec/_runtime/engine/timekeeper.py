@@ -16,7 +16,9 @@ _LOG_EVERY = 30.0
 
 class Timekeeper:
     def __init__(self, options: Options) -> None:
-        self.tick = min(_TICK, options.timeout / 5) if options.timeout else _TICK
+        self.tick = _TICK
+        if options.timeout:
+            self.tick = min(_TICK, options.timeout / 5)
         self._options = options
         self._read = time.monotonic()
         self._now = self._due = 0.0
@@ -44,12 +46,12 @@ class Timekeeper:
         waited = self._now - began
         worker = f"the worker for {name_copies(link.copies)} (pid {link.pid})"
         if limit is not None and waited > limit:
-            place = link.stack_trace()
+            whereabouts = ""
+            if place := link.stack_trace():
+                whereabouts = f"It was at (innermost first):\n{place}\n"
             raise WorkerTimeoutError(
                 f"{worker} did not finish {command.activity} within {option}={limit} s, and was "
-                "killed.\n"
-                + (f"It was at (innermost first):\n{place}\n" if place else "")
-                + f"If the game is only slow, raise {option}."
+                f"killed.\n{whereabouts}If the game is only slow, raise {option}."
             )
         if self._now - max(began, self._logged.get(link.copies, 0)) > _LOG_EVERY:
             self._logged[link.copies] = self._now
