@@ -17,6 +17,12 @@ from ._api.supersuit_names import (
     stable_baselines3_vec_env_v0,
     vectorize_aec_env_v0,
 )
+from ._api.wrappers import (
+    agent_indicator_v0,
+    frame_stack_v1,
+    pad_action_space_v0,
+    pad_observations_v0,
+)
 from ._base.version import __version__
 from ._errors import (
     AbsentAgentError,
@@ -41,6 +47,8 @@ from ._errors import (
 )
 from ._games.adapters.tuple_env import tuple_env_to_parallel
 from ._games.arrays.game import ArrayGame
+from ._games.arrays.parallel import array_game_to_parallel
+from ._games.arrays.wrappers.base import ArrayWrapper
 from ._interfaces.gymnasium_v1 import GymnasiumVecEnv
 from ._interfaces.pettingzoo import PettingZooVecEnv
 from ._interfaces.supersuit.aec import AECVecEnv
@@ -60,6 +68,7 @@ __all__ = [
     "ArgumentError",
     "ArgumentTypeError",
     "ArrayGame",
+    "ArrayWrapper",
     "BackendError",
     "BatchTooLargeError",
     "ClosedError",
@@ -86,12 +95,17 @@ __all__ = [
     "WorkerDiedError",
     "WorkerTimeoutError",
     "__version__",
+    "agent_indicator_v0",
+    "array_game_to_parallel",
     "check",
     "concat_vec_envs",
     "concat_vec_envs_v0",
     "concat_vec_envs_v1",
     "evaluate",
+    "frame_stack_v1",
     "gym_vec_env_v0",
+    "pad_action_space_v0",
+    "pad_observations_v0",
     "patch_supersuit",
     "pettingzoo_env_to_vec_env_v0",
     "pettingzoo_env_to_vec_env_v1",

@@ -4,45 +4,66 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar, overload
 
 from pettingzoo import AECEnv, ParallelEnv
 
 from .._base.machine import usable_cores
 from .._base.options import read_count
 from .._batch.spaces import Space
-from .._errors import ArgumentTypeError, MissingPackageError
+from .._errors import ArgumentTypeError, MissingPackageError, warn
 from .._games.adapters import tuple_env
 from .._games.arrays.game import ArrayGame
 from .._interfaces.supersuit.aec import AECVecEnv
 from .._interfaces.supersuit.concat import ConcatVecEnv, MarkovVectorEnv, ProcConcatVec
 from .concat import concat_vec_envs
 
+_Game = TypeVar("_Game", bound=ArrayGame)
 
-def pettingzoo_env_to_vec_env_v1(parallel_env: Any, black_death: bool = False) -> MarkovVectorEnv:
+
+@overload
+def pettingzoo_env_to_vec_env_v1(  # type: ignore[overload-overlap,unused-ignore]
+    parallel_env: _Game, black_death: bool = False
+) -> _Game: ...
+@overload
+def pettingzoo_env_to_vec_env_v1(
+    parallel_env: Any, black_death: bool = False
+) -> MarkovVectorEnv: ...
+def pettingzoo_env_to_vec_env_v1(parallel_env: Any, black_death: bool = False) -> Any:
     """Makes one game a vector env with a row for each agent.
 
     `concat_vec_envs` takes the result, but does not need this step.
     `pettingzoo_env_to_vec_env_v0` is the same function.
 
     Args:
-        parallel_env: A PettingZoo parallel game, or an AEC game that is parallelizable.
-        black_death: Lets agents leave and join during an episode.
+        parallel_env: A PettingZoo parallel game, an AEC game that is parallelizable, or an array
+            game.
+        black_death: Lets agents leave and join during an episode. For an array game, pass it to
+            `concat_vec_envs` instead.
 
     Returns:
-        A vector env that plays this very object.
+        A vector env that plays this very object. An array game is returned as it is, ready for
+            `concat_vec_envs`.
 
     Raises:
-        ArgumentTypeError: It is no PettingZoo game, or is turn-based. An array game goes straight
-            to `concat_vec_envs`.
+        ArgumentTypeError: It is no PettingZoo game, or is turn-based.
         UnlikeSpacesError: The agents have different spaces.
     """
-    if not isinstance(parallel_env, ParallelEnv | AECEnv | ArrayGame):  # which has its own error
-        cure = "Make one with the game's parallel_env()."
+    if isinstance(parallel_env, ArrayGame):
+        if black_death and hasattr(parallel_env, "alive"):
+            warn(
+                "black_death has no effect here, as an array game is returned as it is. Pass "
+                "black_death=True to concat_vec_envs instead."
+            )
+        return parallel_env
+    if not isinstance(parallel_env, ParallelEnv | AECEnv):
+        if tuple_env.count_parts(parallel_env):
+            cure = tuple_env.ADVICE
+        else:
+            cure = "Make one with the game's parallel_env()."
         raise ArgumentTypeError(
             "pettingzoo_env_to_vec_env takes a PettingZoo ParallelEnv, but found a "
-            f"{type(parallel_env).__name__}. "
-            f"{tuple_env.ADVICE if tuple_env.count_parts(parallel_env) else cure}"
+            f"{type(parallel_env).__name__}. {cure}"
         )
     return MarkovVectorEnv(parallel_env, black_death)
 

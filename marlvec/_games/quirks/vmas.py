@@ -18,15 +18,20 @@ from ..._batch.spaces import Array, Space
 from ..._errors import ArgumentError
 from ..arrays.game import ArrayGame
 
+_MODULE = "vmas.simulator.environment"
+
+
+def is_environment(env: Any) -> bool:
+    module = sys.modules.get(_MODULE)
+    return module is not None and isinstance(env, module.Environment)
+
 
 def make_game(factory: Callable[[], Any]) -> Any:
     """What the factory returns; as an array game, if that is VMAS's."""
-    env, vmas = factory(), sys.modules.get("vmas.simulator.environment")
-    return (
-        VmasGame(env, factory, vmas.Environment)
-        if vmas and isinstance(env, vmas.Environment)
-        else env
-    )
+    env = factory()
+    if is_environment(env):
+        return VmasGame(env, factory, sys.modules[_MODULE].Environment)
+    return env
 
 
 class VmasGame(ArrayGame):
