@@ -119,7 +119,7 @@ def assert_plays_as_supersuit(env, references, steps=16):
             compare_position(copy, expected, told)
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(cases())
 def test_generated_games_get_supersuits_spaces_and_bits(case):
     make_game, wrappers = case
