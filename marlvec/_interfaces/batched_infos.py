@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .._batch.field import Index
 from .._batch.snapshot import Info
 from .._batch.spaces import Array
 from .._games.report import InfoColumn, InnerColumns
@@ -39,7 +40,7 @@ def batch_columns(columns: Sequence[InfoColumn], count: int) -> dict[str, Any]:
     for key, parts in by_key.items():
         mask = np.zeros(count, bool)
         for part in parts:
-            mask[part.rows] = True
+            mask[_index(part.rows)] = True
         overlap = np.count_nonzero(mask) < sum(len(part.rows) for part in parts)
         joined = None
         if not overlap and key not in _KEPT_WHOLE:
@@ -65,8 +66,16 @@ def _join(parts: Sequence[InfoColumn], count: int) -> Array | dict[str, Any] | N
         return None
     joined = np.zeros((count, *arrays[0].shape[1:]), np.result_type(*{a.dtype for a in arrays}))
     for part, array in zip(parts, arrays):
-        joined[part.rows] = array
+        joined[_index(part.rows)] = array
     return joined
+
+
+def _index(rows: Array) -> Index:
+    """Rows without a gap become a slice, which is several times quicker."""
+    first, last = rows.item(0), rows.item(-1)
+    if last - first + 1 == len(rows):
+        return slice(first, last + 1)
+    return rows
 
 
 def _as_numbers(values: Any) -> Array | None:

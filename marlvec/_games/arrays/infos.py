@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from ..._base.names import Agent
@@ -30,10 +32,15 @@ class InfoReporter:
 
     def columns(self, wanted: Array | None) -> list[InfoColumn]:
         """The infos of the copies that are flagged in ``wanted``, or of all."""
-        columns = []
+        # Agents whose infos have the same form share columns, so usually each key is one column.
+        alike: dict[Hashable, list[int]] = {}
         for agent, info in enumerate(self._infos):
             if info:
-                columns += self._columns_of(agent, info, wanted)
+                form = tuple([(key, values.dtype, values.shape) for key, values in info.items()])
+                alike.setdefault(form, []).append(agent)
+        columns = []
+        for agents in alike.values():
+            columns += self._columns_of(tuple(agents), wanted)
         if self._infos and self._game.has_deaths:
             self._keep_those_of_the_dying(wanted)
         if self._shuffled:
@@ -72,19 +79,20 @@ class InfoReporter:
                 infos[agent] = snapshot(self._of_the_dead.get(copy, {}).get(agent, {}))
         return infos
 
-    def _columns_of(self, agent: int, info: ArrayInfo, wanted: Array | None) -> list[InfoColumn]:
-        copies, rows = self._placement.rows_of(agent)
+    def _columns_of(self, agents: tuple[int, ...], wanted: Array | None) -> list[InfoColumn]:
+        rows, copies, in_matrix, in_joined = self._placement.rows_of(agents)
         if wanted is not None or self._game.has_deaths:
-            shown = self._standing.present[agent]
+            shown = self._standing.present.take(in_matrix)
             if wanted is not None:
-                shown = shown & wanted
-            shown = shown[copies]
-            copies, rows = copies[shown], rows[shown]
+                shown &= wanted.take(copies)
+            rows, in_joined = rows[shown], in_joined[shown]
         if not len(rows):
             return []
-        if len(rows) == self._game.copies:
-            return [InfoColumn(key, rows, values.copy()) for key, values in info.items()]
-        return [InfoColumn(key, rows, values[copies]) for key, values in info.items()]
+        columns = []
+        for key in self._infos[agents[0]]:
+            joined = np.concatenate([self._infos[agent][key] for agent in agents])
+            columns.append(InfoColumn(key, rows, joined.take(in_joined, 0)))
+        return columns
 
     def _keep_those_of_the_dying(self, wanted: Array | None) -> None:
         dying = self._standing.present & ~self._standing.alive

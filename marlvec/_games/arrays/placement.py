@@ -24,6 +24,15 @@ class Place(NamedTuple):
     seats: Index  # one for each of those copies
 
 
+class AgentRows(NamedTuple):
+    """The rows that some agents have, and for each row where to find its values."""
+
+    rows: Array  # in ascending order
+    copies: Array
+    in_matrix: Array  # the index into a flattened matrix of all agents
+    in_joined: Array  # the index into these agents' arrays, joined end to end
+
+
 class Placement:
     """Translates between the game's arrays, which go by agent, and the batch, which goes by copy.
 
@@ -78,17 +87,22 @@ class Placement:
         part = column.array[column.starts[self._first] : column.starts[self._first + self._count]]
         return part.reshape(self._count, len(part) // self._count, *column.shape[1:])
 
-    def rows_of(self, agent: int) -> tuple[Array, Array]:
-        """The copies in which an agent has a row, and those rows."""
-        if agent not in self._agent_rows:
-            copies, slots = np.nonzero(self.row_agents == agent)
-            self._agent_rows[agent] = copies.copy(), self.rows[copies, slots]
-        return self._agent_rows[agent]
+    def rows_of(self, agents: tuple[int, ...]) -> AgentRows:
+        if agents not in self._agent_rows:
+            copies, slots = np.nonzero(np.isin(self.row_agents, agents))
+            numbers = self.row_agents[copies, slots]
+            self._agent_rows[agents] = AgentRows(
+                rows=self.rows[copies, slots],
+                copies=copies,
+                in_matrix=numbers * self._count + copies,
+                in_joined=np.searchsorted(agents, numbers) * self._count + copies,
+            )
+        return self._agent_rows[agents]
 
     def _index_rows(self) -> None:
         self.row_agents = self._slot_agents[:, : self._width]
         self._gather = self.row_agents * self._count + np.arange(self._count)[:, None]
-        self._agent_rows: dict[int, tuple[Array, Array]] = {}
+        self._agent_rows: dict[tuple[int, ...], AgentRows] = {}
 
     def _seats(self, group: GroupArrays, first_seat: int) -> slice:
         start, following = group.starts[self._first : self._first + 2]

@@ -12,8 +12,6 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from ..._base.needs import AutoresetMode
 from ..._batch.batch import Batch
 from ..._batch.plan import CopySpec
@@ -304,11 +302,8 @@ def without(report: Report, lost: set[int], batch: Batch) -> Report:
     gone = lost - finished
 
     def other_rows(columns: list[InfoColumn], copies: set[int]) -> list[InfoColumn]:
-        kept = [~np.isin(column.rows, batch.rows_of(copies)) for column in columns]
-        return [
-            InfoColumn(key, rows[keep], np.asarray(values)[keep])
-            for (key, rows, values), keep in zip(columns, kept)
-        ]
+        others = ~batch.flag_rows(copies)
+        return [column.among(others) for column in columns]
 
     return Report(
         {copy: infos for copy, infos in report.infos.items() if copy not in gone},
