@@ -38,7 +38,11 @@ SAVINGS = {  # the cell, a piece of it, and what the tests run in its place
         ("race", "turns=7, seconds=0.3", "turns=2, seconds=0.003"),
         ("race", ": race(game)", ": race(Idle())"),
     ],
-    "your_own_game": [("play", "STEPS = 150", "STEPS = 20")],
+    "your_own_game": [
+        ("train", "= 20, 100", "= 10, 8"),
+        ("compare", "= 10_000", "= 1_000"),
+        ("race", "= 512", "= 8"),
+    ],
 }
 
 pytestmark = pytest.mark.timeout(480)
@@ -219,8 +223,15 @@ def your_own_game_then_running_cells_again(kernel):
     outputs, cells = run_notebook(kernel, "your_own_game"), sources("your_own_game")
     assert "(Foragers, 8, num_cpus=2, black_death=True)" in outputs["check"].text
     assert "2. " not in outputs["check"].text
-    assert outputs["play"].picture().width > 300
-    assert re.search(r"forager_0 .* (9\d|100) .*\nforager ", outputs["score"].data["text/plain"])
+    assert outputs["curve"].picture().width > 300
+    table = outputs["score"].data["text/plain"]
+    trained, random, scripted = map(float, re.findall(r"^forager_\d +([\d.]+)", table, re.M))
+    assert random < 1 and trained > 7 and scripted > 7
+    assert outputs["animation"].film().n_frames > 30
+    assert outputs["compare"].text.count("no difference found") == 2
+    at_random, by_the_model = outputs["mistake"].text.split("The game differs")
+    assert "no difference found" in at_random and "at step 60" in by_the_model
+    assert re.findall(r"(\w+) +[\d,]+ rows", outputs["race"].text) == ["Foragers", "ArrayForagers"]
     printed = dict(re.findall(r"seed (\d+) in process (\d+)", outputs["inside"].text))
     assert sorted(printed) == ["10", "11"]
     assert len({*printed.values(), str(kernel.process.pid)}) == 3
