@@ -50,6 +50,7 @@ nav:
       - Curricula, metrics and videos: recipes.md
       - Fast MPE games: mpe.md
       - Port your game to arrays: arrays.md
+      - Array games in detail: arrays-details.md
       - Repeat a run: seeds.md
       - Survive a crash: restarts.md
       - What reaches a worker: scripts.md
