@@ -45,7 +45,9 @@ class GroupArrays:
     @functools.cached_property
     def rows(self) -> Array:
         """The row of each seat."""
-        groups = [group for own in self._plan.seatings for group in own.groups[: len(own.agents)]]
+        groups: list[int] = []  # by row
+        for seating in self._plan.seatings:
+            groups += seating.groups[: len(seating.agents)]
         return np.flatnonzero(np.equal(groups, self._number))
 
 
@@ -91,7 +93,9 @@ class Batch:
         self.tracked: set[str] = set()  # which of "masks" and "state" the shards write
         self._note_activity()
         self.images: Images | None = None
-        self._image_columns = self.row_groups[0].observations.images * plan.gives_images_away
+        self._image_columns: list[Column] = []
+        if plan.gives_images_away:
+            self._image_columns = self.row_groups[0].observations.images
 
     @property
     def block_size(self) -> int:
@@ -114,27 +118,35 @@ class Batch:
             if block is None or column.dtype.hasobject:
                 column.allocate()
             else:
-                column.array = column.own = np.ndarray(column.shape, column.dtype, block, offset)
+                column.array = column.home = np.ndarray(column.shape, column.dtype, block, offset)
                 offset += _padded(column)
 
     def release(self) -> None:
         self.images = None
         for column in self._columns:
             vars(column).pop("array", None)
-            vars(column).pop("own", None)
+            vars(column).pop("home", None)
 
     def track(self, what: str, active: bool = True) -> None:
         """Says whether the ``"masks"`` or the ``"state"`` are wanted."""
-        (self.tracked.add if active else self.tracked.discard)(what)
-        masks = [group.masks for group in self.row_groups]
-        for column in self.states.columns + self.last_states.columns if what == "state" else masks:
+        if active:
+            self.tracked.add(what)
+        else:
+            self.tracked.discard(what)
+        if what == "state":
+            columns = self.states.columns + self.last_states.columns
+        else:
+            columns = [group.masks for group in self.row_groups]
+        for column in columns:
             column.active = active
         self._note_activity()
 
     def last_values(self) -> list[tuple[Field, Field]]:
         """Each field whose last values of an episode an array game keeps, with where they go."""
         pairs = [(group.observations, group.last_observations) for group in self.row_groups]
-        return pairs + [(self.states, self.last_states)] * ("state" in self.tracked)
+        if "state" in self.tracked:
+            pairs.append((self.states, self.last_states))
+        return pairs
 
     def _note_activity(self) -> None:
         self.all_fixed = not any(c.active and c.dtype.hasobject for c in self.outputs)
@@ -181,12 +193,15 @@ class Batch:
 
     def seen(self, copy: int, *, last: bool = False) -> tuple[list[Any], Any]:
         """A copy's observation for each row, and its state if tracked; or the ``last`` ones."""
-        observations = [
-            (group.last_observations if last else group.observations).split(seat, seat + 1)[0]
-            for _, group, seat in self.seats(copy)[: len(self.rows(copy))]
-        ]
-        states, place = self.last_states if last else self.states, copy - self.plan.first
-        return observations, states.split(place, place + 1)[0] if "state" in self.tracked else None
+        observations = []
+        for _, group, seat in self.seats(copy)[: len(self.rows(copy))]:
+            field = group.last_observations if last else group.observations
+            observations.append(field.split(seat, seat + 1)[0])
+        if "state" not in self.tracked:
+            return observations, None
+        states = self.last_states if last else self.states
+        place = copy - self.plan.first
+        return observations, states.split(place, place + 1)[0]
 
     def _span(self, column: Column, copies: range) -> slice:
         first = self.plan.first

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from .._errors import ArgumentError, GameDataError, GameDataWarning, MarlvecWarning, warn
+from .._errors import ArgumentError, GameDataError, GameDataWarning, warn
 from .reading import convert, is_ambiguous, is_by_seat, surplus
 from .snapshot import snapshot
 from .spaces import Array, Leaf, Space, assemble, leaves
@@ -28,6 +28,7 @@ class Column:
     """One array of the batch. Its first axis has the first copy's entries, then the second's."""
 
     array: Array
+    home: Array  # the same, except while ``array`` is a buffer for the caller: see :mod:`.images`
 
     def __init__(
         self, starts: Sequence[int], shape: tuple[int, ...], dtype: Any, *, active: bool = True
@@ -42,7 +43,7 @@ class Column:
         return int(math.prod(self.shape) * self.dtype.itemsize)
 
     def allocate(self) -> None:
-        self.array = self.own = np.zeros(self.shape, self.dtype)
+        self.array = self.home = np.zeros(self.shape, self.dtype)
 
 
 class Field:
@@ -79,8 +80,11 @@ class Field:
         copy = copy and isinstance(index, slice)  # indexing by an array copies anyway
         if self.plain:
             array = self.columns[0].array
-            part = array if index is ALL and copy else array[index]
-            return part.copy() if copy else part
+            if not copy:
+                return array[index]
+            if index is ALL:
+                return array.copy()
+            return array[index].copy()
         parts = (column.array[index] for column in self.columns)
         return assemble(self.space, (_hand_out(part, copy) for part in parts))
 
@@ -88,9 +92,11 @@ class Field:
         """Like :meth:`take`, but does not copy the image buffers. The caller now owns them."""
         parts = []
         for column in self.columns:
-            part, column.array = column.array, column.own
-            parts.append(_hand_out(part, copy=part is column.own))
-        return parts[0] if self.plain else assemble(self.space, iter(parts))
+            part, column.array = column.array, column.home
+            parts.append(_hand_out(part, copy=part is column.home))
+        if self.plain:
+            return parts[0]
+        return assemble(self.space, iter(parts))
 
     def split(self, start: int, stop: int) -> Sequence[Any]:
         """One value for each seat, which stays valid when the field is written again."""
@@ -99,7 +105,9 @@ class Field:
         # For one seat, indexing is several times quicker than iterating over a slice.
         parts = [column.array[start] for column in self.columns]
         parts = [part.copy() if type(part) is np.ndarray else part for part in parts]
-        return [tuple(parts) if self._flat_tuple else assemble(self.space, iter(parts))]
+        if self._flat_tuple:
+            return [tuple(parts)]
+        return [assemble(self.space, iter(parts))]
 
     def split_at(self, index: Index) -> Sequence[Any]:
         """:meth:`split`, for any choice of seats."""
@@ -135,12 +143,16 @@ class Field:
             self._note_ambiguity(batch, by_seat)
         if by_seat:
             self._check_count(batch, seats)
-        values = batch if by_seat else [batch]
+            values = batch
+        else:
+            values = [batch]  # one value, which has a batch at each leaf
         if self._checks_surplus:
             self._warn_of_surplus(values, seats)
         for leaf, column in zip(self.leaves, self.columns):
             parts = self._pick(leaf, values, seats)
-            column.array[index] = self._stack(leaf, parts if by_seat else parts[0], seats)
+            if not by_seat:
+                parts = parts[0]
+            column.array[index] = self._stack(leaf, parts, seats)
 
     def writer(self, start: int, stop: int) -> Writer:
         """A function that stores one value for each of these seats, as fast as is safe."""
@@ -187,6 +199,8 @@ class Field:
             return carefully
 
         if not leaf.shape:
+            if leaf.dtype.kind not in "iu":
+                return carefully
             pack = struct.Struct(f"{len(seats)}{leaf.dtype.char}").pack_into
             memory = column.array[span].data
 
@@ -196,7 +210,7 @@ class Field:
                 except (struct.error, TypeError, OverflowError):
                     carefully(values)
 
-            return write_scalars if leaf.dtype.kind in "iu" else carefully
+            return write_scalars
 
         shapes, wanted = [leaf.shape] * len(seats), (leaf.shape, leaf.dtype)
         joined = (-1, *leaf.shape[1:])
@@ -241,8 +255,9 @@ class Field:
 
     def _error(self, message: str) -> Exception:
         """Actions come from the caller, and all else from the game."""
-        is_action = self.name == "action"
-        return ArgumentError(message) if is_action else GameDataError(message, kind=self.name)
+        if self.name == "action":
+            return ArgumentError(message)
+        return GameDataError(message, kind=self.name)
 
     def _note_ambiguity(self, batch: Any, by_seat: bool) -> None:
         if self._warned_of_ambiguity and not isinstance(batch, list):
@@ -259,17 +274,19 @@ class Field:
 
     def _warn_of_surplus(self, values: Sequence[Any], seats: Sequence[int]) -> None:
         """Warns once of parts that the space lacks. To save time, it reads a game's values once."""
-        self._checks_surplus = is_action = self.name == "action"
+        is_action = self.name == "action"
+        self._checks_surplus = is_action
         for seat, value in zip(seats, values):
-            if labels := [x for x in surplus(self.space, value) if x != "['action_mask']"]:
-                self._checks_surplus = False
-                found = f"has {', '.join(labels)}, which its space {self.space} does not have"
-                return warn(
-                    f"the action of {self.describe(seat)} {found}, so the game does not get it."
-                    if is_action
-                    else f"the game's {self.name} {found}, so no row gets it.",
-                    MarlvecWarning if is_action else GameDataWarning,
-                )
+            labels = [label for label in surplus(self.space, value) if label != "['action_mask']"]
+            if not labels:
+                continue
+            self._checks_surplus = False
+            found = f"has {', '.join(labels)}, which its space {self.space} does not have"
+            if is_action:
+                warn(f"the action of {self.describe(seat)} {found}, so the game does not get it.")
+            else:
+                warn(f"the game's {self.name} {found}, so no row gets it.", GameDataWarning)
+            return
 
     def _pick(self, leaf: Leaf, values: Sequence[Any], seats: Sequence[int]) -> list[Any]:
         picked = []

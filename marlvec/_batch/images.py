@@ -42,7 +42,7 @@ class Images:
     def withdraw(self) -> None:
         """Goes back to the batch's own arrays."""
         for column in self._columns:
-            column.array = column.own
+            column.array = column.home
 
 
 class ImageRing(Images):
@@ -65,7 +65,9 @@ class ImageRing(Images):
     def size(columns: Sequence[Column]) -> int:
         """The bytes that a ring takes up, or 0 if these columns are better off without."""
         slot = sum(_whole_pages(column.nbytes) for column in columns)
-        return _SLOTS * slot + mmap.PAGESIZE if slot in _WORTHWHILE else 0
+        if slot not in _WORTHWHILE:
+            return 0
+        return _SLOTS * slot + mmap.PAGESIZE
 
     def renew(self) -> None:
         for slot, loans in enumerate(self._loans):

@@ -69,7 +69,9 @@ def check_memory(copies: int, size: int, times: int) -> None:
 
 
 def _amount(size: int) -> str:
-    return f"{size / 1e9:.2f} GB" if size >= 1e9 else f"{size / 1e6:.2f} MB"
+    if size >= 1e9:
+        return f"{size / 1e9:.2f} GB"
+    return f"{size / 1e6:.2f} MB"
 
 
 def _describe_free_memory() -> str:

@@ -61,12 +61,15 @@ class Outcome(NamedTuple):
         ours = {teams.of[agent] for agent in self.learners}
         present = dict.fromkeys(map(teams.of.get, self.returns))
         rivals = [teams.members[team] for team in present if team not in ours]
-        rivals = rivals or [list(self.returns.keys() - set(self.learners))]
+        if not rivals:
+            rivals = [list(self.returns.keys() - set(self.learners))]
         winners = self._winners(dict(enumerate([self.learners, *rivals])))
         theirs = {agent for rival in rivals for agent in rival if agent in winners}
-        if not theirs:
-            return "wins" if winners else "draws"
-        return "losses" if theirs == winners else "draws"
+        if winners and not theirs:
+            return "wins"
+        if winners and theirs == winners:
+            return "losses"
+        return "draws"
 
     def _winners(self, sides: Sides) -> Set[Agent]:
         """Unless the user has named them, the agents of each side with the highest mean return."""
@@ -96,7 +99,9 @@ def side_means(values: Mapping[Agent, float], sides: Sides) -> dict[Hashable, fl
 def as_number(reward: Any) -> float:
     """Several objectives count as their sum. An opponent's reward has not been checked."""
     try:
-        return float(reward if isinstance(reward, _NUMBERS) else np.sum(reward))
+        if isinstance(reward, _NUMBERS):
+            return float(reward)
+        return float(np.sum(reward))
     except (TypeError, ValueError):
         return 0.0
 
@@ -105,17 +110,19 @@ def _read_winners(answer: Any, teams: Teams) -> list[Any]:
     """The names in what ``winner`` returned. A tuple may be one agent's name, or several names."""
 
     def is_name(value: Any) -> bool:
-        try:  # True would pass for an agent named 1
-            return not isinstance(value, bool | np.bool_) and (
-                value in teams.of or value in teams.members
-            )
+        if isinstance(value, bool | np.bool_):  # True would pass for an agent named 1
+            return False
+        try:
+            return value in teams.of or value in teams.members
         except TypeError:
             return False
 
     if answer is None:
         return []
     is_several = np.iterable(answer) and not isinstance(answer, str | Mapping)
-    names = list(answer) if is_several and not is_name(answer) else [answer]
+    names = [answer]
+    if is_several and not is_name(answer):
+        names = list(answer)
     if not all(map(is_name, names)):
         raise ArgumentError(
             f"winner returned {answer!r:.100}, but {teams}. Return one of those names, a list of "

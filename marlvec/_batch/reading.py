@@ -62,11 +62,13 @@ def surplus(space: Space, value: Any) -> list[str]:
         parts, keys = dict(enumerate(space.spaces)), list(range(len(value)))
     else:
         return []
-    return [
-        f"[{key!r}]{label}"
-        for key in keys
-        for label in (surplus(parts[key], value[key]) if key in parts else [""])
-    ]
+    labels = []
+    for key in keys:
+        if key in parts:
+            labels += [f"[{key!r}]{label}" for label in surplus(parts[key], value[key])]
+        else:
+            labels.append(f"[{key!r}]")
+    return labels
 
 
 def convert(value: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

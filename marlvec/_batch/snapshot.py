@@ -20,9 +20,9 @@ _IMMUTABLE = frozenset(
 def snapshot(value: Any, *, objects: bool = True) -> Any:
     """A deep copy, quick for plain data.
 
-    Passed as they are: what cannot be copied, and what has a `__del__`, since its copy would in the
-    end close a file or a process that the original still uses. With `objects=False`, so is all but
-    arrays and plain dicts, lists, tuples and sets.
+    A value that cannot be copied is passed as it is. So is an object with a `__del__`, since its
+    copy would in the end close a file or a process that the original still uses. With
+    `objects=False`, only arrays and plain dicts, lists, tuples and sets are copied.
     """
     return _copy(value, {}, objects)
 
@@ -49,8 +49,9 @@ def _copy(value: Any, made: dict[int, Any], objects: bool = True) -> Any:
             return items
         if kind is tuple or kind is set:
             return kind([_copy(item, made, objects) for item in value])
-        copied = objects and not hasattr(kind, "__del__")
-        return copy.deepcopy(value, made.copy()) if copied else value
+        if objects and not hasattr(kind, "__del__"):
+            return copy.deepcopy(value, made.copy())
+        return value
     except Exception:
         return value
 

@@ -94,7 +94,9 @@ def for_pickle(space: _S) -> _S:
     """
     boxes = (leaf.space for leaf in leaves(space) if isinstance(leaf.space, spaces.Box))
     large = [v for box in boxes for v in vars(box).values() if _is_large_and_constant(v)]
-    return copy.deepcopy(space, {id(v): _Constant(v) for v in large}) if large else space
+    if not large:
+        return space
+    return copy.deepcopy(space, {id(bound): _Constant(bound) for bound in large})
 
 
 def _is_large_and_constant(value: object) -> bool:
@@ -186,7 +188,9 @@ def mask_width(space: Space) -> int:
 def sample_legal(space: Space, mask: Array | None) -> Any:
     """A random action that ``mask`` allows, drawn with the space's own generator."""
     if isinstance(space, spaces.Discrete):
-        legal = () if mask is None else mask.nonzero()[0].tolist()
+        if mask is None:
+            return int(space.sample())
+        legal = mask.nonzero()[0].tolist()
         if not legal:
             return int(space.sample())
         return int(space.start) + int(legal[space.np_random.integers(len(legal))])
@@ -201,7 +205,9 @@ def sample_legal(space: Space, mask: Array | None) -> Any:
 
     def choose(allowed: Array) -> int:
         legal = np.flatnonzero(allowed)
-        return int(legal[rng.integers(len(legal))]) if len(legal) else 0
+        if not len(legal):
+            return 0
+        return int(legal[rng.integers(len(legal))])
 
     if isinstance(space, spaces.MultiDiscrete):
         parts, start = np.split(mask, np.cumsum(space.nvec)[:-1]), space.start

@@ -108,8 +108,10 @@ class Window:
             array = np.asarray(value)
             if array.dtype.kind in "biufO" and not shape:
                 return float(array.item())
-            if array.dtype.kind in "biuf" and (array.shape == shape or array.item() == 0):
-                return array.astype(float) if array.shape == shape else 0.0
+            if array.dtype.kind in "biuf" and array.shape == shape:
+                return array.astype(float)
+            if array.dtype.kind in "biuf" and array.item() == 0:
+                return 0.0
         except (TypeError, ValueError):
             pass
         if shape:

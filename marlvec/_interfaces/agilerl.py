@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -150,12 +151,12 @@ class AgileRLVecEnv(ByCopy, AgileRLBase):  # type: ignore[misc]
     def _put(self, actions: Any, rows: Index) -> None:
         if rows is ALL and isinstance(actions, list) and all(type(a) is dict for a in actions):
             self._check_count(actions, "actions")
-            for copy, own in enumerate(actions):
-                self._put({agent: [action] for agent, action in own.items()}, self._rows.of([copy]))
+            for copy, moves in enumerate(actions):
+                self._put({agent: [move] for agent, move in moves.items()}, self._rows.of([copy]))
             return
         if isinstance(actions, Mapping):
             spaces = self.action_spaces
-            actions = {agent: _reshaped(own, spaces.get(agent)) for agent, own in actions.items()}
+            actions = {a: _reshaped(batch, spaces.get(a)) for a, batch in actions.items()}
         super()._put(actions, rows)
 
     def _results(self, report: Report, rows: Index = ALL) -> StepResult:
@@ -164,35 +165,39 @@ class AgileRLVecEnv(ByCopy, AgileRLBase):  # type: ignore[misc]
         copies = self._copies_in(rows)
         self._hide_false_endings(terminations, truncations, infos)
         masks = self.by_agent(self._access.masks()) if self._masked else {}
-        forces = any(report) and any(_FORCED in info for own in infos.values() for info in own)
-        for agent, own in infos.items():
+        every_info = chain.from_iterable(infos.values())
+        forces = any(report) and any(_FORCED in info for info in every_info)
+        for agent, by_copy in infos.items():
             observations[agent] = self._shape(agent, observations[agent], batched=True)
-            infos[agent] = self._batch_infos(agent, own, forces) if forces or any(own) else {}
+            if forces or any(by_copy):
+                infos[agent] = self._batch_infos(agent, by_copy, forces)
+            else:
+                infos[agent] = {}
             if agent in masks and masks[agent].size:
                 infos[agent][KEY] = masks[agent][copies].astype(np.int8)
-                infos[agent][f"_{KEY}"] = np.ones(len(own), bool)
+                infos[agent][f"_{KEY}"] = np.ones(len(by_copy), bool)
         return observations, rewards, terminations, truncations, infos
 
     def _hide_false_endings(
         self, terminations: ByAgent, truncations: ByAgent, infos: ByAgent
     ) -> None:
-        """AgileRL scores a game when all are flagged, but opponents may outlive every learner."""
+        """AgileRL ends an episode when all agents are flagged, but opponents may play on."""
         if any(flags.any() for flags in (*terminations.values(), *truncations.values())):
             flagged = np.all([terminations[a] | truncations[a] for a in terminations], axis=0)
             for index in np.flatnonzero(flagged).tolist():
-                if not any("final_info" in own[index] for own in infos.values()):
+                if not any("final_info" in by_copy[index] for by_copy in infos.values()):
                     for flags in (*terminations.values(), *truncations.values()):
                         flags[index] = False
 
     def _shape(self, agent: Agent, observation: Any, *, batched: bool) -> Any:
         """Leaves the mask out. In AgileRL's batches a single number has an axis of its own."""
-        parts = (
-            leaf.pick(observation)[:, None]
-            if batched and leaf.fixed and not leaf.shape
-            else leaf.pick(observation)
-            for leaf in self._leaves[agent]
-        )
-        return assemble(self.observation_spaces[agent], parts)
+        parts = []
+        for leaf in self._leaves[agent]:
+            part = leaf.pick(observation)
+            if batched and leaf.fixed and not leaf.shape:
+                part = part[:, None]
+            parts.append(part)
+        return assemble(self.observation_spaces[agent], iter(parts))
 
     def _batch_infos(self, agent: Agent, infos: list[Info], forces: bool) -> Info:
         shape = self.action_spaces[agent].shape or ()

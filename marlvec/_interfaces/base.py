@@ -210,7 +210,9 @@ class BaseVecEnv(GameAccess):
         engine = self._engine
         engine.require()
         if engine.phase is not Phase.FIRST_READY:
-            cause = "the last call failed" if engine.phase is Phase.BROKEN else "none came"
+            cause = "none came"
+            if engine.phase is Phase.BROKEN:
+                cause = "the last call failed"
             raise OrderError(f"recv() and send() follow async_reset(), but {cause}. Call it now.")
         return engine
 

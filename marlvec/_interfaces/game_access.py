@@ -154,7 +154,7 @@ class GameAccess(Storable):
         if isinstance(options, list | tuple):
             raise ArgumentError(
                 "set_reset_options takes one dict, and would pass this whole list to every game. "
-                "Call it once for each dict, with indices=[row, ...]."
+                "Call it once for each dict, with the indices=[...] that are to get that dict."
             )
         self._access.set_reset_options(options, self._copies_at(indices))
 
@@ -223,7 +223,9 @@ class GameAccess(Storable):
     ) -> list[Any]:
         if self._asks_for_masks(name) and not (args or kwargs):
             masks = self.action_masks()
-            return list(masks) if indices is None else [masks[i] for i in self._rows.at(indices)]
+            if indices is None:
+                return list(masks)
+            return [masks[row] for row in self._rows.at(indices)]
         if name in ("reset", "step"):
             raise ArgumentError(
                 f"running a game's own {name}() would put it out of step with its rows. Use the "
@@ -275,9 +277,12 @@ class GameAccess(Storable):
             with contextlib.suppress(Exception):  # only a warning hangs on the answer
                 in_the_games = self._ask_first_copy(Read(attributes.is_known, name))
         if in_the_games:
+            arguments = f"{name!r}, value"
+            if isinstance(value, list | tuple):  # without indices, some interfaces deal it out
+                arguments += ", indices=range(env.num_envs)"
             warn(
                 f"this sets {name} on the vector env only, and the games keep theirs. To change "
-                f"the games, call env.set_attr({name!r}, value)."
+                f"the games, call env.set_attr({arguments})."
             )
         super().__setattr__(name, value)
 

@@ -67,12 +67,10 @@ class PettingZooVecEnv(BaseVecEnv):
                 self._places[agent].seats[index], self._places[agent].rows[index] = seat, row
         self._complete = len(self._places) * self.num_copies == self._rows.count
         # For a step of all copies: evenly spaced places become slices, which are quicker.
-        self._everywhere = {
-            agent: (group, _as_slice(seats), _as_slice(rows))
-            if self._complete
-            else (group, seats, rows)
-            for agent, (group, seats, rows) in self._places.items()
-        }
+        self._everywhere: dict[Agent, tuple[GroupArrays, Index, Index]] = dict(self._places)
+        if self._complete:
+            for agent, (group, seats, rows) in self._places.items():
+                self._everywhere[agent] = group, _as_slice(seats), _as_slice(rows)
         seen = {group: own_copy(group.observations.space) for group in batch.row_groups}
         self.possible_agents = list(self._places)
         self.observation_spaces = {a: seen[p.group] for a, p in self._places.items()}
@@ -209,26 +207,29 @@ class PettingZooVecEnv(BaseVecEnv):
         if rows is ALL:
             return self._everywhere
         copies = self._copies_in(rows)
-        return {a: (group, x[copies], y[copies]) for a, (group, x, y) in self._places.items()}
+        return {
+            agent: (places.group, places.seats[copies], places.rows[copies])
+            for agent, places in self._places.items()
+        }
 
     def _results(self, report: Report, rows: Index = ALL) -> StepResult:
         results: StepResult = {}, {}, {}, {}, {}
         observations, rewards, terminations, truncations, infos = results
         row_infos = self._rows.infos(report)
         earned, terminated, truncated = self._rows.outcome(ALL, self._reward_dtype, False)
-        for agent, (group, seats, own) in self._places_in(rows).items():
+        for agent, (group, seats, agent_rows) in self._places_in(rows).items():
             observations[agent] = self._observe(agent, group.observations, seats)
-            rewards[agent] = _pick(earned, own)
-            terminations[agent], truncations[agent] = _pick(terminated, own), _pick(truncated, own)
-            if isinstance(own, slice):
-                infos[agent] = row_infos[own]
+            rewards[agent] = _pick(earned, agent_rows)
+            terminations[agent] = _pick(terminated, agent_rows)
+            truncations[agent] = _pick(truncated, agent_rows)
+            if isinstance(agent_rows, slice):
+                infos[agent] = row_infos[agent_rows]
                 continue
-            infos[agent] = [row_infos[row] if row >= 0 else {} for row in own.tolist()]
+            infos[agent] = [row_infos[row] if row >= 0 else {} for row in agent_rows.tolist()]
             if not self._complete:  # an agent that a copy does not have ends with that copy
-                ended = np.logical_and.reduceat(
-                    terminated | truncated, self._engine.batch.starts[:-1]
-                )
-                terminations[agent] |= ended[self._copies_in(rows)] & (own < 0)
+                firsts = self._engine.batch.starts[:-1]
+                ended = np.logical_and.reduceat(terminated | truncated, firsts)
+                terminations[agent] |= ended[self._copies_in(rows)] & (agent_rows < 0)
         return results
 
     def _observe(self, agent: Agent, field: Field, seats: Any) -> Any:

@@ -34,7 +34,7 @@ class Rows:
         self._endings = self.endings.data  # the same, but quicker for one row at a time
         self.last_step: dict[str, Any] = {}  # for callbacks whose model shows them none
         self.last_report = QUIET
-        self.resets = 0  # of any copy, but for those that end a step
+        self.resets = 0  # of any copy, not counting same-step resets
 
     def of(self, copies: Sequence[int]) -> Array:
         """The rows of these copies."""
@@ -190,7 +190,10 @@ class Rows:
             elif merges:
                 if _MASK in info:  # a mask describes the observation that is returned
                     info = {name: value for name, value in info.items() if name != _MASK}
-                info = infos[row] = firsts[row] | info if row in firsts else info.copy()
+                if row in firsts:
+                    info = infos[row] = firsts[row] | info
+                else:
+                    info = infos[row] = info.copy()
             if observation is not None:
                 info[key] = observation
         if nested:
@@ -230,7 +233,9 @@ def read_indices(indices: Any, count: int, kind: str) -> list[int]:
     if indices is None:
         return list(known)
     try:
-        return [known[i] for i in (indices if np.iterable(indices) else [indices])]
+        if not np.iterable(indices):
+            return [known[indices]]
+        return [known[index] for index in indices]
     except (IndexError, TypeError):
         raise RowIndexError(
             f"indices must be {kind}, from 0 to {count - 1}, but found {indices!r}."

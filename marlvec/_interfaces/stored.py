@@ -94,11 +94,13 @@ class Storable:
     def _store(self) -> dict[str, Any]:
         recipe = self._engine.recipe
         # The opponent may hold a model that holds this env, and so on for ever.
-        nested, self._storing = vars(self).get("_storing", False), True
+        if vars(self).get("_storing"):
+            return {"arguments": recipe.arguments(), "options": None}
+        self._storing = True
         try:
-            options = None if nested else recipe.pickled_options()
+            options = recipe.pickled_options()
         finally:
-            self._storing = nested
+            self._storing = False
         return {"arguments": recipe.arguments(), "options": options}
 
     def __getstate__(self) -> dict[str, Any]:

@@ -29,13 +29,17 @@ class TorchThreads:
 
     def __init__(self, engine: Engine, cure: str = _CALLBACK) -> None:
         self._cure = cure
-        self._workers = engine.dispatcher.workers * engine.recipe.backend.on_this_machine
+        self._workers = 0  # on this machine
+        if engine.recipe.backend.on_this_machine:
+            self._workers = engine.dispatcher.workers
         self._cores = usable_cores()
         self._began = self._typical_step = 0.0
 
     def begin_step(self, post: Callable[[Any], None], actions: Any) -> None:
         """Runs ``post(actions)``, which sets the workers going."""
-        spare = torch.get_num_threads() - 1 if self._workers else 0
+        spare = 0  # the threads that would spin beside the workers
+        if self._workers:
+            spare = torch.get_num_threads() - 1
         if not spare or spare + self._workers <= self._cores:
             post(actions)
             return

@@ -14,6 +14,7 @@ from ..._batch.snapshot import snapshot
 from ..._batch.spaces import Array, Leaf, assemble, leaves, mask_width
 from ..._errors import ArgumentTypeError, GameDataError, GameDataWarning, UnsupportedError, warn
 from ..adapters.masks import KEY, SignCheck
+from .wrappers.base import ArrayWrapper
 
 ArrayInfo = dict[Any, Array]  # one agent's info, with an array over copies under each key
 
@@ -134,7 +135,10 @@ class CheckedGame:
 
     def require(self, *names: str) -> None:
         if any(getattr(self.game, name, None) is None for name in names):
-            kind = type(self.game).__name__
+            game = self.game
+            while isinstance(game, ArrayWrapper):
+                game = game.env
+            kind = type(game).__name__
             raise UnsupportedError(f"this needs {' and '.join(names)}. Add that to {kind}.")
 
     def _read_masks(self) -> list[Array | None]:

@@ -37,6 +37,7 @@ class BatchWriter:
         self._truncations = placement.by_copy(batch.truncations)
         self._acting = placement.by_copy(batch.alive)
         self._died = placement.by_copy(batch.causes)[..., 0]
+        self._row_copies = np.indices(placement.rows.shape)[0]
 
     def write_rewards(self, rewards: Array) -> None:
         self._rewards[...] = self._placement.by_row(rewards)
@@ -44,8 +45,8 @@ class BatchWriter:
     def write_flags(self, terminated: Array, truncated: Array, ended: Array) -> None:
         """Takes a flag of each kind for each copy, and adds the agents' deaths."""
         if not self._game.has_deaths:
-            self._terminations[...] = terminated[:, None]
-            self._truncations[...] = truncated[:, None]
+            self._terminations[...] = terminated.take(self._row_copies)  # quicker than broadcasting
+            self._truncations[...] = truncated.take(self._row_copies)
             return
         standing, rules = self._standing, self._rules
         terminations = terminated | (ended & ~standing.alive)

@@ -59,7 +59,7 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
             if group.masks is not None:
                 seen[KEY] = _bools((*shape, group.masks.shape[1]))
             if group.info_shapes:
-                infos = {key: Unbounded((*shape, *own)) for key, own in group.info_shapes.items()}
+                infos = {key: Unbounded((*shape, *axes)) for key, axes in group.info_shapes.items()}
                 seen["info"] = Composite(infos, shape=shape)
             observations[name] = Composite(seen, shape=shape)
             actions[name] = Composite(action=_spec(group.action_space, shape), shape=shape)
@@ -98,23 +98,32 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
     def _reset(self, tensordict: Any = None, *, seed: Any = None, options: Any = None) -> Any:
         if seed is not None:
             self._games.seed(seed)
-        keys = () if tensordict is None else self.reset_keys  # the root's is first, and rules
-        marks = [mark for key in keys if (mark := tensordict.get(key, None)) is not None]
-        if marks and "_reset" in tensordict.keys():  # noqa: SIM118
-            del marks[1:]
-        chosen = np.any([self._copies_marked(mark) for mark in marks], axis=0) if marks else None
+        chosen = None
+        if tensordict is not None:
+            chosen = self._copies_to_reset(tensordict)
         return self._tensordict(self._games.reset_copies(chosen, options))
+
+    def _copies_to_reset(self, tensordict: Any) -> Array | None:
+        """A flag for each copy, or None if the tensordict has no ``"_reset"`` mark."""
+        marks = [mark for key in self.reset_keys if (mark := tensordict.get(key, None)) is not None]
+        if not marks:
+            return None
+        if "_reset" in tensordict.keys():  # noqa: SIM118
+            del marks[1:]  # the root's mark comes first, and overrules those of the groups
+        chosen: Array = np.any([self._copies_marked(mark) for mark in marks], axis=0)
+        return chosen
 
     def _step(self, tensordict: Any) -> Any:
         def read(key: tuple[str, ...]) -> Array | None:
             tensor = tensordict.get(key, None)
             return None if tensor is None else tensor.detach().cpu().numpy()
 
-        mark = tensordict.get("_step", None)
-        chosen = None if mark is None else self._copies_marked(mark)
-        for name in () if mark is None else self.group_map:
+        chosen = None
+        if (mark := tensordict.get("_step", None)) is not None:
+            chosen = self._copies_marked(mark)
             # rollout(break_when_all_done=True) leaves this in each group, and then trips over it.
-            tensordict.pop((name, "_neg_step"), None)
+            for name in self.group_map:
+                tensordict.pop((name, "_neg_step"), None)
         return self._tensordict(self._games.step_copies(read, chosen))
 
     def _copies_marked(self, mark: Any) -> Array:
@@ -124,9 +133,11 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
     def _tensordict(self, tree: Tree) -> Any:
         data = {}
         for name, part in tree.items():
-            agents = (len(self.group_map[name]),) if name in self.group_map else ()
-            data[name] = self._tensors(part, (*self.batch_size, *agents))
-            if agents and KEY in part:  # so that rand_action is legal
+            if name not in self.group_map:
+                data[name] = self._tensors(part, tuple(self.batch_size))
+                continue
+            data[name] = self._tensors(part, (*self.batch_size, len(self.group_map[name])))
+            if KEY in part:  # so that rand_action is legal
                 spec = self.full_action_spec[name, "action"]
                 if type(spec) is Categorical:
                     spec.update_mask(data[name][KEY].clone())
@@ -158,7 +169,9 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
         """The engine ends its own workers."""
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._games, name) if name in _FORWARDED else super().__getattr__(name)
+        if name in _FORWARDED:
+            return getattr(self._games, name)
+        return super().__getattr__(name)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_cache": {}, "_games": self._games.__getstate__()}

@@ -99,7 +99,9 @@ class AgentGroup:
         shapes, rows = self.info_shapes, self.rows.ravel().tolist()
         stacked = {key: np.zeros((len(rows), *shape), np.float32) for key, shape in shapes.items()}
         for place, row in enumerate(rows):
-            for key, value in infos[row].items() if row >= 0 else ():
+            if row < 0:  # the copy lacks this agent
+                continue
+            for key, value in infos[row].items():
                 shape = shapes.get(key)
                 plain = shape == () and type(value) in (float, int, bool)  # quicker to tell
                 if plain or (_is_numeric(value) and np.shape(value) == shape):
@@ -110,7 +112,7 @@ class AgentGroup:
 
 
 class GroupedGames(ByCopy):
-    """TorchRL resets each game itself, once it has stored the game's last observation."""
+    """TorchRL resets each copy itself, once it has stored the episode's last observation."""
 
     _needs = Needs(
         "torchrl",
@@ -127,7 +129,9 @@ class GroupedGames(ByCopy):
         super()._describe()
         engine = self._engine
         self.objectives = (*engine.batch.plan.reward_shape, 1)[0]
-        self.groups = {name: AgentGroup(self, name, own) for name, own in self._grouping().items()}
+        self.groups = {
+            name: AgentGroup(self, name, agents) for name, agents in self._grouping().items()
+        }
         self._seeds: list[int | None] = [None] * self.num_copies
         self._reset_options: list[Any] = [None] * self.num_copies
         self._warned: set[Any] = set()
@@ -147,8 +151,11 @@ class GroupedGames(ByCopy):
             teams.setdefault(team, []).append(agent)
         groups: dict[str, list[Agent]] = {}
         for team, agents in teams.items():
-            alike = len({self._places[agent].group for agent in agents}) == 1
-            for name, members in [(team, agents)] if alike else [(a, [a]) for a in agents]:
+            if len({self._places[agent].group for agent in agents}) == 1:
+                parts = {team: agents}
+            else:
+                parts = {agent: [agent] for agent in agents}
+            for name, members in parts.items():
                 if str(name) in (*groups, *_TAKEN):
                     raise ArgumentError(
                         f"the agents {members} would be stored under {str(name)!r}, which has "
@@ -191,8 +198,10 @@ class GroupedGames(ByCopy):
     def reset_copies(self, chosen: Array | None, options: Any) -> Tree:
         engine = self._engine
         copies = engine.copies if chosen is None else np.flatnonzero(chosen).tolist()
-        own = self._reset_options if options is None else [options] * self.num_copies
-        engine.send_reset({copy: ResetArguments(self._seeds[copy], own[copy]) for copy in copies})
+        by_copy = self._reset_options
+        if options is not None:
+            by_copy = [options] * self.num_copies
+        engine.send_reset({c: ResetArguments(self._seeds[c], by_copy[c]) for c in copies})
         self._note_infos(engine.recv()[1], copies)
         for copy in copies:
             self._seeds[copy] = None
@@ -203,7 +212,8 @@ class GroupedGames(ByCopy):
         """The copies that are not chosen show what they did, and earn nothing."""
         engine = self._engine
         engine.require(Phase.READY)
-        chosen = np.ones(self.num_copies, bool) if chosen is None else chosen
+        if chosen is None:
+            chosen = np.ones(self.num_copies, bool)
         if not chosen.all():
             engine.require_separate_copies('a "_step" mask')
         if ended := sorted(copy for copy in engine.episodes.ended if chosen[copy]):
@@ -214,9 +224,12 @@ class GroupedGames(ByCopy):
         for group in self.groups.values():
             group.act(read)
         copies = np.flatnonzero(chosen).tolist()
-        rounds = None if chosen.all() else [range(copy, copy + 1) for copy in copies]
+        if chosen.all():
+            rounds, round_count = None, 1
+        else:
+            rounds, round_count = [range(copy, copy + 1) for copy in copies], max(len(copies), 1)
         self._torch_threads.begin_step(engine.send, rounds)
-        self._note_infos(engine.recv(len(rounds or [None]))[1], copies)
+        self._note_infos(engine.recv(round_count)[1], copies)
         self._torch_threads.step_ended()
         rewards = engine.batch.rewards.array.reshape(-1, self.objectives).astype(np.float32)
         if rounds:
@@ -244,16 +257,16 @@ class GroupedGames(ByCopy):
         strays: set[Any] = set()
         for name, group in self.groups.items():
             rows = group.rows
-            # An agent that a copy does not have ends with that copy's game.
+            # An agent that a copy does not have ends with that copy's episode.
             dead = group.pick(terminated, rows) | (ended[:, None] & ~group.present)
-            own = tree[name] = _flags(dead, group.pick(truncated, rows)) | group.observe()
-            own["mask"] = group.pick(batch.alive.array, rows)
+            branch = tree[name] = _flags(dead, group.pick(truncated, rows)) | group.observe()
+            branch["mask"] = group.pick(batch.alive.array, rows)
             if rewards is not None:
-                own["reward"] = group.pick(rewards, rows)
-            if (group.info_shapes or any(self._row_infos)) and (
-                infos := group.stack_infos(self._row_infos, strays)
-            ):
-                own["info"] = infos
+                branch["reward"] = group.pick(rewards, rows)
+            if group.info_shapes or any(self._row_infos):
+                infos = group.stack_infos(self._row_infos, strays)
+                if infos:
+                    branch["info"] = infos
         if self._shown_state is not None:
             state = self._access.state()
             for leaf in leaves(self._shown_state):

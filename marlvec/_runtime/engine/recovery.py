@@ -94,9 +94,11 @@ class Recovery:
 
         An array game plays all its copies whichever are named, so it must be asked only once.
         """
+        runs = self._dispatcher.runs(copies)
         if self._batch.plan.is_array:
-            return [span for span in self._dispatcher.spans if any(c in copies for c in span)]
-        return self._dispatcher.runs(copies)
+            spans = self._dispatcher.spans
+            return [span for span in spans if any(run.start in span for run in runs)]
+        return runs
 
     def finish(self, jobs: Sequence[Job[Any]]) -> None:
         """Waits for the jobs, replacing the workers that are lost meanwhile."""
