@@ -1,4 +1,4 @@
-"""Each example trains briefly in workers. The docs have the scores of the full runs."""
+"""Each example trains briefly. The docs have the scores of the full runs."""
 
 import importlib
 import math
@@ -152,7 +152,8 @@ def test_that_comparison_meets_the_rule_of_heavy_food(foraging):
             self.players[:, :, foraging.LEVEL] //= 8
             return rewards, terminated, truncated
 
-    assert not compare_on(BOARDS["heavy food"], AnyoneLoads, foraging.original).ok
+    report = compare_on(BOARDS["heavy food"], AnyoneLoads, foraging.original)
+    assert not report.ok and "the reward of agent" in report.findings[0]
 
 
 @pytest.mark.timeout(300)
