@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from pettingzoo.utils import BaseParallelWrapper
+
 from .._batch.batch import Batch
 from .._errors import blame
+from . import attributes
 from .adapters.base import Rules
 from .adapters.choose import adapt
 from .adapters.declared import describe_game
@@ -23,6 +27,10 @@ from .shard import Shard
 _NOTHING_TO_SKIP = (
     "pure_observe=True has no effect, as an array game does not go through an aec_to_parallel "
     "conversion. Leave the option out."
+)
+_WRONG_WRAPPER = (
+    "PettingZoo's wrappers cannot step an array game. Use marlvec.ArrayWrapper, or one of "
+    "marlvec.pad_observations_v0, pad_action_space_v0, agent_indicator_v0 and frame_stack_v1."
 )
 
 
@@ -60,6 +68,8 @@ class Host:
 
     def _add_copy(self, index: int, env: Any, rules: Rules) -> Built:
         copy = adapt(env, index, rules)
+        if _wraps_array_game(env):  # only a warning, as a subclass may adapt the game by hand
+            copy.warnings += (_WRONG_WRAPPER,)
         spec = copy.spec()
         streams = self._find_streams(index, env, [copy.env, *copy.sampled_spaces()], rules)
         assert isinstance(self.shard, CopyShard)
@@ -119,3 +129,11 @@ class Host:
                 blame(error, range(index, index + 1), "close")
                 errors.append(error)
         return errors
+
+
+def _wraps_array_game(env: Any) -> bool:
+    """Whether one of PettingZoo's wrappers lies directly around an array game."""
+    return any(
+        isinstance(inner, ArrayGame) and isinstance(outer, BaseParallelWrapper)
+        for outer, inner in itertools.pairwise(attributes.layers(env))
+    )

@@ -11,13 +11,14 @@ import numpy as np
 from ..._base.names import Agent
 from ..._batch.outcome import Outcome, as_number
 from ..._batch.snapshot import Info, snapshot
-from ..._batch.spaces import Array, Space, own_copy
+from ..._batch.spaces import Array
 from ..._errors import AbsentAgentError
 from .base import OVER, Copy, Infos, Rules
 from .declared import reward_shape
 from .keys import Keys
 from .lineup import read_lineup
 from .masks import KEY, absent_observation, allow_all
+from .random_opponent import RandomOpponent
 from .seats import draw_episode_seed, random_opponent_seed, seat_generator
 
 Cause = tuple[bool, bool]  # whether an agent was terminated, and whether it was truncated
@@ -50,20 +51,20 @@ class MultiAgentCopy(Copy):
         self.holds_flags = rules.black_death and rules.holds_flags  # until the episode ends
         self.causes: dict[Agent, Cause] = {}  # of the agents that the game has flagged
         self.unobserved: list[int] = []  # the rows for which the game last gave no observation
-        self.opponent_spaces = {  # private action spaces, from which random opponents draw
-            agent: own_copy(action_space)
+        self.random_players = {  # one for each opponent, whether or not it is played at random
+            agent: RandomOpponent(action_space)
             for agent, (_, action_space) in zip(self.opponents, self.spaces[self.size :])
         }
 
     def sampled_spaces(self) -> list[Any]:
-        return [self.spaces, self.opponent_spaces]
+        return [self.spaces, [player.space for player in self.random_players.values()]]
 
     def take_seats(self, seed: int | None) -> None:
         """Seeds the opponents and deals the seats, before each episode."""
         if seed is not None and (self.opponents or self._dealer):
             self._rng = seat_generator(seed)
-            for number, space in enumerate(self.opponent_spaces.values()):
-                space.seed(random_opponent_seed(seed, number))
+            for number, player in enumerate(self.random_players.values()):
+                player.seed(random_opponent_seed(seed, number))
         if self._dealer is not None:
             seats = self._dealer.deal(self._rng)
             self.agents = tuple(seats[agent] for agent in self._learners)
@@ -118,9 +119,11 @@ class MultiAgentCopy(Copy):
         return observations
 
     def find_mask(self, row: int, observation: Any, info: Any) -> Array | None:
-        return self.mask_of(self.agents[row], self.spaces[row][1], observation, info)
+        place = self._places[self.agents[row]]
+        return self.finder.find(place, self.spaces[row][1], observation, info)
 
-    def mask_of(self, agent: Agent, space: Space, observation: Any, info: Any) -> Array | None:
+    def opponent_mask(self, agent: Agent, observation: Any, info: Any) -> Array | None:
+        space = self.random_players[agent].space
         return self.finder.find(self._places[agent], space, observation, info)
 
     def show(self, observations: list[Any], infos: Sequence[Any], acting: list[bool]) -> Infos:

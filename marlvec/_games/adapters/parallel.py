@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._base.names import Agent
 from ..._batch.snapshot import Info, snapshot_infos
-from ..._batch.spaces import Array, sample_legal
+from ..._batch.spaces import Array
 from ..._errors import GameDataError
 from ..quirks import supersuit_wrappers
 from .base import OVER, PLAYING, Infos, Rules
@@ -104,7 +104,7 @@ class ParallelCopy(MultiAgentCopy):
         answers = None
         for opponent, mask in self._opponent_masks.items():
             if opponent in self.random_opponents:
-                moves[opponent] = sample_legal(self.opponent_spaces[opponent], mask)
+                moves[opponent] = self.random_players[opponent].move(mask)
             else:
                 if answers is None:
                     answers = self.window.opponents.answers()
@@ -234,7 +234,7 @@ class ParallelCopy(MultiAgentCopy):
         acting = [agent for agent in self.opposing if agent in self._acting]
         seen = [observations.get(agent) for agent in acting]
         masks = [
-            self.mask_of(agent, self.opponent_spaces[agent], observation, info)
+            self.opponent_mask(agent, observation, info)
             for agent, observation, info in zip(acting, seen, self.keys.infos(infos, acting))
         ]
         self._opponent_masks = dict(zip(acting, masks))

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._base.names import Agent
 from ..._batch.snapshot import snapshot
-from ..._batch.spaces import Array, sample_legal
+from ..._batch.spaces import Array
 from ..._errors import GameDataError, add_note
 from ..quirks.pettingzoo_wrappers import beneath_checks
 from .base import OVER, PLAYING, WAITING, Infos, Rules
@@ -153,9 +153,9 @@ class TurnCopy(MultiAgentCopy):
     def _opponent_move(self, opponent: Agent) -> Generator[None, None, Any]:
         observation, info = self._observe(opponent)
         self.finder.forget()
-        mask = self.mask_of(opponent, self.opponent_spaces[opponent], observation, info)
+        mask = self.opponent_mask(opponent, observation, info)
         if opponent in self.random_opponents:
-            return sample_legal(self.opponent_spaces[opponent], mask)
+            return self.random_players[opponent].move(mask)
         seats = self.window.opponents
         seats.ask([opponent], [observation], [mask])
         yield

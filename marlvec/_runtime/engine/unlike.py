@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from gymnasium.spaces import Box, Discrete
 
@@ -16,7 +17,7 @@ from ..recipe import Recipe
 def cures(spec: CopySpec, recipe: Recipe, teams: Teams) -> str:
     """``spec`` describes a copy whose rows do not all have the same spaces."""
     sides = _sides(spec)
-    found = [f"With SB3, train a model for each team: {_team_envs(spec, sides, teams)}."]
+    found = [f"With SB3, train a model for each team: {_team_envs(spec, recipe, teams)}."]
     if not recipe.needs.every_row_acts:  # such a trainer takes no other interface
         found.append(
             "In a loop of your own, get the data by agent: "
@@ -47,16 +48,20 @@ def _sides(spec: CopySpec) -> list[list[Agent]]:
     return list(sides.values())
 
 
-def _team_envs(spec: CopySpec, sides: list[list[Agent]], teams: Teams) -> str:
+def _team_envs(spec: CopySpec, recipe: Recipe, teams: Teams) -> str:
     """The call, with new teams if one of the present teams has learners with unlike spaces."""
+    sides = _sides(spec)
+    options: dict[str, Any] = {}
     teams_by_side = [{teams.of[agent] for agent in side} for side in sides]
-    if sum(map(len, teams_by_side)) == len(set().union(*teams_by_side)):
-        return "marlvec.sb3.team_envs(game, n)"
-    new_teams = {f"side{number}": side for number, side in enumerate(sides)}
-    arguments = f"game, n, teams={new_teams}"
-    if spec.opponents:  # the user's learners may name the old teams
-        arguments += f', learners={list(new_teams)}, opponent="random"'
-    return f"marlvec.sb3.team_envs({arguments})"
+    if sum(map(len, teams_by_side)) > len(set().union(*teams_by_side)):
+        options["teams"] = {f"side{number}": side for number, side in enumerate(sides)}
+        teams = Teams.find(spec.everyone, options["teams"], takes_turns=spec.takes_turns)
+    elif recipe.options.teams:
+        options["teams"] = {team: list(names) for team, names in recipe.options.teams.items()}
+    if len(spec.agents) < len(spec.everyone):
+        options.update(learners=teams.shorten(spec.agents), opponent="random")
+    arguments = ["game", "n", *(f"{name}={value!r}" for name, value in options.items())]
+    return f"marlvec.sb3.team_envs({', '.join(arguments)})"
 
 
 def _padding(spec: CopySpec) -> str | None:
