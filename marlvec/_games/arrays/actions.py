@@ -54,7 +54,7 @@ class ActionReader:
         for agent, group, copies, _ in self._placement.places:
             if group.for_opponent and agent in self.random_opponents:
                 unchosen[agent, copies] = True
-        for agent in unchosen.any(1).nonzero()[0].tolist():
+        for agent in np.flatnonzero(unchosen.any(1)).tolist():
             copies = unchosen[agent].nonzero()[0]
             masks = game.masks()[agent]
             if masks is not None:
