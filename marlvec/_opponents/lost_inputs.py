@@ -180,8 +180,9 @@ def _models_among(policies: Iterable[Any]) -> list[Any]:
 
 
 def _statistics_in_training(model: Any) -> RunningStatistics | None:
-    for game in _innermost_fields(model).get("envs", [])[:1]:  # SB3's DummyVecEnv
-        return find_running_statistics(layers(game))
+    env = _innermost_env(model)
+    if is_a(env, "DummyVecEnv"):
+        return find_running_statistics(layers(env.envs[0]))
     return _statistics_of(_specs_of(model))
 
 
@@ -191,12 +192,12 @@ def _statistics_of(specs: Sequence[CopySpec]) -> RunningStatistics | None:
 
 def _specs_of(model: Any) -> Sequence[CopySpec]:
     """What the copies of a model's env said when they were built. The env may be closed by now."""
-    return getattr(_innermost_fields(model).get("_engine"), "specs", ())
+    engine = inspect.getattr_static(_innermost_env(model), "_engine", None)  # asks no game
+    return getattr(engine, "specs", ())
 
 
-def _innermost_fields(model: Any) -> dict[str, Any]:
-    """The attributes of the env under a model's wrappers, read without asking its games."""
+def _innermost_env(model: Any) -> Any:
     env: Any = getattr(model, "env", None)
     while is_a(env, "VecEnvWrapper"):
         env = env.venv
-    return vars(env) if is_a(env, "VecEnv") else {}
+    return env

@@ -120,7 +120,9 @@ def _as_found(policy: Any, samples: int) -> Iterator[None]:
     with contextlib.ExitStack() as restore:
         if hasattr(policy, "set_training_mode") and policy.training:
             restore.callback(policy.set_training_mode, True)
-        actor = policy if hasattr(policy, "action_dist") else getattr(policy, "actor", None)
+        actor = policy
+        if not hasattr(policy, "action_dist"):  # an off-policy model's actor has it
+            actor = getattr(policy, "actor", None)
         if samples and actor is not None and getattr(actor, "use_sde", False):
             noise = vars(actor.action_dist)
             restore.callback(noise.update, dict(noise))

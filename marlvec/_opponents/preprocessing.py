@@ -86,13 +86,16 @@ def wrappers_of(model: Any) -> list[Any]:
 
 def _describe(wrapper: Any) -> Transform:
     if is_a(wrapper, "VecNormalize"):
-        moments = by_key(wrapper.obs_rms) if wrapper.norm_obs else {}
+        if not wrapper.norm_obs:
+            return "normalize", {}
         return "normalize", {
             key: (rms.mean, np.sqrt(rms.var + wrapper.epsilon), wrapper.clip_obs)
-            for key, rms in moments.items()
+            for key, rms in by_key(wrapper.obs_rms).items()
         }
     if is_a(wrapper, "VecTransposeImage"):
-        keys = [] if wrapper.skip else vars(wrapper).get("image_space_keys", [None])
+        if wrapper.skip:
+            return "transpose", {}
+        keys = vars(wrapper).get("image_space_keys", [None])
         return "transpose", dict.fromkeys(keys, (0, 3, 1, 2))
     if is_a(wrapper, "VecFrameStack"):
         whole = wrapper.stacked_obs

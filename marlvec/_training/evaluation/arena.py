@@ -133,7 +133,9 @@ class Arena:
             played: dict[int, Played] = {}
             # An episode that a restart cut short is played again.
             while left := {copy: wave[copy] for copy in wave if copy not in played}:
-                filming = camera if first == 0 and 0 in left else None
+                filming = None
+                if first == 0 and 0 in left:  # the first episode is still to be played
+                    filming = camera
                 with filming or contextlib.nullcontext():
                     played.update(self._play_wave(left, seated, filming, progress, doubts))
             for copy, (seed, _) in wave.items():

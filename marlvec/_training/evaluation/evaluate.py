@@ -88,9 +88,12 @@ def evaluate(
     """
     starts = read_starts(seed, games, reset_options)
     check_deterministic(deterministic)
-    path = None if video is None else read_path(video)
+    path = camera = None
+    if video is not None:
+        path = read_path(video)
     with open_arena(game, len(starts), num_cpus, options) as arena:
-        camera = None if path is None else Camera(path, arena.specs[0])
+        if path is not None:
+            camera = Camera(path, arena.specs[0])
         if not isinstance(policies, Mapping):
             policies = dict.fromkeys(arena.teams.members, policies)
         sides = _read_sides(policies, arena.teams)

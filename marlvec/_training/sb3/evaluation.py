@@ -143,7 +143,7 @@ class GameEvalCallback(EventCallback):
             self._copies = len(self._starts[:: len(self._lineups(arena))])  # enough for one lineup
         for folder in filter(None, (self.best_model_save_path, self.log_path)):
             Path(folder).mkdir(parents=True, exist_ok=True)
-        if not self.n_calls:  # or else it goes on with its own run
+        if not self.n_calls:  # a callback that has run before has its log and its best score
             self._resume()
         if self.callback_on_new_best is not None:
             self.callback_on_new_best.init_callback(self.model)
