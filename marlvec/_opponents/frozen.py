@@ -124,10 +124,7 @@ class FrozenPolicy:
         predictor = self._predictor
         space = preprocessing_of(predictor.model)[0]
         one_row = read_leaves(space, observation, batched=False)
-        if one_row:  # it becomes a batch of one
-            parts = join([one_row])
-        else:
-            parts = read_leaves(space, observation, batched=True)
+        parts = join([one_row]) or read_leaves(space, observation, batched=True)
         if not parts:
             raise _misfit("the observation", observation, space)
         size, action_space = len(parts[0]), predictor.model.action_space

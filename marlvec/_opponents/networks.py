@@ -72,7 +72,8 @@ def _without_optimizers(policy: Any) -> Any:
             return rebuilt(module._orig_mod)
         is_parametrized = _is_parametrized(module)
         if is_parametrized:
-            clone = object.__new__(type(module).__base__)
+            original_class: Any = type(module).__base__
+            clone: Any = object.__new__(original_class)
             vars(clone).update(vars(module))
         else:
             clone = copy.copy(module)
