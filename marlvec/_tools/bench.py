@@ -21,6 +21,7 @@ from .clock import seconds_by_process, with_clock
 from .host import worker
 from .needs import survey, write_call
 from .player import Limit, RandomPlay
+from .report import count
 
 _TURNS = 7
 _PREPARED_ACTIONS = 64
@@ -39,7 +40,7 @@ class _Contender:
             prepared = [player.actions() for _ in range(_PREPARED_ACTIONS)]
             self._choose = itertools.cycle(prepared).__next__
         workers = len(env.worker_pids)
-        self.where = f"{workers} worker{'s' * (workers != 1)}" if workers else "this process"
+        self.where = count(workers, "worker") if workers else "this process"
 
     @property
     def seconds(self) -> float:
@@ -64,9 +65,11 @@ class _Contender:
 
 def layouts(copies: int, cores: int) -> list[Cpus]:
     """The simplest first: no workers, then twice as many each time, up to one for each core."""
+    if copies == 1:
+        return [0]
     most = min(copies, max(cores, 2))
-    counts = sorted({most, *(2**power for power in range(1, most.bit_length()))} - {1})
-    return [0, *counts, "auto"] if copies > 1 else [0]
+    powers_of_two = {2**power for power in range(1, most.bit_length())}
+    return [0, *sorted(powers_of_two | {most}), "auto"]
 
 
 def bench(game: Any, name: str, copies: int, seconds: float, timeout: float) -> None:
@@ -74,17 +77,16 @@ def bench(game: Any, name: str, copies: int, seconds: float, timeout: float) -> 
     source, cores = EnvFn(game), usable_cores()
     with worker(timeout) as run:
         found = run(survey, source, Limit(2000, min(seconds / 4, timeout / 12)))
-    print(
-        f"Timing {copies} copies of {found.game} on {cores} core{'s' * (cores != 1)}.", flush=True
-    )
+    print(f"Timing {copies} copies of {found.game} on {count(cores, 'core')}.", flush=True)
     timed = functools.partial(with_clock, source)
 
     def race(options: dict[str, Any]) -> list[_Contender]:
         with contextlib.ExitStack() as stack:
             contenders = []
             for cpus in layouts(copies, cores):
-                # A timeout would keep "auto" from stepping copies in this process.
-                guard: dict[str, Any] = {"timeout": timeout} if cpus not in (0, "auto") else {}
+                guard: dict[str, Any] = {}
+                if cpus not in (0, "auto"):  # a timeout would keep "auto" out of this process
+                    guard["timeout"] = timeout
                 env = stack.enter_context(concat_vec_envs(timed, copies, cpus, **options, **guard))
                 contenders.append(_Contender(cpus, env))
             for _ in range(_TURNS):
@@ -103,13 +105,15 @@ def _table(contenders: list[_Contender], copies: int) -> str:
     rows = [["num_cpus", "copies run in", "steps/s", "range", "gain", "a step", "game", "overhead"]]
     for each in contenders:
         share = statistics.median(each.game_shares)
-        gains = [base / own for base, own in zip(contenders[0].step_seconds, each.step_seconds)]
+        turns = zip(contenders[0].step_seconds, each.step_seconds)
+        gains = [in_process / in_this_layout for in_process, in_this_layout in turns]
+        slowest, fastest = copies / max(each.step_seconds), copies / min(each.step_seconds)
         rows.append(
             [
                 f'"{each.cpus}"' if isinstance(each.cpus, str) else str(each.cpus),
                 each.where,
                 _rate(copies / each.seconds),
-                "-".join(_rate(copies / pick(each.step_seconds)) for pick in (max, min)),
+                f"{_rate(slowest)}-{_rate(fastest)}",
                 f"{statistics.median(gains):.2f}x",
                 f"{each.seconds * 1e3:.3f} ms",
                 f"{share:.0%}",
@@ -117,10 +121,11 @@ def _table(contenders: list[_Contender], copies: int) -> str:
             ]
         )
     widths = [max(map(len, column)) for column in zip(*rows)]
-    lines = [
-        "  ".join(map(format, row, (f"{'<>'[i > 1]}{width}" for i, width in enumerate(widths))))
-        for row in rows
-    ]
+    lines = []
+    for row in rows:
+        words = map(str.ljust, row[:2], widths[:2])
+        figures = map(str.rjust, row[2:], widths[2:])
+        lines.append("  ".join([*words, *figures]))
     return "\n".join(lines) + (
         "\n\nsteps/s counts the steps of single copies. game is the part of a step that the busiest"
         "\nprocess spends inside the game; overhead is the rest."

@@ -25,6 +25,7 @@ from .comparing import compare, compare_in_stages
 from .findings import Finding, describe, failure, has
 from .host import Run, run_here, run_in_stages, worker
 from .needs import NotAGameError, Source, Survey, options_of, play_afresh, survey, write_call
+from .on_request import TRIALS_ON_REQUEST
 from .player import Limit, RandomPlay
 from .report import CheckReport, render, render_comparison
 from .results import COPIES
@@ -33,6 +34,8 @@ from .trials import TRIALS
 TIMEOUT = 60.0
 _COPIES, _WORKERS = 8, 2
 _COMPARED_STEPS, _COMPARED_SECONDS = 100_000, 20.0  # by default, whichever comes first
+# With one of these, two plays differ wherever they run.
+_NEVER_REPEAT = (findings.UNREPEATABLE, findings.RESEEDS_ITSELF, findings.SHARED_STATE)
 
 
 def check(
@@ -155,18 +158,23 @@ class _Examination:
         self._short = Limit(97, share / 4)  # a prime, so that it stops a game's timers in mid-cycle
 
     def all_findings(self) -> list[Finding]:
-        found = [*self._findings, *(self.found.needs if self.found else ())]
-        if has(found, findings.TWINS):  # the same fault, and the worse half of it
+        found = list(self._findings)
+        if self.found is not None:
+            found += self.found.needs
+        if has(found, findings.TWINS):  # IGNORES_SEED is a milder sign of the same fault
             return [finding for finding in found if finding.kind != findings.IGNORES_SEED]
         return found
 
     def run(self) -> str | None:
+        """Returns a call that has run, if there is one."""
         try:
             self._source = EnvFn(self._given)
             self._examine()
         except UnpicklableEnvError as error:
             self._do_without_pickling(error)
-        return None if self.found is None else self._find_call(self.found)
+        if self.found is None:
+            return None
+        return self._find_call(self.found)
 
     def _do_without_pickling(self, error: Exception) -> None:
         if is_factory(self._given):
@@ -174,21 +182,22 @@ class _Examination:
             return
         self._findings.append(Finding(findings.UNPICKLABLE_GAME, describe(error)))
         # Its class will do as the factory, if that builds the same game.
-        kind, same = type(self._given), False
+        game_class, same = type(self._given), False
         with contextlib.suppress(Exception):
-            inspect.signature(kind).bind()
-            self._source = EnvFn(kind)
+            inspect.signature(game_class).bind()
+            self._source = EnvFn(game_class)
             with worker(self._timeout) as run:
                 found = run(survey, self._source, self._short)
                 same = not self._compare_with_copies(run, found)
         if same:
-            self._name, self._is_copied = kind.__name__, False
+            self._name, self._is_copied = game_class.__name__, False
             self._examine()
 
     def _examine(self) -> None:
         try:
             with worker(self._timeout) as run:
                 found = self._try_all(run, self._long)
+                self._try_state_and_render(run, found)
         except (NotAGameError, UnpicklableEnvError):
             raise
         except Exception as error:
@@ -226,6 +235,19 @@ class _Examination:
         self._findings += results
         return found
 
+    def _try_state_and_render(self, run: Run, found: Survey) -> None:
+        """Comes last in the worker, so that even a crash here costs no other result."""
+        for kind, trial in TRIALS_ON_REQUEST.items():
+            try:
+                fault = run(trial, self._source, found, self._short)
+            except WORKER_LOST as error:
+                self._findings.append(Finding(kind, describe(error)))
+                return
+            except Exception:  # not raised by state() or render(), so the other trials judge it
+                continue
+            if fault:
+                self._findings.append(Finding(kind, fault))
+
     def _compare_with_copies(self, run: Run, found: Survey) -> list[Finding]:
         original = copying.read_game(self._given)
         return list(run(copying.of_instance, original, self._source, found.options, self._short))
@@ -234,11 +256,13 @@ class _Examination:
         patient = Limit(self._long.steps, self._long.seconds * 3)  # to get as far as the worker did
         lost = isinstance(trouble, WORKER_LOST)
         try:
-            if lost and sys.platform != "linux":  # only there is a fork a safe stand-in for us
+            if lost and sys.platform != "linux":  # elsewhere, a fork is not safe
                 raise trouble
-            place = worker(self._timeout, "fork") if lost else contextlib.nullcontext(run_here)
-            with place as run:
-                self._try_all(run, patient)
+            if lost:
+                with worker(self._timeout, "fork") as run:
+                    self._try_all(run, patient)
+            else:
+                self._try_all(run_here, patient)
         except Exception as error:
             self._findings.append(failure(trouble if lost else error))
         else:
@@ -253,21 +277,25 @@ class _Examination:
             evidence = f"it runs there, but in this process it fails: {describe(error)}"
             self._findings.append(Finding(findings.NEEDS_A_WORKER, evidence))
             return
-        repeats = not has(self._findings, findings.UNREPEATABLE, findings.SHARED_STATE)
-        if repeats and (where := found.record.difference(here)):
+        if has(self._findings, *_NEVER_REPEAT):
+            return
+        if where := found.record.difference(here):
             evidence = f"given the same seed and actions as in this process, {where}."
             self._findings.append(Finding(findings.OTHER_RESULTS, evidence))
 
     def _find_call(self, found: Survey) -> str | None:
-        workers_work = not has(self._findings, findings.NEEDS_THE_SCRIPT, findings.OTHER_RESULTS)
-        layouts = [(_COPIES, _WORKERS)] * workers_work + [(_COPIES, 0), (1, 0)]
+        layouts = [(_COPIES, 0), (1, 0)]
+        if not has(self._findings, findings.NEEDS_THE_SCRIPT, findings.OTHER_RESULTS):
+            layouts.insert(0, (_COPIES, _WORKERS))
         errors: list[Exception] = []
         for copies, cpus in layouts:
             try:
                 self._findings += run_here(self._run_call, found, copies, cpus)
             except Exception as error:
                 errors.append(error)
-                if isinstance(error, WORKER_LOST):  # in this process, that would be our end
+                if isinstance(
+                    error, WORKER_LOST
+                ):  # in this process, it would take the caller along
                     break
                 continue
             if errors:
@@ -279,13 +307,13 @@ class _Examination:
         return None
 
     def _run_call(self, found: Survey, copies: int, cpus: int) -> list[Finding]:
-        more = options_of(self._findings)
+        extra_options = options_of(self._findings)
         if cpus and self._timeout is not None:
-            more.update(timeout=self._timeout, start_timeout=self._timeout * copies)
+            extra_options.update(timeout=self._timeout, start_timeout=self._timeout * copies)
 
         def attempt(options: dict[str, Any]) -> list[Finding]:
-            with concat_vec_envs(self._source, copies, cpus, **options, **more) as env:
-                sameness = twins.compare_copies(env, self._short)  # first, as it needs no seed set
+            with concat_vec_envs(self._source, copies, cpus, **options, **extra_options) as env:
+                sameness = twins.compare_copies(env, self._short)  # needs an unseeded env
                 for _ in RandomPlay(env).play(self._short):
                     pass
                 return sameness

@@ -55,6 +55,8 @@ def main(words: Sequence[str] | None = None) -> int:
         return _FAILED
     except Exception as error:  # a game has failed in `bench`, or in a comparison
         advice = f"For the cure, run: python -m marlvec check {target}"
+        if arguments.command == "check" and arguments.against:
+            advice += f"\nIf that game is sound, run: python -m marlvec check {arguments.against}"
         print(f"error: {describe(error)}\n{advice}", file=sys.stderr)
         return _FAILED
     except KeyboardInterrupt:
@@ -144,13 +146,16 @@ def _load(target: str) -> tuple[Any, str]:
 
 
 def _import(place: str) -> Any:
-    path = Path(place).resolve() if place.endswith(".py") else None
-    if path is not None:
+    """``place`` is a module's name or a file's path."""
+    module_name, path = place, None
+    if place.endswith(".py"):
+        path = Path(place).resolve()
         if not path.is_file():
             raise _TargetError("there is no such file.")
+        module_name = path.stem
         sys.path.insert(0, str(path.parent))  # so that workers can import it too
     try:
-        module = importlib.import_module(place if path is None else path.stem)
+        module = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
         raise _TargetError(f"importing {place} raised {type(error).__name__}: {error}") from None
     if path is not None and getattr(module, "__file__", None) != str(path):

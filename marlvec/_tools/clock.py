@@ -32,7 +32,10 @@ def with_clock(source: Source) -> Any:
             game = stepped
     clock = [os.getpid(), 0.0]
     setattr(stepped, _ATTRIBUTE, clock)
-    for name in ("reset", "step", *["observe"] * isinstance(stepped, AECEnv | ArrayGame)):
+    methods = ["reset", "step"]
+    if isinstance(stepped, AECEnv | ArrayGame):
+        methods.append("observe")
+    for name in methods:
         setattr(stepped, name, _timed(getattr(stepped, name), clock))
     return game
 

@@ -18,7 +18,7 @@ from .causes import History, explain
 from .differences import differences
 from .findings import Finding
 from .moves import PolicyMoves, RandomMoves
-from .needs import Source
+from .needs import Source, marlvec_warnings
 from .player import Limit
 from .results import (
     ALIVE,
@@ -117,8 +117,8 @@ def _play(
         found.left_out |= left_out
         yield
         actions = moves.choose((ours if guide is port else theirs)[MASK], new_episodes)
-        history.add(actions, new_episodes)
         before = theirs
+        history.add(before, actions, new_episodes)
         ours, theirs = port.step(actions), original.step(actions)
         new_episodes = ended(theirs)
         found.count_step(before, theirs, new_episodes)
@@ -136,8 +136,7 @@ def _moves(env: Any, policy: Any, found: Comparison) -> RandomMoves | PolicyMove
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", MarlvecWarning)
         moves = PolicyMoves(env, policy)
-    texts = (str(each.message) for each in caught if isinstance(each.message, MarlvecWarning))
-    found.findings += [Finding(findings.POLICY_WARNS, text) for text in dict.fromkeys(texts)]
+    found.findings += [Finding(findings.POLICY_WARNS, text) for text in marlvec_warnings(caught)]
     return moves
 
 

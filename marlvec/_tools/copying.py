@@ -68,7 +68,7 @@ def _lost(original: Settings, source: Source, options: Mapping[str, Any], limit:
         suspects = agreed(suspects, before, read_game(first))
     if not suspects:
         return ""
-    limit = Limit(steps, math.inf)  # as many, so that what a reset overwrites ends up the same
+    limit = Limit(steps, math.inf)  # as before, so that resets fall on the same steps
     with contextlib.suppress(Exception), alone(game := source(), options) as env:
         suspects = agreed(suspects, before, read_game(game))
         for path in suspects:
@@ -80,7 +80,9 @@ def _lost(original: Settings, source: Source, options: Mapping[str, Any], limit:
 
 def _roots(env: Any) -> dict[str, Any]:
     game = attributes.layers(env)[-1]
-    return {"env": env} if game is env else {"env.unwrapped": game, "env": env}
+    if game is env:
+        return {"env": env}
+    return {"env.unwrapped": game, "env": env}
 
 
 def _write(env: Any, sibling: Any, path: Path, value: Any) -> None:

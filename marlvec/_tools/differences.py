@@ -17,6 +17,7 @@ _ROUNDING = 1e-5  # the relative error that a few operations in float32 leave
 
 class Difference(NamedTuple):
     subject: str
+    agent: Any  # None for the state
     copy: int
     text: str
     is_rounding: bool  # whether only the last bits differ
@@ -44,7 +45,7 @@ def differences(
                     elif contrast := _contrast(np.asarray(one), np.asarray(another)):
                         how, is_rounding = contrast
                         text = f"{subject}{path}{_whose(agent, copy)} {how}"
-                        yield Difference(subject, copy, text, is_rounding)
+                        yield Difference(subject, agent, copy, text, is_rounding)
 
 
 def of_copy(batch: Any, index: Any, copies: int) -> Any:

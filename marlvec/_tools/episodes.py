@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from .._api.concat import concat_vec_envs
-from .._batch.spaces import Leaf, leaves
+from .._batch.spaces import Leaf, Space, leaves
 from .._pickling.env_fn import Uncopied
 from .player import Limit, RandomPlay
 
@@ -32,6 +32,8 @@ class Record:
     objectives: int = 1  # numbers in a reward
     # For the reset and each of the first steps: a checksum of everything returned, by its name.
     checksums: list[dict[str, int]] = field(default_factory=list)
+    observations_can_vary: bool = False  # by their spaces
+    observations_vary: bool = False  # whether any agent saw two different observations
     not_finite: str | None = None  # the first of each kind of fault
     outside: str | None = None
 
@@ -78,6 +80,9 @@ class _Recorder:
             agent = env.row_agents[row]
             space = env.observation_space(agent) if self._by_agent else env.observation_space
             self._rows[row] = agent, leaves(space)
+            if not all(_has_one_value(leaf.space) for leaf in leaves(space)):
+                self.record.observations_can_vary = True
+        self._first_seen: dict[tuple[int, str], int] = {}  # checksums, by row and leaf
         self._observe(player.first_results[0])
 
     def add(self, observations: Any, *rest: Any) -> None:
@@ -86,22 +91,25 @@ class _Recorder:
         acted = self._alive
         checksums = self._observe(observations)
         ended = True
-        for row, (agent, parts) in self._rows.items():
+        for row, (agent, _) in self._rows.items():
             values = [self._of(row, outcome) for outcome in outcomes]
             for name, value in zip(_OUTCOMES, values):
                 checksums[f"the {name} of agent {agent!r}"] = _checksum(value)
             self._inspect(f"the reward of agent {agent!r}", values[0], None)
             self.record.objectives = np.size(values[0])
             ended = ended and (values[1] or values[2])  # one flag alone may be an agent's own end
-            final = self._of(row, infos).get("terminal_observation")
-            for leaf in parts if final is not None and acted[row] else ():
-                if leaf.fixed and np.any(leaf.pick(final)):  # zeros may stand in for none
-                    name = f"the last observation{leaf.label} of agent {agent!r}"
-                    self._inspect(name, leaf.pick(final), leaf)
-        self.record.episodes += bool(ended)
+            last_observation = self._of(row, infos).get("terminal_observation")
+            if last_observation is not None and acted[row]:
+                self._observe_last(row, last_observation)
+        if ended:
+            self.record.episodes += 1
 
     def _locate(self, row: int, batch: Any) -> tuple[Any, int]:
-        return (batch[self._rows[row][0]], self._copy) if self._by_agent else (batch, row)
+        """The part of ``batch`` that holds this row, and the row's index in that part."""
+        if self._by_agent:
+            agent, _ = self._rows[row]
+            return batch[agent], self._copy
+        return batch, row
 
     def _of(self, row: int, batch: Any) -> Any:
         values, index = self._locate(row, batch)
@@ -111,14 +119,30 @@ class _Recorder:
         self._alive = self._env.alive
         checksums: dict[str, int] = {}
         for row, (agent, parts) in self._rows.items():
+            if not self._alive[row]:
+                continue
             batch, index = self._locate(row, observations)
-            for leaf in parts if self._alive[row] else ():
-                name, value = f"the observation{leaf.label} of agent {agent!r}", leaf.pick(batch)
-                checksums[name] = _checksum(value[index])
-                self._inspect(name, value[index], leaf)
+            for leaf in parts:
+                name = f"the observation{leaf.label} of agent {agent!r}"
+                value = leaf.pick(batch)[index]
+                checksums[name] = _checksum(value)
+                self._note_change(row, leaf, checksums[name])
+                self._inspect(name, value, leaf)
         if self.record.steps <= _COMPARED_STEPS:
             self.record.checksums.append(checksums)
         return checksums
+
+    def _observe_last(self, row: int, observation: Any) -> None:
+        agent, parts = self._rows[row]
+        for leaf in parts:
+            value = leaf.pick(observation)
+            if leaf.fixed and np.any(value):  # zeros may stand in for a missing observation
+                self._note_change(row, leaf, _checksum(np.asarray(value, leaf.dtype)))
+                self._inspect(f"the last observation{leaf.label} of agent {agent!r}", value, leaf)
+
+    def _note_change(self, row: int, leaf: Leaf, checksum: int) -> None:
+        if self._first_seen.setdefault((row, leaf.label), checksum) != checksum:
+            self.record.observations_vary = True
 
     def _inspect(self, name: str, value: Any, leaf: Leaf | None) -> None:
         found, when = self.record, _when(self.record.steps)
@@ -130,10 +154,18 @@ class _Recorder:
             found.outside = f"{when}, {name} {how}"
 
 
+def _has_one_value(space: Space) -> bool:
+    if isinstance(space, spaces.Box):
+        return np.array_equal(space.low, space.high)
+    return isinstance(space, spaces.Discrete) and bool(space.n == 1)
+
+
 def _outside(leaf: Leaf, value: Any) -> str | None:
     space = leaf.space
     if not isinstance(space, spaces.Box):
-        return None if space.contains(value) else f"is {value!r:.60}, which is not in {space}"
+        if space.contains(value):
+            return None
+        return f"is {value!r:.60}, which is not in {space}"
     wrong = np.asarray((value < space.low) | (value > space.high))
     if not wrong.any():
         return None
@@ -143,7 +175,9 @@ def _outside(leaf: Leaf, value: Any) -> str | None:
 
 def _first(value: Any, wrong: Any) -> str:
     place = np.argwhere(wrong)[0].tolist()
-    return f"has {value[tuple(place)]!s} at {place}" if place else f"is {value!s}"
+    if not place:
+        return f"is {value!s}"
+    return f"has {value[tuple(place)]!s} at {place}"
 
 
 def _checksum(value: Any) -> int:

@@ -35,25 +35,29 @@ def has(findings: Iterable[Finding], *kinds: Kind) -> bool:
 def describe(error: Exception) -> str:
     """An error's text and notes, and the game's line that raised it if that ran in this process."""
     text = str(error)
-    text = "\n".join(
-        [text, *(note for note in getattr(error, "__notes__", ()) if note not in text)]
-    )
+    new_notes = [note for note in getattr(error, "__notes__", ()) if note not in text]
+    text = "\n".join([text, *new_notes])
     if isinstance(error, MarlvecError):
         return text
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if not frame.filename.startswith(_PACKAGE)]
-    place = "".join(traceback.format_list(theirs[-3:]))
+    game_frames = [frame for frame in frames if not frame.filename.startswith(_PACKAGE)]
+    place = "".join(traceback.format_list(game_frames[-3:]))
     return f"{type(error).__name__}: {text}\n{place}".rstrip()
 
 
 def failure(error: Exception) -> Finding:
     """For an error that leaves no call to offer."""
     if isinstance(error, WORKER_LOST):
-        return Finding(CRASHES, describe(error))
-    if isinstance(error, GameDataError):
-        return Finding(WRONG_KEYS if error.kind == "keys" else BAD_DATA, describe(error))
-    numpy_action = getattr(error, "wants_numpy_action", False)
-    return Finding(NUMPY_ACTION if numpy_action else FAILS, describe(error))
+        kind = CRASHES
+    elif isinstance(error, GameDataError) and error.kind == "keys":
+        kind = WRONG_KEYS
+    elif isinstance(error, GameDataError):
+        kind = BAD_DATA
+    elif getattr(error, "wants_numpy_action", False):
+        kind = NUMPY_ACTION
+    else:
+        kind = FAILS
+    return Finding(kind, describe(error))
 
 
 # Copying.
@@ -78,7 +82,10 @@ LOST_SETTINGS = Kind(
 
 ABSENCES = Kind("Agents leave or join", "pass black_death=True.")
 UNLIKE_SPACES = Kind(
-    "The agents' spaces differ", 'base_class="pettingzoo" gives each agent a batch of its own.'
+    "The agents' spaces differ",
+    'for a training loop of your own, base_class="pettingzoo" gives each agent a batch of its own. '
+    "Stable-Baselines3 cannot take that. There, use marlvec.sb3.team_envs, which gives each team "
+    "an env for a model of its own. If the agents of one team differ too, part them with teams=.",
 )
 TURNS = Kind(
     "The game is turn-based",
@@ -102,10 +109,26 @@ OUTSIDE_SPACE = Kind(
     "widen the space, or clip the observation. Values are passed on as they are, and wrappers and "
     "policies that scale by the bounds will be wrong.",
 )
+NEVER_CHANGES = Kind(
+    "The observations never change",
+    'if they are pictures, build the game with render_mode="rgb_array", as some games draw nothing '
+    "without it. Otherwise see that each observation is computed from the current position. A game "
+    "that has nothing to observe needs no cure.",
+)
+BAD_STATE = Kind(
+    "The game's state() fails",
+    "have state() return a value of the game's state_space, or correct the state_space. Until "
+    "then, the game runs as long as nothing asks for its state, as a central critic does.",
+)
+BAD_RENDER = Kind(
+    "The game's render() fails",
+    "mend that before you record a video. Until then, the game runs as long as nothing renders it.",
+)
 OBJECTIVES = Kind(
     "Rewards have several objectives",
     "none, if your trainer takes rewards of shape (rows, objectives). For Stable-Baselines3, wrap "
-    "the game so that it returns one number, such as a weighted sum.",
+    "the game so that it returns one number, such as a weighted sum. The wrapper's reward_space "
+    "must have the shape () too.",
 )
 BAD_DATA = Kind(
     "The game returns data that has no place in the batch",
@@ -118,14 +141,21 @@ WARNS = Kind("marlvec warns about the game", "do as the warning says. The game r
 # Randomness, and state that outlives a game or a copy.
 
 _OWN_GENERATOR = "in reset(), if seed is not None, set self.rng = np.random.default_rng(seed)"
+_ARRAY_GENERATORS = "An ArrayGame draws only from the generators that its reset() is given."
+_FRESH_SEEDS = (
+    "wrap the game, outside its other wrappers, in the manual's FreshSeeds. That wrapper passes a "
+    "new seed to each reset(), drawn from a generator that the run's seed starts."
+)
 
 UNREPEATABLE = Kind(
     "The same seed gives different episodes",
     f"{_OWN_GENERATOR}, and draw everything from it. Seed any space or simulator that the game "
-    "draws from, and do not read the clock.",
+    f"draws from, and do not read the clock. {_ARRAY_GENERATORS}",
 )
+RESEEDS_ITSELF = Kind("A seeded run differs from its second episode on", _FRESH_SEEDS)
 GLOBAL_GENERATOR = Kind(
-    "The game draws from a global generator", f"{_OWN_GENERATOR}, and draw from that."
+    "The game draws from a global generator",
+    f"{_OWN_GENERATOR}, and draw from that. {_ARRAY_GENERATORS}",
 )
 SHARED_STATE = Kind(
     "Copies in one process affect each other",
@@ -146,7 +176,7 @@ LEFTOVERS = Kind(
 IGNORES_SEED = Kind(
     "The game ignores its seed",
     f"{_OWN_GENERATOR}, and draw from that. If the game draws nothing, have reset() restore "
-    "everything that step() changes.",
+    f"everything that step() changes. {_ARRAY_GENERATORS}",
 )
 TWINS = Kind(
     "Copies play the same episodes",
@@ -159,11 +189,7 @@ UNSEEDED_TWINS = Kind(
     "seed the run, with reset(seed=...) or PPO(..., seed=...), or build the game's generator "
     "without a fixed seed, and not from the clock.",
 )
-KEEPS_SEED = Kind(
-    "A seeded copy plays one episode over and over",
-    "wrap the game so that each reset() passes it a new seed, drawn from a generator that the "
-    "run's seed starts.",
-)
+KEEPS_SEED = Kind("A seeded copy plays one episode over and over", _FRESH_SEEDS)
 
 # Where the game runs.
 
@@ -199,7 +225,7 @@ CRASHES = Kind(
 FAILS = Kind(
     "The game fails",
     "mend that, and check again. Actions are drawn at random: a game that forbids some must give "
-    'an "action_mask" in its observations or infos.',
+    'masks, from a method action_masks() or as an "action_mask" in its observations.',
 )
 
 # Comparing two games.

@@ -13,9 +13,7 @@ from .._batch.spaces import Array, own_copy, sample_legal
 from .._errors import ArgumentError
 from .._opponents.player import Episode, seat_players
 from .._opponents.pool import make_player
-from .player import batch_of
-
-_SEED = 1000  # not one of the games' seeds, whose draws the moves would mirror
+from .player import FIRST_SAMPLER_SEED, batch_of
 
 
 class RandomMoves:
@@ -26,8 +24,8 @@ class RandomMoves:
         for number, agent in enumerate(env.possible_agents):
             for_one_copy = own_copy(env.action_space(agent))
             for_all_copies = batch_space(own_copy(for_one_copy), env.num_copies)
-            for_one_copy.seed(_SEED + 2 * number)
-            for_all_copies.seed(_SEED + 2 * number + 1)
+            for_one_copy.seed(FIRST_SAMPLER_SEED + 2 * number)
+            for_all_copies.seed(FIRST_SAMPLER_SEED + 2 * number + 1)
             self._samplers[agent] = for_one_copy, for_all_copies
 
     def choose(self, masks: Mapping[Agent, Array] | None, new_episodes: Array) -> dict[Agent, Any]:
@@ -63,7 +61,7 @@ class PolicyMoves:
             for agent in env.possible_agents
         }
         self._episodes: dict[int, Episode] = {}  # by copy
-        self._rng = np.random.default_rng(_SEED)
+        self._rng = np.random.default_rng(FIRST_SAMPLER_SEED)
 
     def choose(self, masks: Mapping[Agent, Array] | None, new_episodes: Array) -> dict[Agent, Any]:
         for copy in np.flatnonzero(new_episodes).tolist():

@@ -76,12 +76,17 @@ def survey(source: Source, limit: Limit) -> Survey:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", MarlvecWarning)
         found.record, found.generators = found.meet(lambda given: play_afresh(source, given, limit))
-    ours = (str(each.message) for each in caught if isinstance(each.message, MarlvecWarning))
-    found.warnings = list(dict.fromkeys(ours))
+    found.warnings = marlvec_warnings(caught)
     if seats:
         options = {"base_class": "pettingzoo", "learners": seats}
         found.other_seats = play_afresh(source, options, Limit(limit.steps, limit.seconds / 4))[0]
     return found
+
+
+def marlvec_warnings(caught: Iterable[warnings.WarningMessage]) -> list[str]:
+    """The texts of those that marlvec gave, each once."""
+    texts = (str(each.message) for each in caught if isinstance(each.message, MarlvecWarning))
+    return list(dict.fromkeys(texts))
 
 
 def play_afresh(
@@ -96,7 +101,8 @@ def play_afresh(
         generators.seed(global_seed)  # reset() may have seeded them, as other copies will
         played = record(player, limit)
     at_end = generators.states()
-    return played, [n for n, state in seeded.items() if not state == after_reset[n] == at_end[n]]
+    touched = [name for name in seeded if not seeded[name] == after_reset[name] == at_end[name]]
+    return played, touched
 
 
 def _look_at(game: Any) -> tuple[str, list[Any]]:
@@ -108,7 +114,9 @@ def _look_at(game: Any) -> tuple[str, list[Any]]:
         )
     metadata = attributes.find(game, "metadata", None) or {}
     name = metadata.get("name") or type(attributes.layers(game)[-1]).__name__
-    seats = list(getattr(game, "possible_agents", ())) if takes_turns(game) else []
+    seats = []
+    if takes_turns(game):
+        seats = list(getattr(game, "possible_agents", ()))
     close(game)
     return str(name), seats
 
@@ -126,7 +134,7 @@ def converted(game: Any) -> Any:
 
 
 def close(game: Any) -> None:
-    """For a game that was never reset, which some do not expect."""
+    """Closes a game that was never reset. Some games raise then, which is ignored."""
     with contextlib.suppress(Exception, SystemExit):
         game.close()
 
@@ -137,5 +145,8 @@ def write_call(name: str, copies: int, options: Mapping[str, Any]) -> str:
 
 
 def _write(value: Any) -> str:
+    """``repr``, with double quotes where they are safe."""
     text = repr(value)
-    return text if '"' in text or "\\" in text else text.replace("'", '"')
+    if '"' in text or "\\" in text:
+        return text
+    return text.replace("'", '"')

@@ -12,6 +12,8 @@ import numpy as np
 from .._batch.spaces import Space, assemble, leaves, sample_legal
 from .._interfaces.pettingzoo import PettingZooVecEnv
 
+FIRST_SAMPLER_SEED = 1000  # not one of the games' seeds, whose draws the moves would mirror
+
 
 class Limit(NamedTuple):
     """Play stops at whichever comes first."""
@@ -23,8 +25,8 @@ class Limit(NamedTuple):
 class RandomPlay:
     """Resets ``env``, which has SuperSuit's shape or is keyed by agent.
 
-    Its choices for a copy repeat, whatever other copies there are. With ``alike`` they are the
-    same for all copies, as far as their masks are.
+    A copy gets the same actions in every run, whatever other copies there are. With ``alike``,
+    all copies get the same actions, unless their masks differ.
     """
 
     def __init__(self, env: Any, seed: int | None = 0, *, alike: bool = False) -> None:
@@ -37,9 +39,10 @@ class RandomPlay:
             rows = self._batches.setdefault(key, [])
             if (key, index) not in samplers:
                 space = copy.deepcopy(env.action_space(key) if self.by_agent else env.action_space)
-                place = list(self._batches).index(key)
-                # Not the game's own seed, whose draws it would mirror.
-                space.seed(1000 + place + (0 if alike else index << 20))
+                sampler_seed = FIRST_SAMPLER_SEED + list(self._batches).index(key)
+                if not alike:
+                    sampler_seed += index << 20
+                space.seed(sampler_seed)
                 samplers[key, index] = space
             rows.append((row, samplers[key, index]))
         self.first_results = env.reset(seed=seed)
@@ -71,5 +74,8 @@ def batch_of(space: Space, values: list[Any]) -> Any:
     parts = []
     for leaf in leaves(space):
         column = [leaf.pick(value) for value in values]
-        parts.append(np.array(column, leaf.dtype) if leaf.fixed else tuple(column))
+        if leaf.fixed:
+            parts.append(np.array(column, leaf.dtype))
+        else:
+            parts.append(tuple(column))
     return assemble(space, iter(parts))

@@ -19,6 +19,7 @@ from .episodes import Record, alone, record
 from .findings import Finding
 from .needs import Source, Survey, play_afresh
 from .player import Limit, RandomPlay
+from .reseeding import after_an_unseeded_reset
 
 _FRAMEWORKS = ("builtins", "abc", "typing", "gymnasium", "pettingzoo", "supersuit", "marlvec")
 
@@ -32,9 +33,21 @@ def repeatability(source: Source, found: Survey, limit: Limit) -> list[Finding]:
         written = _changes(before, _common_state(game))
         once_more = _play(env, limit)
         is_array_game = env._engine.steps_as_one
+        is_wrapped = len(attributes.layers(game)) > 1
+    if not is_array_game and (where := after_an_unseeded_reset(source, found, limit)):
+        evidence = f"in two copies given reset(seed=0), then reset() and the same actions, {where}."
+        if not is_wrapped:
+            return [Finding(findings.UNREPEATABLE, evidence)]
+        evidence += (
+            " The game or a wrapper reseeds itself at random in each episode that gets no seed, as "
+            "SuperSuit's sticky_actions_v0 does."
+        )
+        return [Finding(findings.RESEEDS_ITSELF, evidence)]
     if where := found.record.difference(again):
         evidence = f"in two copies given the same seed and actions, {where}.{written}"
-        return [Finding(findings.SHARED_STATE if written else findings.UNREPEATABLE, evidence)]
+        if written:
+            return [Finding(findings.SHARED_STATE, evidence)]
+        return [Finding(findings.UNREPEATABLE, evidence)]
     # Touching a global generator is harmless unless the episode depends on it.
     if found.generators and (
         where := found.record.difference(play_afresh(source, options, limit, global_seed=1)[0])
@@ -61,7 +74,7 @@ def repeatability(source: Source, found: Survey, limit: Limit) -> list[Finding]:
 
 
 def _play(env: Any, limit: Limit) -> Record:
-    """As the survey did."""
+    """Plays with the seeds and the actions that the survey used."""
     player = RandomPlay(env)
     generators.seed(0)
     return record(player, limit)
@@ -78,7 +91,8 @@ def _beside_another(source: Source, found: Survey, limit: Limit) -> str | None:
 def _common_state(game: Any) -> Settings:
     """The data in the classes of the game and its wrappers, and in the modules of those."""
     roots: dict[str, Any] = {}
-    for kind in (kind for layer in attributes.layers(game) for kind in type(layer).__mro__):
+    classes = [kind for layer in attributes.layers(game) for kind in type(layer).__mro__]
+    for kind in classes:
         if kind.__module__.partition(".")[0] in _FRAMEWORKS:
             continue
         # Not from sys.modules: the globals of a class that was pickled by value may not be there.
@@ -92,6 +106,9 @@ def _common_state(game: Any) -> Settings:
 
 
 def _changes(before: Settings, after: Settings) -> str:
+    """A sentence that names the shared data that play has changed, or "" if there is none."""
     # An empty path stands above the roots, so that they are compared too.
     roots = dict.fromkeys(spell(path[:1]) for path in differences(after, {(): None, **before}))
-    return f" Playing changes {', '.join(roots)}, which copies share." if roots else ""
+    if not roots:
+        return ""
+    return f" Playing changes {', '.join(roots)}, which copies share."

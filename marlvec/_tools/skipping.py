@@ -59,10 +59,12 @@ def _gain(source: Source, plain: dict[str, Any], vouched: dict[str, Any]) -> flo
     """Two copies play the same steps by turns, so a machine's drift strikes both alike."""
     ratios: list[float] = []
     with alone(source(), plain) as slow, alone(source(), vouched) as quick:
-        players, until = (RandomPlay(slow), RandomPlay(quick)), time.monotonic() + _TIMED.seconds
-        while len(ratios) < _TIMED.steps and (not ratios or time.monotonic() < until):
-            before, after = map(_seconds_of_a_step, players)
-            ratios.append(before / after)
+        slow_player, quick_player = RandomPlay(slow), RandomPlay(quick)
+        until = time.monotonic() + _TIMED.seconds
+        for _ in range(_TIMED.steps):
+            ratios.append(_seconds_of_a_step(slow_player) / _seconds_of_a_step(quick_player))
+            if time.monotonic() > until:
+                break
     return statistics.median(ratios)
 
 

@@ -34,7 +34,9 @@ def compare_copies(env: Any, limit: Limit) -> list[Finding]:
     )
     if _twins(seeded, later):
         return [Finding(findings.TWINS, f"{evidence} Seeds make no difference.")]
-    results = [Finding(findings.UNSEEDED_TWINS, evidence)] * unseeded_twins
+    results = []
+    if unseeded_twins:
+        results.append(Finding(findings.UNSEEDED_TWINS, evidence))
     if not _paired(seeded) and _same(seeded, later):
         evidence = (
             "the game keeps the last seed, so each reset() after reset(seed=0) starts the same "
