@@ -13,19 +13,7 @@ from .._batch.spaces import Array
 from . import findings
 from .differences import Difference, differences, of_copy
 from .needs import Source
-from .results import (
-    ALIVE,
-    COPIES,
-    MASK,
-    OBSERVATION,
-    STATE,
-    TERMINATION,
-    TRUNCATION,
-    Reader,
-    Results,
-    ended,
-    open_copies,
-)
+from .results import ALIVE, COPIES, MASK, OBSERVATION, STATE, Reader, Results, ended, open_copies
 
 _OF_THE_NEXT_EPISODE = (ALIVE, OBSERVATION, STATE, MASK)  # in a copy whose episode has just ended
 _KEPT_BYTES = 50_000_000
@@ -37,14 +25,12 @@ class History:
     def __init__(self) -> None:
         self.steps = 0
         self.last_actions: Mapping[Any, Any] = {}
-        self.last_alive: Mapping[Any, Any] = {}  # by agent, in which copies it made those actions
         self.episodes = np.zeros(COPIES, int)  # that each copy has begun
         self.episode_starts = np.zeros(COPIES, int)  # the steps before each copy's current episode
         self.all_actions: list[bytes] | None = []  # pickled; None once they take too much memory
         self._bytes = 0
 
-    def add(self, before: Results, actions: Mapping[Any, Any], new_episodes: Array) -> None:
-        self.last_alive = before[ALIVE] or {}
+    def add(self, actions: Mapping[Any, Any], new_episodes: Array) -> None:
         self.episodes += new_episodes
         self.episode_starts[new_episodes] = self.steps
         self.steps += 1
@@ -69,7 +55,6 @@ def explain(
     ``global_generators`` names those that one of the games has drawn from.
     """
     was_reset = ended(ours) | ended(theirs) if history.steps else np.zeros(COPIES, bool)
-    unequal = [each for each in unequal if not _only_marks_an_end(each, history)] or unequal
     of_the_step = [
         each
         for each in unequal
@@ -107,13 +92,6 @@ def explain(
             f"Cure: {findings.GLOBAL_GENERATOR.cure}",
         ]
     return "\n".join(lines)
-
-
-def _only_marks_an_end(difference: Difference, history: History) -> bool:
-    """The flag of an agent that had left earlier, which is raised again when its episode ends."""
-    if difference.subject not in (TERMINATION, TRUNCATION):
-        return False
-    return not history.last_alive[difference.agent][difference.copy]
 
 
 def _place(copy: int, history: History) -> str:

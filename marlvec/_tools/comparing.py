@@ -54,12 +54,12 @@ class Comparison:
 
     def count_step(self, before: Results, after: Results, ends: Array) -> None:
         self.steps += 1
-        self.rewards += np.count_nonzero(matrix(after, REWARD))
-        self.deaths += np.count_nonzero(matrix(before, ALIVE) & ~matrix(after, ALIVE) & ~ends)
+        self.rewards += int(np.count_nonzero(matrix(after, REWARD)))
+        self.deaths += int(np.count_nonzero(matrix(before, ALIVE) & ~matrix(after, ALIVE) & ~ends))
         if ends.any():
             cut_short = (matrix(after, TRUNCATION) & ~matrix(after, TERMINATION)).any(axis=0)
-            self.truncated += np.count_nonzero(ends & cut_short)
-            self.terminated += np.count_nonzero(ends & ~cut_short)
+            self.truncated += int(np.count_nonzero(ends & cut_short))
+            self.terminated += int(np.count_nonzero(ends & ~cut_short))
 
 
 def compare(source: Source, other: Source, limit: Limit, policy: Any = None) -> Comparison:
@@ -118,7 +118,7 @@ def _play(
         yield
         actions = moves.choose((ours if guide is port else theirs)[MASK], new_episodes)
         before = theirs
-        history.add(before, actions, new_episodes)
+        history.add(actions, new_episodes)
         ours, theirs = port.step(actions), original.step(actions)
         new_episodes = ended(theirs)
         found.count_step(before, theirs, new_episodes)

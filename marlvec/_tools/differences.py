@@ -17,7 +17,6 @@ _ROUNDING = 1e-5  # the relative error that a few operations in float32 leave
 
 class Difference(NamedTuple):
     subject: str
-    agent: Any  # None for the state
     copy: int
     text: str
     is_rounding: bool  # whether only the last bits differ
@@ -45,7 +44,7 @@ def differences(
                     elif contrast := _contrast(np.asarray(one), np.asarray(another)):
                         how, is_rounding = contrast
                         text = f"{subject}{path}{_whose(agent, copy)} {how}"
-                        yield Difference(subject, agent, copy, text, is_rounding)
+                        yield Difference(subject, copy, text, is_rounding)
 
 
 def of_copy(batch: Any, index: Any, copies: int) -> Any:
@@ -60,7 +59,7 @@ def of_copy(batch: Any, index: Any, copies: int) -> Any:
 def _is_batch(value: Any, copies: int) -> bool:
     """Tells a part of a ``Tuple`` space from one copy's value in a space of no fixed size."""
     if isinstance(value, np.ndarray):
-        return value.shape[:1] == (copies,)
+        return value.ndim > 0 and len(value) == copies
     if isinstance(value, Mapping):
         return all(_is_batch(part, copies) for part in value.values())
     if isinstance(value, tuple) and value:

@@ -49,7 +49,11 @@ class PolicyMoves:
         env._access.track("masks")
         self._env = env
         batch = env._engine.batch
-        places = [(*seat, copy) for copy in range(env.num_copies) for seat in batch.seats(copy)]
+        places = [
+            (agent, group, seat, copy)
+            for copy in range(env.num_copies)
+            for agent, group, seat in batch.seats(copy)
+        ]
         policies = _by_agent(policy, env)
         distinct = {id(each): each for each in policies.values()}
         players = {key: make_player(each, deterministic=False) for key, each in distinct.items()}

@@ -71,7 +71,7 @@ class RandomPlay:
 
 def batch_of(space: Space, values: list[Any]) -> Any:
     """Stacks values of ``space``, nested as Gymnasium would nest them."""
-    parts = []
+    parts: list[Any] = []
     for leaf in leaves(space):
         column = [leaf.pick(value) for value in values]
         if leaf.fixed:

@@ -22,7 +22,8 @@ STATE, MASK, INFO = "the state", "the action mask", "the info"
 
 # For each of those subjects: a dict by agent of values over copies, or None if the game does not
 # give it. The state is under the agent None. Causes come before their effects: a wrong flag brings
-# a wrong reset, and so a wrong observation.
+# a wrong reset, and so a wrong observation. Truncation is first, because the dead are shown as
+# terminated only when their episode ends.
 Results = dict[str, Mapping[Any, Any] | None]
 
 
@@ -73,8 +74,8 @@ class Reader:
             for agent, by_copy in infos.items()
         }
         return {
-            TERMINATION: terminations,
             TRUNCATION: truncations,
+            TERMINATION: terminations,
             ALIVE: self._alive(),
             REWARD: rewards,
             LAST_OBSERVATION: last_observations,
@@ -103,5 +104,5 @@ def matrix(results: Results, subject: str) -> Array:
 
 def ended(results: Results) -> Array:
     """For each copy, whether this step ended its episode. One flag alone may be a death."""
-    ends: Array = (matrix(results, TERMINATION) | matrix(results, TRUNCATION)).all(axis=0)
-    return ends
+    flagged = matrix(results, TERMINATION) | matrix(results, TRUNCATION)
+    return np.asarray(flagged.all(axis=0))

@@ -173,7 +173,7 @@ class OtherSpace(Port):
 AXIS, BITS, GLOBAL = "missing axis=", "Only the last bits differ", "The games share np.random"
 WRONG_PORTS = {
     NeverTerminates: (r"at step \d+, the termination of .* is False, against True", None),
-    SwapsItsFlags: (r"at step \d+, the termination of", None),
+    SwapsItsFlags: (r"at step \d+, the truncation of .*\n.*\nAlso .*: the termination", None),
     OneStepLonger: (r"at step 15, the truncation of .* is False, against True", None),
     WrongPrize: (r"at step \d+, the reward of .* is 1.0, against 10.0", None),
     LostARule: (r"at step 1, the reward of", None),
