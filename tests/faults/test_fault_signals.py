@@ -1,15 +1,17 @@
-"""A game's signal handler may log, warn or print at any moment, also while its worker sends."""
+"""A signal handler may run at any moment, also while its process sends or receives a message."""
 
 import logging
+import os
 import signal
 import socket
 import sys
 import threading
+import time
 import warnings
 
 import pytest
 from games import Game
-from harness import CHEAPEST, posix_only, run, step
+from harness import CHEAPEST, assert_plays, posix_only, run, step
 
 import marlvec
 from marlvec._runtime.backends.workers import channel, lane, semaphore, sender, serve
@@ -149,3 +151,49 @@ def test_a_real_timer_that_logs_loses_no_step_and_no_record(tmp_path):
         print(steps == list(range(1, len(steps) + 1)), heard == list(range(1000)))
     """
     assert run(tmp_path, script) == ["True True"]
+
+
+def test_a_handler_of_the_caller_may_read_the_games_while_a_reply_is_awaited(vec):
+    def signal_the_caller(game):
+        time.sleep(0.02)
+        os.kill(caller, signal.SIGUSR1)
+        time.sleep(0.1)
+        return 7
+
+    caller, read = os.getpid(), []
+    env = vec(Game(), 1, 2, start_method=CHEAPEST, timeout=20)
+    before = signal.signal(signal.SIGUSR1, lambda *_: read.extend(env.get_attr("length")))
+    try:
+        assert env.env_method("run", signal_the_caller) == [7, 7] and read == [3, 3]
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
+@pytest.mark.parametrize("with_lane", [True, False])
+def test_a_handler_of_the_caller_garbles_nothing_at_any_line(vec, with_lane, monkeypatch):
+    """One that overtakes the step's command costs that step, as Ctrl-C would."""
+    monkeypatch.setattr(semaphore, "AVAILABLE", semaphore.AVAILABLE and with_lane)
+    env = vec(Game(length=9), 1, 2, start_method=CHEAPEST, timeout=20)
+    pids = env.worker_pids
+
+    def trace(frame, event, _):
+        nonlocal lines_left
+        if frame.f_code.co_filename not in SENDING:
+            return None
+        if event == "line":
+            lines_left -= 1
+            if lines_left == 0:
+                assert env.get_attr("length") == [9, 9]
+        return trace
+
+    for line in range(1, 90):
+        assert_plays(env, seed=line)
+        lines_left = line
+        sys.settrace(trace)
+        try:
+            assert (step(env)[0][0, 1], env.get_attr("seed")) == (2, [line] * 2)
+        except marlvec.OrderError as error:
+            assert "Call reset()" in str(error)
+        finally:
+            sys.settrace(None)
+    assert env.worker_pids == pids

@@ -5,6 +5,9 @@ a read and the line that stores its result, leaves the stream out of step for go
 system call and the storing of its result happen inside one C call (``extend(map(...))``), where
 Python runs no signal handler. An interrupt can lose a whole message, never part of one.
 
+A signal handler may also use the channel itself, and then return to the call that it interrupted.
+So no call relies on what it had found in the inbox or the outbox some lines before.
+
 The socket also orders the shared block: what one side wrote before sending, the other sees after
 receiving, on any processor. And Windows can wait on 512 sockets, but only on about 60 pipes.
 """
@@ -17,7 +20,6 @@ import os
 import select
 import socket
 import struct
-from collections import deque
 from collections.abc import Sequence
 from time import perf_counter, sleep
 
@@ -34,10 +36,7 @@ _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 class Channel:
-    """Never blocks except in :meth:`wait`. Raises ``EOFError`` once the other side has gone.
-
-    One call must end before the next begins. :mod:`.sender` sees to that where a game may send.
-    """
+    """Never blocks except in :meth:`wait`. Raises ``EOFError`` once the other side has gone."""
 
     def __init__(self, end: socket.socket) -> None:
         end.setblocking(False)
@@ -50,15 +49,15 @@ class Channel:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.socket = end
         self._inbox = bytearray()
-        self._outbox: deque[tuple[memoryview, list[int]]] = deque()  # frame, lengths sent
-        self._poller = select.poll() if hasattr(select, "poll") else None
-        if self._poller is not None:
-            self._poller.register(end, select.POLLIN)
+        self._outbox = bytearray()
 
     @property
     def has_message(self) -> bool:
-        size = len(self._inbox) - _HEADER.size
-        return size >= 0 and bool(size >= _HEADER.unpack_from(self._inbox)[0])
+        header = self._inbox[:_HEADER_SIZE]
+        if len(header) < _HEADER_SIZE:
+            return False
+        length: int = _HEADER.unpack(header)[0]
+        return len(self._inbox) >= _HEADER_SIZE + length
 
     def reply_in_lane(self, number: int, body: bytes) -> bool:
         """Sends a result by :mod:`.lane`, if its command came that way. Needs no lock."""
@@ -77,7 +76,7 @@ class Channel:
                 pass  # _flush knows what to do
             if not frame:
                 return
-        self._outbox.append((memoryview(frame + body), []))
+        self._outbox.extend(frame + body)
         self._flush()
 
     def drain(self) -> None:
@@ -93,10 +92,11 @@ class Channel:
         inbox = self._inbox
         while True:
             size = len(inbox)
-            if size >= _HEADER_SIZE:
-                length, number, kind = _HEADER.unpack_from(inbox)
+            if size and len(header := inbox[:_HEADER_SIZE]) == _HEADER_SIZE:
+                length, number, kind = _HEADER.unpack(header)
                 end = _HEADER_SIZE + length
-                if size >= end:
+                if len(inbox) >= end and inbox[:_HEADER_SIZE] == header:
+                    # Python runs signal handlers at calls and loops, and these lines have none.
                     body = inbox[_HEADER_SIZE:end] if length else b""
                     del inbox[:end]
                     return number, kind, body
@@ -106,14 +106,14 @@ class Channel:
                 return None
             try:
                 any(map(inbox.extend, map(self.socket.recv, _CHUNK)))
+                if len(inbox) == size and not self.socket.recv(1, socket.MSG_PEEK):
+                    raise EOFError
             except BlockingIOError:
                 continue
             except OSError as error:
                 if _short_of_buffers(error):
                     return None
                 raise EOFError from error
-            if len(inbox) == size:
-                raise EOFError
 
     def _spin(self, seconds: float) -> bool:
         until = perf_counter() + seconds
@@ -124,18 +124,20 @@ class Channel:
         return False
 
     def wait(self, timeout: float | None) -> bool:
-        if self._outbox or self._poller is None:
+        if self._outbox or not hasattr(select, "poll"):
             ready = bool(wait_for_any([self], timeout))
             return self._flush() and ready
-        return bool(self._poller.poll(None if timeout is None else timeout * 1000))
+        poller = select.poll()  # a new one, as a signal handler cannot use one that is waiting
+        poller.register(self.socket, select.POLLIN)
+        return bool(poller.poll(None if timeout is None else timeout * 1000))
 
     def _flush(self) -> bool:
         """False if the socket has room, and yet the system could take nothing."""
         outbox = self._outbox
         while outbox:
-            frame, sent = outbox[0]
-            try:
-                sent.extend(map(self.socket.send, (frame[sum(sent) :],), (_NO_SIGPIPE,)))
+            try:  # del outbox[: send(outbox)], in one C call
+                lengths = map(self.socket.send, (outbox,), (_NO_SIGPIPE,))
+                any(map(outbox.__delitem__, map(slice, lengths)))
             except BlockingIOError:
                 break
             except OSError as error:
@@ -143,16 +145,15 @@ class Channel:
                     return False
                 outbox.clear()  # the other side has gone, as the next receive will find
                 break
-            if sum(sent) == len(frame):
-                outbox.popleft()
         return True
 
 
 def _short_of_buffers(error: OSError) -> bool:
     """On macOS, ``ENOBUFS`` passes, says ``send(2)``. No event tells when, so this sleeps a bit."""
-    if short := error.errno == errno.ENOBUFS:
-        sleep(0.001)
-    return short
+    if error.errno != errno.ENOBUFS:
+        return False
+    sleep(0.001)
+    return True
 
 
 def wait_for_any(
@@ -166,6 +167,9 @@ def wait_for_any(
         return [by_number[number] for number in {*readable, *writable}]
     poller = select.poll()  # select() fails on descriptors past 1023
     for number in by_number:
-        poller.register(number, select.POLLIN * reading | select.POLLOUT * (number in writers))
+        wanted = select.POLLIN if reading else 0
+        if number in writers:
+            wanted |= select.POLLOUT
+        poller.register(number, wanted)
     events = poller.poll(None if timeout is None else timeout * 1000)
     return [by_number[number] for number, _ in events]

@@ -2,8 +2,8 @@
 
 Printed text, log records and warnings share the socket with the replies. They come from the game's
 threads, and also from signal handlers and finalizers, which run in the middle of other code: maybe
-of the code that is sending. A lock alone cannot deal with those. A plain one would wait for itself,
-and a re-entrant one would let the second message into the middle of the first.
+of the code that is sending. A lock alone cannot deal with those. A plain one would wait for itself.
+Under a re-entrant one, a timer's handlers would pile up on the stack while the socket is full.
 
 So each message joins a queue, and the call that is already sending takes it along.
 """
