@@ -8,7 +8,7 @@ import functools
 import re
 
 import pytest
-from left_out import LEFT_OUT
+from left_out import LEFT_OUT, RUNS_EARLIER
 
 
 def entries(config):
@@ -47,10 +47,13 @@ def is_spawned_twin(item):
 
 
 def runs_later(config, item):
-    """Whether the next release has this test word for word, with all that it uses of its file."""
+    """Whether the next release runs this test word for word, with all that it uses of its file."""
     releases = list(LEFT_OUT)
     following = releases[releases.index(config.rootpath.name) + 1 :]
     if not following:
+        return False
+    file = item.path.relative_to(config.rootpath / "tests").as_posix()
+    if file in LEFT_OUT[following[0]].get(RUNS_EARLIER, ()):
         return False
     later = config.rootpath.with_name(following[0]) / item.path.relative_to(config.rootpath)
     return code_of(item.path, item.originalname) == code_of(later, item.originalname)

@@ -11,7 +11,9 @@ LAYERS = "It lists the package's private modules."
 ADDED = "It demands that nothing be added: no public name, and no logged key."
 RAY = "It starts Ray, which only `make test-ray` may do."
 NOT_THE_PACKAGE = "It tests the release's own packaging, benchmarks or test helpers."
+OTHER_PACKAGES = "It needs packages that only `make test-games` or `make test-trainers` installs."
 TOO_SLOW = "It trains or plays for too long. `make test` runs today's version of it."
+RUNS_EARLIER = "It spends long on starting and ending processes. The release before runs its version of this file."
 
 LEFT_OUT = {
     "2ac5c04": {
@@ -76,10 +78,7 @@ LEFT_OUT = {
     "8424c87": {
         RAY: ["cluster"],
         NOT_THE_PACKAGE: ["test_benchmarks.py", "test_install.py", "test_thinning.py"],
-        "It needs packages that only `make test-games` or `make test-trainers` installs.": [
-            "outside",
-            "trainers",
-        ],
+        OTHER_PACKAGES: ["outside", "trainers"],
         TOO_SLOW: [
             "test_docs.py",
             "test_examples.py",
@@ -143,6 +142,44 @@ LEFT_OUT = {
             "test_pure_observe.py::test_the_option_vouches_for_a_game_or_turns_skipping_off",
             "test_pure_observe.py::test_workers_are_bit_equal",
             "test_typing.py",
+        ],
+    },
+    "3d485f9": {
+        RAY: ["cluster"],
+        NOT_THE_PACKAGE: [
+            "project/test_benchmarks.py",
+            "project/test_install.py",
+            "project/test_thinning.py",
+        ],
+        OTHER_PACKAGES: ["outside", "trainers"],
+        TOO_SLOW: [
+            "api/test_differential.py",
+            "api/test_supersuit.py::test_results_equal_supersuits_bit_for_bit",
+            "api/test_typing.py",
+            "faults/test_fault_model.py",
+            "games/test_real_games.py",
+            "manual",
+            "tools/test_check.py::test_no_false_alarm_on_a_real_game_that_has_been_played",
+            "training/test_preemption.py",
+        ],
+        RUNS_EARLIER: [
+            "faults/test_fault_ending.py",
+            "faults/test_fault_interrupts.py",
+            "faults/test_fault_matrix.py",
+            "faults/test_fault_options.py",
+            "faults/test_fault_platforms.py",
+            "faults/test_fault_sequences.py",
+            "faults/test_fault_starting.py",
+        ],
+        ADDED: [
+            "project/test_package.py::test_the_public_names",
+            "stored/test_stored_releases.py::test_the_path_that_each_public_thing_is_pickled_under_is_recorded_and_goes_on_working",
+        ],
+        "It expects a refusal, but an array game is now returned as it is.": [
+            "interfaces/test_supersuit_insides.py::test_an_array_game_is_not_converted[pettingzoo_env_to_vec_env_v1]",
+        ],
+        "It matches the wording of a verdict, which claimed more than a comparison can show.": [
+            "tools/test_against.py::test_a_true_port_passes",
         ],
     },
 }

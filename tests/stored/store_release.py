@@ -4,8 +4,8 @@
     python tests/stored/store_release.py /tmp/release <name>
 
 It needs Stable-Baselines3 and TorchRL. Run it once for each new release, and never again:
-`test_stored_releases.py` opens these files to show that users' pickles still open. Only importable
-games are stored, since code that is pickled by value loads on just one version of Python.
+`test_stored_releases.py` opens these files to show that users' pickles still open. Nearly all the
+games are importable ones, since code that is pickled by value loads on just one version of Python.
 """
 
 import contextlib
@@ -13,21 +13,23 @@ import functools
 import io
 import pickle
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
 import cloudpickle
+import numpy as np
 import stable_baselines3
 import torch
 from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 HERE = Path(__file__).resolve().parent
 TREE, RELEASE = sys.argv[1:]
 sys.path[:0] = [TREE, str(HERE), str(HERE.parent / "support")]
 
 from games import Game, Nim  # noqa: E402
-from stored_games import Pair, Weighted, always_two, as_vector, with_agents  # noqa: E402
+from stored_games import Pair, Weighted, always_two, as_vector, p1_wins, rollout, with_agents  # noqa: E402
 
 import marlvec  # noqa: E402
 from marlvec import _errors, sb3  # noqa: E402
@@ -38,14 +40,13 @@ LONG, LONGER = functools.partial(Game, length=5), functools.partial(Game, length
 
 def names():
     """Each public class and function, apart, so that a failure names it."""
-    for module in (marlvec, sb3):
+    for module in (marlvec, sb3, marlvec.mpe):
         for name in module.__all__:
             if callable(thing := getattr(module, name)):
                 yield f"names/{module.__name__}.{name}", thing
 
 
 def errors():
-    """The first release exported few of these, but raised them all."""
     for name, kind in vars(_errors).items():
         if isinstance(kind, type) and issubclass(kind, Exception):
             error = kind("the message")
@@ -60,11 +61,12 @@ def vector_envs():
             with marlvec.concat_vec_envs([LONG, LONGER], 2, cpus, shape, **options) as env:
                 env.note = "mine"
                 yield f"envs/{shape}-{cpus}", env
-    factories = {"markov_factory": as_vector}
-    if hasattr(marlvec, "tuple_env_to_parallel"):
-        factories["tuple_factory"] = with_agents
-        yield "tuple_game", marlvec.tuple_env_to_parallel(Pair())
-    for name, function in factories.items():
+    options = {"teams": {"red": ["p0"], "blue": ["p1"]}, "learners": ["blue"], "winner": p1_wins}
+    options |= {"opponent": marlvec.OpponentPool({"two": always_two}), "episode_statistics": True}
+    with marlvec.concat_vec_envs(LONG, 2, **options) as env:
+        yield "scored_env", env
+    yield "tuple_game", marlvec.tuple_env_to_parallel(Pair())
+    for name, function in {"markov_factory": as_vector, "tuple_factory": with_agents}.items():
         with marlvec.concat_vec_envs(function(marlvec), 2) as env:
             yield name, env
     with marlvec.pettingzoo_env_to_vec_env_v1(LONG(), black_death=True) as env:
@@ -75,35 +77,65 @@ def vector_envs():
     yield "env_fn", marlvec.EnvFn(LONG)
 
 
+def array_games():
+    """Each game, and an env of it, with what that env gave in this release."""
+    for name in marlvec.mpe.__all__:
+        for kind, continuous in {"discrete": False, "continuous": True}.items():
+            game = getattr(marlvec.mpe, name)(max_cycles=3, continuous_actions=continuous)
+            with marlvec.concat_vec_envs(game, 2, base_class="pettingzoo") as env:
+                yield f"arrays/{name}-{kind}", (game, env, rollout(env))
+
+
+def scripts():
+    """A script's class and factory, with a global that they share and a large array."""
+    script = {"Game": Game, "GOAL": ["goal"], "TABLE": np.ones(1 << 17), "LENGTH": 5}
+    exec("class Mine(Game):\n def sees(self): return GOAL, LENGTH", script)
+    factory = eval("lambda: Mine(length=LENGTH, hook=(GOAL, TABLE))", script)
+    yield "script/python", "{}.{}".format(*sys.version_info).encode()
+    yield "script/env_fn", marlvec.EnvFn(factory)
+
+
 def trainers():
     """`make test-trainers` opens this. AgileRL's env is stored as those of `vector_envs` are."""
-    if hasattr(marlvec, "TorchRLEnv"):
-        with marlvec.concat_vec_envs(LONG, 2, base_class="torchrl") as env:
-            yield "trainers/TorchRLEnv", env
+    with marlvec.concat_vec_envs(LONG, 2, base_class="torchrl") as env:
+        yield "trainers/TorchRLEnv", env
 
 
 def results():
     with contextlib.redirect_stdout(io.StringIO()):
         yield "check_report", marlvec.check(LONG)
-    if hasattr(marlvec, "evaluate"):
-        yield "evaluation", marlvec.evaluate(LONG, {"p0": always_two, "p1": "random"}, games=4)
+    yield "evaluation", marlvec.evaluate(LONG, {"p0": always_two, "p1": "random"}, games=4)
 
 
 def callbacks(pool):
-    made = {"AgentStatistics": sb3.AgentStatistics(7), "RolloutThreads": sb3.RolloutThreads(1)}
-    if pool is not None:
-        made["SelfPlayCallback"] = sb3.SelfPlayCallback(pool, every=16, keep=2)
-        made["GameEvalCallback"] = sb3.GameEvalCallback(
+    return {
+        "AgentStatistics": sb3.AgentStatistics(7),
+        "RolloutThreads": sb3.RolloutThreads(1),
+        "SelfPlayCallback": sb3.SelfPlayCallback(pool, every=16, keep=2),
+        "GameEvalCallback": sb3.GameEvalCallback(
             LONG, opponent="random", games=2, eval_freq=8, verbose=0
-        )
-    return made
+        ),
+    }
+
+
+def frozen_policies():
+    """A policy that stacks and normalises, as a pickle and as a file, with moves that it made."""
+    with marlvec.concat_vec_envs(LONG, 2, 0, "stable_baselines3") as env:
+        model = PPO("MlpPolicy", VecNormalize(VecFrameStack(env, 2)), seed=0, **SMALL).learn(32)
+        policy = sb3.FrozenPolicy(model)
+    observations = np.random.default_rng(0).normal(0, 3, (50, 4))
+    moves = policy.predict(observations, deterministic=True)[0]
+    assert len(set(moves)) > 1
+    with tempfile.TemporaryDirectory() as folder:
+        policy.save(path := Path(folder) / "policy.pt")
+        yield "sb3/frozen", (policy, path.read_bytes(), observations, moves)
 
 
 def training():
-    pool = marlvec.OpponentPool({"two": always_two}) if hasattr(marlvec, "OpponentPool") else None
+    pool = marlvec.OpponentPool({"two": always_two})
     for name, callback in callbacks(pool).items():
         yield f"sb3/new/{name}", callback
-    options = {"learners": ["p1"], "opponent": pool or always_two}
+    options = {"learners": ["p1"], "opponent": pool}
     with marlvec.concat_vec_envs(LONG, 2, 0, "stable_baselines3", **options) as env:
         model = PPO("MlpPolicy", VecNormalize(env), seed=0, **SMALL)
         for name, callback in callbacks(pool).items():
@@ -114,10 +146,9 @@ def training():
         model.save(file := io.BytesIO())
         del model.kept
         yield "sb3/model", file.getvalue()
-        if pool is not None:
-            pool.weights = {name: 1 + place for place, name in enumerate(pool.members)}
-            yield "sb3/pool", pool
-            yield "pool_results", pool.results
+        pool.weights = {name: 1 + place for place, name in enumerate(pool.members)}
+        yield "sb3/pool", pool
+        yield "pool_results", pool.results
         yield from on_a_gpu(model, pool)
 
 
@@ -129,14 +160,14 @@ def on_a_gpu(model, pool):
     options = {"learners": ["p1"], "opponent": model}
     with marlvec.concat_vec_envs(LONG, 2, **options) as env:
         yield "sb3/gpu/env", env
-    if pool is not None:
-        yield "sb3/gpu/pool", pool
+    yield "sb3/gpu/pool", pool
 
 
 torch.set_num_threads(1)
 assert Path(marlvec.__file__).is_relative_to(TREE), marlvec.__file__
 with zipfile.ZipFile(HERE / f"{RELEASE}.zip", "x", zipfile.ZIP_DEFLATED) as archive:
     archive.writestr("sb3/version", stable_baselines3.__version__)
-    for group in (names, errors, vector_envs, trainers, results, training):
+    groups = [names, errors, vector_envs, array_games, scripts, trainers, results, frozen_policies]
+    for group in [*groups, training]:  # last, as it leaves torch pretending to have a GPU
         for name, value in group():
             archive.writestr(name, value if isinstance(value, bytes) else pickle.dumps(value))

@@ -3,12 +3,29 @@
 import functools
 
 import gymnasium
+import numpy as np
 from games import Game
 from gymnasium import spaces
 
 
 def always_two(agent, observations):
     return [2] * len(observations)
+
+
+def p1_wins(returns, infos):
+    return "p1"
+
+
+def rollout(env):
+    """All observations and rewards of a few seeded steps of a PettingZoo-shaped env, in one row."""
+    seen = [env.reset(seed=0)[0]]
+    for _ in range(5):
+        actions = {}
+        for agent in env.possible_agents:
+            space = env.action_space(agent)
+            actions[agent] = np.ones((env.num_copies, *space.shape), space.dtype)
+        seen += env.step(actions)[:2]
+    return np.concatenate([values.ravel() for by_agent in seen for values in by_agent.values()])
 
 
 class Weighted(Game):

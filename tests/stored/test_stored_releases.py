@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from games import Game
-from stored_games import Weighted, always_two
+from stored_games import Weighted, always_two, rollout
 
 import marlvec
 from marlvec._pickling.load import Unpickler
@@ -109,6 +109,38 @@ def test_a_vector_env_has_its_games_options_and_attributes(entry):
         env.reset()
         env.step({"p1": [1, 1]} if shape == "pettingzoo" else [1, 1])
         assert env.last_actions == {"p0": 2, "p1": 1}
+
+
+@each("scored_env")
+def test_a_vector_env_has_its_teams_winner_and_statistics(entry):
+    with load(entry) as env:
+        env.reset()
+        infos = [env.step([0, 0])[4] for _ in range(5)][-1]
+        assert env.row_agents == ["p1"] * 2 and infos[0]["episode"]["r"] == 5
+        pool = env._engine.recipe.options.opponent
+        assert pool.results["two"].wins == 2  # though p0 has the higher return
+
+
+@each("arrays/")
+def test_an_array_game_and_its_env_play_as_they_did(entry, vec):
+    pytest.importorskip("numpy", "2")
+    game, env, played = load(entry)
+    with env:
+        np.testing.assert_allclose(rollout(env), played, atol=1e-6)
+    np.testing.assert_allclose(rollout(vec(game, 2, base_class="pettingzoo")), played, atol=1e-6)
+    new = getattr(marlvec.mpe, entry.name.partition("-")[0])()
+    assert [name for name in vars(new) if not hasattr(game, name)] == []
+
+
+@each("script/env_fn")
+def test_a_scripts_factory_shares_its_globals_with_its_class(entry):
+    pytest.importorskip("numpy", "2")
+    if entry.root.read("script/python").decode() != "{}.{}".format(*sys.version_info):
+        pytest.skip("code loads only on the version of Python that pickled it")
+    game = pickle.loads(pickle.dumps(load(entry)))()
+    goal, table = game.hook
+    assert game.sees() == (["goal"], 5) and game.sees()[0] is goal
+    assert game.length == 5 and table.sum() == 1 << 17
 
 
 @each(("markov_factory", "tuple_factory"))
@@ -223,6 +255,14 @@ def test_a_pool_has_its_snapshots_weights_and_results(entry, vec, one_torch_thre
     env = vec(Game(length=1), 2, learners=["p1"], opponent=pickle.loads(pickle.dumps(pool)))
     env.reset(seed=0)
     assert [info["opponent"] for info in env.step([0, 0])[4]] == ["step_48"] * 2
+
+
+@each("sb3/frozen")
+def test_a_frozen_policy_and_its_file_make_the_moves_that_they_made(entry, tmp_path):
+    policy, file, observations, moves = load(entry)
+    (tmp_path / "policy.pt").write_bytes(file)
+    for each_policy in (policy, marlvec.sb3.FrozenPolicy.load(tmp_path / "policy.pt")):
+        assert each_policy.predict(observations, deterministic=True)[0].tolist() == moves.tolist()
 
 
 @each("gpu/env_fn")

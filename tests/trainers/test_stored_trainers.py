@@ -4,11 +4,14 @@ import pickle
 import zipfile
 from pathlib import Path
 
+import pytest
+
 import marlvec
 
 
-def test_a_stored_torchrl_env_plays():
-    with zipfile.ZipFile(Path(__file__).parents[1] / "stored" / "8424c87.zip") as archive:
+@pytest.mark.parametrize("release", ["8424c87", "3d485f9"])
+def test_a_stored_torchrl_env_plays(release):
+    with zipfile.ZipFile(Path(__file__).parents[1] / "stored" / f"{release}.zip") as archive:
         env = pickle.loads(archive.read("trainers/TorchRLEnv"))
     with env:
         assert type(env) is marlvec.TorchRLEnv and env.rollout(9).shape == (2, 5)
