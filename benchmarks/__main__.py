@@ -1,7 +1,6 @@
 """Measures marlvec beside its peers, and prints the tables. Linux only."""
 
 import argparse
-import copy
 import os
 import signal
 import sys
@@ -10,6 +9,8 @@ import warnings
 from pathlib import Path
 
 from . import (
+    array_costs,
+    array_ports,
     array_scale,
     array_stepping,
     array_training,
@@ -22,6 +23,7 @@ from . import (
     page,
     startup,
     stepping,
+    time_to_return,
     training,
 )
 from .figures import table
@@ -29,6 +31,7 @@ from .loads import LOADS
 from .rotation import LEAST_ROUNDS, ROOT, ContenderError, shares
 
 # Each has CONTENDERS, PACKAGES, the SECONDS that it takes, and run(options, deadline) -> Outcome.
+# One whose figures stand in a guide names that PAGE.
 # Stepping is last in its part, so that it gets whatever time the others leave.
 PARTS = {
     "ordinary": {
@@ -42,7 +45,10 @@ PARTS = {
     },
     "arrays": {
         "mappo": mappo,
+        "time-to-return": time_to_return,
         "array-scale": array_scale,
+        "array-costs": array_costs,
+        "array-ports": array_ports,
         "array-training": array_training,
         "array-stepping": array_stepping,
     },
@@ -53,8 +59,8 @@ _QUICK = {"rounds": 1, "turn": 0.01, "n_steps": 10}
 
 
 def _parser():
-    listed = (f"  {name}: {', '.join(own.CONTENDERS)}" for name, own in SECTIONS.items())
-    parts = (f"  {name}: {', '.join(own)}" for name, own in PARTS.items())
+    listed = (f"  {name}: {', '.join(section.CONTENDERS)}" for name, section in SECTIONS.items())
+    parts = (f"  {name}: {', '.join(sections)}" for name, sections in PARTS.items())
     parser = argparse.ArgumentParser(
         "benchmarks/run.sh",
         description=__doc__,
@@ -78,7 +84,7 @@ def _parser():
     add("--turn", type=_above_zero(float), help="seconds; not for training or startup")
     add("--n-steps", type=_above_zero(int), help="PPO's n_steps")
     add("--quick", action="store_true", help="one tiny round, to see that everything runs")
-    add("--write", action="store_true", help="update the README and docs/performance.*")
+    add("--write", action="store_true", help="update the README and the figures in docs/")
     add("--root", type=_folder, default=ROOT, help="the folder that holds them")
     return parser
 
@@ -122,25 +128,32 @@ def _plan(parser, options):
     check("load", options.loads, LOADS)
     chosen = [name for word in options.sections or PARTS for name in PARTS.get(word, [word])]
     sections = {name: SECTIONS[name] for name in chosen}
-    known = {word for own in sections.values() for n in own.CONTENDERS for word in _spellings(n)}
+    contenders = [name for section in sections.values() for name in section.CONTENDERS]
+    known = {word for name in contenders for word in _spellings(name)}
     check("contender", options.contenders, sorted(known))
     if options.write and (options.loads or options.contenders):
         parser.error("--write replaces whole tables: leave out --loads and --contenders.")
     if options.write and options.quick and options.root == ROOT:
         parser.error("the figures of --quick mean nothing: write them to a copy, with --root.")
-    for name, value in _QUICK.items() if options.quick else ():
-        setattr(options, name, getattr(options, name) or value)
+    if options.quick:
+        for name, value in _QUICK.items():
+            setattr(options, name, getattr(options, name) or value)
     wanted, plan = set(options.contenders or known), {}
     for name, section in sections.items():
-        own = copy.copy(options)
-        own.contenders = [n for n in section.CONTENDERS if wanted.intersection(_spellings(n))]
+        chosen = [n for n in section.CONTENDERS if wanted.intersection(_spellings(n))]
         if options.write:
-            page.split(options.root / "docs" / "performance.md", name)
-        if own.contenders:
-            plan[name] = own
-    for block in headline.blocks(plan) if options.write else ():
-        page.split(options.root / "README.md", block)
+            page.split(page_of(name, options.root), name)
+        if chosen:
+            plan[name] = argparse.Namespace(**vars(options) | {"contenders": chosen})
+    if options.write:
+        for block in headline.blocks(plan):
+            page.split(options.root / "README.md", block)
     return plan
+
+
+def page_of(name, root):
+    """The page that holds a section's figures."""
+    return root / "docs" / getattr(SECTIONS[name], "PAGE", "performance.md")
 
 
 def main():
@@ -172,7 +185,7 @@ def main():
         found |= outcome.headline
         changes += outcome.changes
         if options.write:
-            page.write(options.root / "docs" / "performance.md", name, text)
+            page.write(page_of(name, options.root), name, text)
     if changes:
         print(f"## against {options.against}\n")
         print(table(["load", "contender", "this checkout's speed"], changes), flush=True)

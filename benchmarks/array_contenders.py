@@ -71,15 +71,15 @@ def jaxmarl(copies, scan):
     env = jaxmarl.make("MPE_simple_spread_v3")
 
     def advance(carry, moves):
-        key, own = jax.random.split(carry[0])
+        key, drawn = jax.random.split(carry[0])
         actions = dict(zip(env.agents, moves))
-        seen, state, *rest = jax.vmap(env.step)(jax.random.split(own, copies), carry[1], actions)
+        seen, state, *rest = jax.vmap(env.step)(jax.random.split(drawn, copies), carry[1], actions)
         return (key, state), (seen, *rest)
 
     key, moves = jax.random.key(0), _random_moves(copies, env.num_agents)
     carry = key, jax.jit(jax.vmap(env.reset))(jax.random.split(key, copies))[1]
     compiled = jax.jit((lambda *given: jax.lax.scan(advance, *given)) if scan else advance)
-    actions = itertools.cycle([jax.numpy.asarray(own) for own in ([moves] if scan else moves)])
+    actions = itertools.cycle([jax.numpy.asarray(batch) for batch in ([moves] if scan else moves)])
     rows = moves.size if scan else moves[0].size
 
     def step():
@@ -144,15 +144,18 @@ class _SuperSuitWithState:
 
 
 @contextlib.contextmanager
-def ppo_on_array_game(copies, hyperparameters):
+def sb3_mappo(copies, hyperparameters, critic_input, threads):
+    """`marlvec.sb3.MAPPO` on the array simple_spread."""
     from marlvec import concat_vec_envs
+    from marlvec.sb3 import MAPPO
 
-    with concat_vec_envs(array_game("simple_spread"), copies, "auto", SB3) as env:
-        yield contenders.ppo_iterations(env, hyperparameters)
+    settings = {**hyperparameters, "critic_input": critic_input}
+    with concat_vec_envs(array_game("simple_spread"), copies, 0, SB3) as env:
+        yield contenders.ppo_iterations(env, settings, threads, algorithm=MAPPO)
 
 
 @contextlib.contextmanager
-def ppo_alone(copies, hyperparameters):
+def ppo_alone(copies, hyperparameters, threads):
     """No game and no vectoriser: SB3's own `VecEnv`, returning results that were made before."""
     from stable_baselines3.common.vec_env import VecEnv
 
@@ -182,4 +185,4 @@ def ppo_alone(copies, hyperparameters):
         step_async = close = get_attr = set_attr = env_method = env_is_wrapped = _ignore
 
     env = NoWorkVecEnv(rows, space, game.action_space(agent))
-    yield contenders.ppo_iterations(env, hyperparameters)
+    yield contenders.ppo_iterations(env, hyperparameters, threads)

@@ -37,11 +37,13 @@ _FOR_OTHERS = {"marlvec-array", *RIVALS[SUPERSUIT]}
 def run(options, deadline):
     results = {}
     weights = dict(zip(SPREAD, (4, 4, 6))) | dict.fromkeys(OTHERS, 1)
-    for load, own_deadline in shares(weights, deadline):
+    for load, its_deadline in shares(weights, deadline):
         if names := [name for name in options.contenders if load in SPREAD or name in _FOR_OTHERS]:
-            rates = race({n: _entry(n, *load) for n in names}, options, TURN, own_deadline)
+            rates = race({n: _entry(n, *load) for n in names}, options, TURN, its_deadline)
             agents = len(mpe2_game(load[0]).possible_agents)
-            results[load] = {name: [rows / agents for rows in own] for name, own in rates.items()}
+            results[load] = {
+                name: [rows / agents for rows in turns] for name, turns in rates.items()
+            }
     ratios = {
         (load, against): ratio
         for load, rates in results.items()

@@ -64,6 +64,17 @@ def marlvec(make, copies, num_cpus, base_class="gymnasium", **options):
 
 
 @contextlib.contextmanager
+def marlvec_steps(make, copies, base_class="gymnasium", **options):
+    """In-process, and in copy-steps a second, so that runs with unlike numbers of rows compare."""
+    from marlvec import concat_vec_envs
+
+    with concat_vec_envs(make, copies, 0, base_class, **options) as env:
+        space = env.single_action_space if base_class == "gymnasium_v1" else env.action_space
+        turn = _by_rows(env, random_actions(space, env.num_envs))
+        yield lambda seconds: turn(seconds) * copies / env.num_envs
+
+
+@contextlib.contextmanager
 def marlvec_opponent(make, copies, team, model):
     """One team learns. The rest play at random, or are all played by one untrained model."""
     from stable_baselines3 import PPO
@@ -156,8 +167,8 @@ def _run_free(make, seeds, pipe):
     actions = random_actions(games[0].action_space(agents[0]), len(games) * len(agents), by_game)
 
     def step():
-        for game, own in zip(games, next(actions)):
-            game.step(own)
+        for game, moves in zip(games, next(actions)):
+            game.step(moves)
             if not game.agents:
                 game.reset()
         return len(games) * len(agents)
@@ -170,29 +181,38 @@ def _run_free(make, seeds, pipe):
 
 @contextlib.contextmanager
 def ppo(make, copies, library, num_cpus, hyperparameters, threads=None, rollout_threads=False):
-    import torch
-    from supersuit import pettingzoo_env_to_vec_env_v1
+    with contextlib.closing(sb3_env(make, copies, library, num_cpus)) as env:
+        callback = None
+        if rollout_threads:
+            callback = importlib.import_module("marlvec.sb3").RolloutThreads()
+        yield ppo_iterations(env, hyperparameters, threads, callback)
 
+
+def sb3_env(make, copies, library, num_cpus):
+    """The two lines of a usual script, with the names taken from marlvec or from SuperSuit."""
     multiprocessing.set_start_method("fork", force=True)  # for SuperSuit; marlvec ignores it
-    if threads:
-        torch.set_num_threads(threads)
     module = importlib.import_module(library)
-    env = pettingzoo_env_to_vec_env_v1(make())
-    env = module.concat_vec_envs_v1(env, copies, num_cpus, base_class=SB3)
-    with contextlib.closing(env):
-        callback = module.sb3.RolloutThreads() if rollout_threads else None
-        yield ppo_iterations(env, hyperparameters, callback)
+    env = module.pettingzoo_env_to_vec_env_v1(make())
+    return module.concat_vec_envs_v1(env, copies, num_cpus, base_class=SB3)
 
 
-def ppo_iterations(env, hyperparameters, callback=None):
-    """A turn is one whole iteration of ``learn``, however long: a rollout and its updates."""
+def quiet_model(env, hyperparameters, threads=None, seed=0, algorithm=None):
+    """SB3's PPO, or ``algorithm``, on the CPU and with no log."""
     import torch
     from stable_baselines3 import PPO
     from stable_baselines3.common.logger import Logger
 
-    torch.manual_seed(0)  # PPO(seed=) fails on SuperSuit's wrapper
-    model = PPO("MlpPolicy", env, device="cpu", **hyperparameters)
+    if threads:
+        torch.set_num_threads(threads)
+    torch.manual_seed(seed)  # PPO(seed=) fails on SuperSuit's wrapper
+    model = (algorithm or PPO)("MlpPolicy", env, device="cpu", **hyperparameters)
     model.set_logger(Logger(None, []))
+    return model
+
+
+def ppo_iterations(env, hyperparameters, threads=None, callback=None, algorithm=None):
+    """A turn is one whole iteration of ``learn``, however long: a rollout and its updates."""
+    model = quiet_model(env, hyperparameters, threads, algorithm=algorithm)
 
     def turn(seconds):
         before, start = model.num_timesteps, time.perf_counter()

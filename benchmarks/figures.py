@@ -21,7 +21,9 @@ class Figure(NamedTuple):
 
     def show(self, unit="", scale=1):
         low, median, high = (number(value * scale) for value in self)
-        return f"{median}{unit}" + f" ({low} to {high})" * (self.low != self.high)
+        if self.low == self.high:
+            return f"{median}{unit}"
+        return f"{median}{unit} ({low} to {high})"
 
 
 class Outcome(NamedTuple):
@@ -51,6 +53,5 @@ def table(header, rows):
 def over(rounds):
     """How many rounds there were, from a list with one count for each race."""
     least, most = min(rounds), max(rounds)
-    return f"Medians and quartiles over {least}{f' to {most}' * (most > least)} round" + "s" * (
-        most > 1
-    )
+    how_many = f"{least} to {most}" if most > least else str(least)
+    return f"Medians and quartiles over {how_many} {'rounds' if most > 1 else 'round'}"

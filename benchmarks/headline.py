@@ -3,35 +3,54 @@
 import platform
 
 from . import page
+from .array_ports import FORAGING, WRAPPED
 from .array_stepping import OTHERS, RIVALS, SPREAD, SUPERSUIT
+from .array_training import ARRAY_GAME, WRAPPED_LEARNING
 from .figures import number, table
 from .loads import GAMES, NO_WORK
+from .training import MARLVEC
 
-_WRAPPED = {"pistonball": ", with SuperSuit's image wrappers", "knights": ", with `black_death_v3`"}
+_CEILING = "against two plain Python loops, one on each core"
+_WRAPPERS = {
+    "pistonball": ", with SuperSuit's image wrappers",
+    "knights": ", with `black_death_v3`",
+}
 
 
 def blocks(sections):
     """The README's blocks that ``sections`` fill, each with the function that writes it."""
     every = [
         ("headline", {"stepping", "training", "startup"}, _ordinary),
-        ("headline-arrays", {"array-stepping", "mappo"}, _arrays),
+        ("headline-arrays", {"array-stepping", "array-ports", "array-training"}, _arrays),
     ]
     return {block: compose for block, needed, compose in every if needed <= set(sections)}
 
 
 def _arrays(found):
-    rows = [[rival, *(f"{number(found[load, rival])}x" for load in SPREAD)] for rival in RIVALS]
+    def times(*key):
+        return f"{number(found[key])}x"
+
+    spread = [[rival, *(times(load, rival) for load in SPREAD)] for rival in RIVALS]
     others = [found[load, SUPERSUIT] for load in OTHERS]
+    learning = max(found[WRAPPED_LEARNING, name] for name in ARRAY_GAME)
+    rows = [
+        ["stepping simple_tag under four wrappers", times(WRAPPED, "marlvec-array")],
+        ["SB3's whole `learn` on that game", f"{number(learning)}x"],
+        ["stepping lbforaging, ported with Numba", times(FORAGING[64], "marlvec-array")],
+        ["stepping the four MPE games other than simple_spread", _span(others)],
+    ]
     return page.compose(
         [
-            f"Median speed of `marlvec.mpe.simple_spread()`, on **{page.cores()} cores**:",
-            table(["against", *SPREAD.values()], rows),
-            "VMAS and JaxMARL are built for GPUs, and their games differ from mpe2's. At 64 copies "
-            f"the other four games run at {min(others):.0f}x to {max(others):.0f}x SuperSuit's "
-            f"best. The MAPPO example trains in {number(found['MAPPO', 'marlvec-array'])} s, "
-            f"against {number(found['MAPPO', 'supersuit'])} s with SuperSuit on mpe2.",
+            f"Median speed of array games, on **{page.cores()} cores**:",
+            table(["64 copies", "against SuperSuit's best on the original game"], rows),
+            table(["stepping simple_spread, against", *SPREAD.values()], spread),
+            "VMAS and JaxMARL are built for GPUs, and their games differ from mpe2's.",
         ]
     )
+
+
+def _span(ratios):
+    return f"{min(ratios):.0f}x to {max(ratios):.0f}x"
 
 
 def _ordinary(found):
@@ -43,22 +62,22 @@ def _ordinary(found):
 
     rows = [
         [
-            load.title + _WRAPPED.get(name, ""),
+            load.title + _WRAPPERS.get(name, ""),
             times(name, "SuperSuit's best"),
             times(name, "the ceiling"),
         ]
         for name, load in GAMES.items()
     ]
-    rows.append(["whole PPO training on simple_spread", times(8, "marlvec-auto"), ""])
+    training = max(found["8 copies", name] for name in MARLVEC)
+    rows.append(["whole PPO training on simple_spread, best against best", f"{training:.2f}x", ""])
     no_work = [found[name, "SuperSuit's best"] for name in NO_WORK]
     python = ".".join(platform.python_version_tuple()[:2])
     return page.compose(
         [
             f'Median speed of 8 copies with `num_cpus="auto"`, under Stable-Baselines3\'s '
             f"interface, on **{page.cores()} cores** and Python {python}:",
-            table(["", "against SuperSuit's best", "against two unconnected processes"], rows),
-            f"On games that do no work, it is {min(no_work):.0f}x to {max(no_work):.0f}x "
-            "SuperSuit's best.",
+            table(["", "against SuperSuit's best", _CEILING], rows),
+            f"On games that do no work, marlvec runs at {_span(no_work)} SuperSuit's best.",
             f"On Linux SuperSuit forks its workers, which takes {start('supersuit-fork')} of "
             f"memory for each. marlvec spawns them, in {start('marlvec-spawn')}; with "
             f'`start_method="fork"` it takes {start("marlvec-fork")}. Where SuperSuit must spawn, '

@@ -11,6 +11,8 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
+from .small_game import CoinRace
+
 
 class NoWork(ParallelEnv):
     """Returns the same preallocated results at each step, so all the time is the vectoriser's."""
@@ -75,7 +77,7 @@ def pistonball():
 def cooperative_pong():
     from pettingzoo.butterfly.cooperative_pong.cooperative_pong import parallel_env
 
-    return parallel_env()
+    return parallel_env(render_mode="rgb_array")  # without one, every observation is black
 
 
 def knights_archers_zombies():
@@ -115,6 +117,7 @@ GAMES = {
     "knights": Load("knights_archers_zombies", knights_archers_zombies, 0.25),
     "simple_spread": Load("simple_spread", simple_spread, 0.25),
     "pursuit": Load("pursuit", pursuit, 0.3),
+    "coin_race": Load("a small game of four agents", CoinRace, 0.1),
 }
 NO_WORK = {
     "small": Load("4 agents, 16 floats", NoWork, 0.1),
@@ -157,3 +160,18 @@ def mpe2_game(name, padded=False):
             if any(space != first for space in others):
                 game = pad(game)
     return game
+
+
+def wrapped_simple_tag(library):
+    """simple_tag under the four usual wrappers: marlvec's array game, or SuperSuit on mpe2's."""
+    wrappers = importlib.import_module(library)
+    game = array_game("simple_tag") if library == "marlvec" else mpe2_game("simple_tag")
+    game = wrappers.pad_action_space_v0(wrappers.pad_observations_v0(game))
+    return wrappers.frame_stack_v1(wrappers.agent_indicator_v0(game))
+
+
+def foraging(library):
+    """Level-based foraging: for marlvec the port in `examples`, and for SuperSuit the original."""
+    from examples.foraging import Foraging, original
+
+    return Foraging() if library == "marlvec" else original()

@@ -27,12 +27,12 @@ def run(options, deadline):
     rates, scores = _train(options.contenders, iterations)
     rival = best(rates, [name for name in _SUPERSUIT if len(rates.get(name, ())) == iterations])
     rows, headline = [], {}
-    for name, own in rates.items():
-        ratio = Figure.ratio(own, rates[rival][: len(own)]) if rival else None
-        row = [CONTENDERS[name][0], Figure.of(own).show(), ratio.show("x") if ratio else ""]
-        seconds = sum(ROWS / rate for rate in own)
+    for name, turns in rates.items():
+        ratio = Figure.ratio(turns, rates[rival][: len(turns)]) if rival else None
+        row = [CONTENDERS[name][0], Figure.of(turns).show(), ratio.show("x") if ratio else ""]
+        seconds = sum(ROWS / rate for rate in turns)
         trained = [f"{number(seconds)} s", f"{scores[name][0]:.2f} to {scores[name][-1]:.2f}"]
-        rows.append(row + (trained if len(own) == iterations else ["", ""]))
+        rows.append(row + (trained if len(turns) == iterations else ["", ""]))
         headline["MAPPO", "supersuit" if name == rival else name] = seconds
     header = ["MAPPO", "timesteps a second", "against SuperSuit's best", "time to train", "return"]
     parts = [

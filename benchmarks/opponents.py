@@ -1,37 +1,45 @@
-"""What a model costs as the opponent of a large team."""
+"""What opponents cost: random play in a small game, and a model that plays a large team."""
 
 from functools import partial
 
-from .contenders import marlvec_opponent
-from .figures import Figure, Outcome, over, table
+from .comparison import Comparison, run_all
+from .contenders import marlvec_opponent, marlvec_steps
 from .loads import battle
-from .rotation import Entry, changes, count, race, speedup
+from .rotation import Entry
+from .small_game import CoinRace
 
-SECONDS = 15
-COPIES, TURN = 8, 0.3
+SECONDS = 25
+COPIES = 8
 PACKAGES = ["magent2", "stable-baselines3", "torch"]
 
-CONTENDERS = {"opponent-random": '`"random"`', "opponent-model": "a PPO model"}
+CONTENDERS = {
+    "small-learners": "four learners",
+    "small-random": 'two learners, and two agents played by `"random"`',
+    "battle-random": '`"random"` plays the other team',
+    "battle-model": "a PPO model plays the other team",
+}
 
 
 def run(options, deadline):
-    entries = {
-        name: Entry(
-            partial(marlvec_opponent, battle, COPIES, "red", model=name == "opponent-model"),
-            ("stable_baselines3", "torch._dynamo"),
-            twin=True,
-        )
-        for name in options.contenders
-    }
-    rates = race(entries, options, TURN, deadline)
-    rows = []
-    for name in options.contenders:
-        slower = speedup(rates, "opponent-random", [name])
-        times = Figure.of([1000 / rate for rate in rates[name]])
-        rows.append([CONTENDERS[name], times.show(" ms"), slower.show("x") if slower else ""])
-    parts = [
-        table(["opponent", "time of a step", 'against `"random"`'], rows),
-        f"{COPIES} copies of MAgent2's battle, in which 81 agents learn and the opponent plays the "
-        f'other 81; `num_cpus="auto"`. {over([count(rates)])}.',
-    ]
-    return Outcome(parts, {}, changes("battle", rates, CONTENDERS))
+    return run_all([_small_game(), _battle()], options, deadline)
+
+
+def _small_game():
+    options = {"small-learners": {}, "small-random": {"learners": ["red"], "opponent": "random"}}
+    entries = {}
+    for name, its_options in options.items():
+        build = partial(marlvec_steps, CoinRace, COPIES, **its_options)
+        entries[name] = CONTENDERS[name], Entry(build, twin=True)
+    title, unit = f"the small game, {COPIES} copies", "thousands of copy-steps a second"
+    return Comparison(title, entries, ["small-learners"], "four learners", unit, scale=1e-3)
+
+
+def _battle():
+    entries = {}
+    for name in ("battle-random", "battle-model"):
+        build = partial(marlvec_opponent, battle, COPIES, "red", model=name == "battle-model")
+        imports = "stable_baselines3", "torch._dynamo"
+        entries[name] = CONTENDERS[name], Entry(build, imports, twin=True)
+    title, unit = f"MAgent2's battle, {COPIES} copies", "steps a second"
+    method = 'Each team has 81 agents, and `num_cpus="auto"`.'
+    return Comparison(title, entries, ["battle-random"], '`"random"`', unit, method, turn=0.3)

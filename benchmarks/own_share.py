@@ -92,7 +92,7 @@ def record(case):
                 actions.append(scores.argmax(axis=1))
                 observations = env.step(actions[-1])[0]
                 by_copy = dict(zip(env.row_copies.tolist(), env.env_method("take_calls")))
-                calls += [(copy, *call) for copy, own in by_copy.items() for call in own]
+                calls += [(copy, *call) for copy, made in by_copy.items() for call in made]
             turns.append((actions, calls))
     return turns
 

@@ -31,12 +31,15 @@ def conditions(packages):
     versions = ", ".join(_versions(["numpy", "pettingzoo", "mpe2", *packages]))
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     busy = psutil.cpu_percent(0.5)
-    return (
+    text = (
         f"Measured on {datetime.date.today()}: {cores()} cores of "
         f"{model[1] if model else platform.machine()}, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.system()}, "
         f"Python {platform.python_version()}; {versions}."
-    ) + f" Other programs were using {busy:.0f}% of the machine." * (busy > _QUIET)
+    )
+    if busy > _QUIET:
+        text += f" Other programs were using {busy:.0f}% of the machine."
+    return text
 
 
 def _versions(packages):

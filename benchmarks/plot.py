@@ -12,14 +12,14 @@ def draw(panels, games, path):
     canvas = Canvas(figsize=(12, 9), layout="constrained")
     above, below = canvas.subfigures(2, 1, height_ratios=[2.1, 1])
     panels = list(panels.items())
-    for part, rows, title, own in (
+    for part, rows, title, shown in (
         (above, 2, "Real games", panels[:games]),
         (below, 1, "Games that do no work", panels[games:]),
     ):
         grid = part.subplots(rows, 3, sharey=True).flatten()
-        for axes, (load, rates) in zip(grid, own):
+        for axes, (load, rates) in zip(grid, shown):
             _draw_panel(axes, load, dict(rates))
-        for axes in grid[len(own) :]:
+        for axes in grid[len(shown) :]:
             axes.set_axis_off()
         grid[0].invert_yaxis()
         part.suptitle(f"{title}: thousands of rows a second, 8 copies (median and quartiles)")

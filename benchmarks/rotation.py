@@ -28,7 +28,7 @@ from .figures import Figure
 
 ROOT = Path(__file__).parents[1]
 PATIENCE = 300  # seconds for any one answer
-LEAST_ROUNDS = 3
+LEAST_ROUNDS = 7
 _TIME_TO_CLOSE = 10
 _OTHER = " of the other checkout"
 

@@ -25,19 +25,19 @@ def run(options, deadline):
     with subprocess.Popen(command, cwd=ROOT, **pipes) as script:
         _answer(script, "the start-up script")
         for _ in rounds(options, deadline):
-            for name, own in results.items():
+            for name, starts in results.items():
                 print(name, file=script.stdin, flush=True)
-                own.append(_answer(script, name))
+                starts.append(_answer(script, name))
     rows, headline = [], {}
-    for name, own in results.items():
-        seconds, size = map(Figure.of, zip(*own))
+    for name, starts in results.items():
+        seconds, size = map(Figure.of, zip(*starts))
         rows.append([CONTENDERS[name], seconds.show(" s"), size.show(" MB", 1e-6)])
         headline |= {(name, "s"): seconds.median, (name, "MB"): size.median / 1e6}
     parts = [
         table(["", "time to start", "private memory of a worker"], rows),
         "8 copies of simple_spread on 2 workers, from a script that has imported SB3. The time "
         "runs from `concat_vec_envs_v1` to the end of the first `reset`; the memory is the USS "
-        f"after 100 steps. {over([len(own) for own in results.values()])}.",
+        f"after 100 steps. {over([len(starts) for starts in results.values()])}.",
     ]
     return Outcome(parts, headline, [])
 

@@ -56,10 +56,10 @@ RIVALS = {
 def run(options, deadline):
     results = {}
     weights = {load: LOADS[load].turn for load in options.loads or LOADS}
-    for load, own_deadline in shares(weights, deadline):
+    for load, its_deadline in shares(weights, deadline):
         left_out = _NOT_FOR_GAMES if load in GAMES else _ONLY_FOR_GAMES
         if entries := {n: _entry(n, load) for n in options.contenders if n not in left_out}:
-            results[load] = race(entries, options, LOADS[load].turn, own_deadline)
+            results[load] = race(entries, options, LOADS[load].turn, its_deadline)
     if options.write:
         from .plot import draw
 
@@ -75,7 +75,9 @@ def run(options, deadline):
         *_report("Real games, through the SB3 interface", GAMES, results, ratios),
         *_report("Games that do no work, through the default interface", NO_WORK, results, ratios),
     ]
-    changed = [row for n, own in results.items() for row in changes(LOADS[n].title, own, _TITLES)]
+    changed = [
+        row for n, rates in results.items() for row in changes(LOADS[n].title, rates, _TITLES)
+    ]
     return Outcome(parts, {key: ratio.median for key, ratio in ratios.items()}, changed)
 
 
@@ -106,14 +108,16 @@ def _report(heading, loads, results, ratios):
         for load, title in zip(results, titles)
     ]
     columns = [_lines(rates) for rates in results.values()]
-    rows = [[line, *(own[line].show(scale=1e-3) for own in columns)] for line in columns[0]]
+    rows = [[line, *(column[line].show(scale=1e-3) for column in columns)] for line in columns[0]]
     winners = [best(rates, _settings("pufferlib")) for rates in results.values()]
     settings = "; ".join(_TITLES[name].split(", ", 1)[1] for name in winners if name)
+    method = f"{over([count(rates) for rates in results.values()])}."
+    if settings:
+        method = f"PufferLib's best setting, column by column: {settings}. {method}"
     return [
         f"### {heading}",
         table(['`num_cpus="auto"` against', *against], compared if against else []),
         f"Thousands of rows a second, {COPIES} copies:",
         table(["", *titles], rows),
-        f"PufferLib's best setting, column by column: {settings}. " * bool(settings)
-        + f"{over([count(rates) for rates in results.values()])}.",
+        method,
     ]

@@ -82,7 +82,7 @@ def race(envs, stepper):
         for _ in range(ROUNDS + 1):
             for name in shuffler.sample(list(turns), len(turns)):
                 rates[name].append(turns[name](SECONDS))
-    return {name: own[1:] for name, own in rates.items()}
+    return {name: turns[1:] for name, turns in rates.items()}
 
 
 def main():
@@ -100,7 +100,7 @@ def main():
             rates = race(envs(load.make), stepper)
             ours = rates.pop(OURS)
             for name, theirs in rates.items():
-                medians = (number(Figure.of(own).median) for own in (theirs, ours))
+                medians = (number(Figure.of(turns).median) for turns in (theirs, ours))
                 ratio = Figure.ratio(ours, theirs).show("x")
                 rows.append([f"{library} `{name}`", load.title, *medians, ratio])
     parts = [

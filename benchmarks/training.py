@@ -2,59 +2,42 @@
 
 from functools import partial
 
+from .comparison import Comparison, run_all
 from .contenders import ppo
-from .figures import Figure, Outcome, over, table
 from .loads import NoWork, simple_spread
-from .rotation import Entry, changes, count, race, shares, speedup
+from .rotation import Entry
 
-SECONDS = 100
+SECONDS = 200
 PACKAGES = ["supersuit", "stable-baselines3", "torch"]
 # An optimiser imports torch._dynamo, which takes seconds.
 IMPORTS = "stable_baselines3", "supersuit", "torch._dynamo"
+UNIT = "timesteps a second"
 
 # A name starts with its library. Each has a description and arguments.
-CONTENDERS = {
+MARLVEC = {
     "marlvec-2": ("marlvec, 2 workers (one line changed)", {"num_cpus": 2}),
     "marlvec-auto": ('marlvec, "auto"', {"num_cpus": "auto"}),
-    "marlvec-threads": (
+    "marlvec-thread": ('marlvec, "auto", 1 torch thread', {"num_cpus": "auto", "threads": 1}),
+    "marlvec-rollout": (
         'marlvec, "auto" and `RolloutThreads()`',
         {"num_cpus": "auto", "rollout_threads": True},
     ),
-    "supersuit-0": ("SuperSuit, in-process", {"num_cpus": 0}),
-    "supersuit-2": ("SuperSuit, 2 workers", {"num_cpus": 2}),
-    "supersuit-thread": ("SuperSuit, 2 workers, 1 torch thread", {"num_cpus": 2, "threads": 1}),
-    "marlvec-alone": ("PPO alone, on a game that does no work", {"num_cpus": 0}),
 }
-_TITLES = {name: title for name, (title, _) in CONTENDERS.items()}
-_AS_IT_COMES = ["supersuit-0", "supersuit-2"]
+SUPERSUIT = {
+    "supersuit-0": ("SuperSuit, in-process", {"num_cpus": 0}),
+    "supersuit-0-thread": ("SuperSuit, in-process, 1 torch thread", {"num_cpus": 0, "threads": 1}),
+    "supersuit-2": ("SuperSuit, 2 workers", {"num_cpus": 2}),
+    "supersuit-2-thread": ("SuperSuit, 2 workers, 1 torch thread", {"num_cpus": 2, "threads": 1}),
+}
+CONTENDERS = MARLVEC | SUPERSUIT
+CONTENDERS["marlvec-alone"] = ("PPO alone, on a game that does no work", {"num_cpus": 0})
 SETTINGS = {"learning_rate": 1e-3, "batch_size": 240}
 # By the number of copies. A rollout holds whole episodes of 25 steps, so each has as many endings.
 N_STEPS = {8: 100, 64: 25}
-_FIELDS = {8: set(CONTENDERS), 64: {"marlvec-auto", *_AS_IT_COMES}}
-_WEIGHTS = {8: 5, 64: 3}
 
 
 def run(options, deadline):
-    parts, headline, changed = [], {}, []
-    for copies, own_deadline in shares(_WEIGHTS, deadline):
-        settings = {**SETTINGS, "n_steps": options.n_steps or N_STEPS[copies]}
-        names = [name for name in options.contenders if name in _FIELDS[copies]]
-        if not names:
-            continue
-        entries = {name: _entry(name, copies, settings) for name in names}
-        rates = race(entries, options, 1, own_deadline)
-        ratios = {name: speedup(rates, name, _AS_IT_COMES) for name in names}
-        rows = [
-            [_TITLES[name], Figure.of(rates[name]).show(), ratio.show("x") if ratio else ""]
-            for name, ratio in ratios.items()
-        ]
-        parts += [
-            table([f"{copies} copies", "timesteps a second", "against SuperSuit's best"], rows),
-            f"{describe(settings)} {over([count(rates)])}.",
-        ]
-        headline |= {(copies, name): ratio.median for name, ratio in ratios.items() if ratio}
-        changed += changes(f"PPO, {copies} copies", rates, _TITLES)
-    return Outcome(parts, headline, changed)
+    return run_all([_comparison(copies, options) for copies in N_STEPS], options, deadline)
 
 
 def describe(settings):
@@ -62,9 +45,23 @@ def describe(settings):
     return f'`PPO("MlpPolicy", env, {listed})` on the CPU.'
 
 
-def _entry(name, copies, settings):
+def ppo_entries(contenders, make, copies, settings):
+    """For a `Comparison`: PPO on the game, for each of ``contenders``, named as those above are."""
+    entries = {}
+    for name, (title, arguments) in contenders.items():
+        library = name.split("-")[0]
+        build = partial(ppo, make, copies, library, hyperparameters=settings, **arguments)
+        entries[name] = title, Entry(build, IMPORTS, twin=name == "marlvec-2")
+    return entries
+
+
+def _comparison(copies, options):
+    settings = {**SETTINGS, "n_steps": options.n_steps or N_STEPS[copies]}
     like_spread = partial(NoWork, agents=3, shape=(18,), length=25)
-    make = like_spread if name == "marlvec-alone" else simple_spread
-    library, arguments = name.split("-")[0], CONTENDERS[name][1]
-    build = partial(ppo, make, copies, library, hyperparameters=settings, **arguments)
-    return Entry(build, IMPORTS, name == "marlvec-2")
+    alone = {"marlvec-alone": CONTENDERS["marlvec-alone"]}
+    entries = ppo_entries(MARLVEC | SUPERSUIT, simple_spread, copies, settings)
+    entries |= ppo_entries(alone, like_spread, copies, settings)
+    rivals = list(SUPERSUIT)
+    return Comparison(
+        f"{copies} copies", entries, rivals, "SuperSuit's best", UNIT, describe(settings)
+    )

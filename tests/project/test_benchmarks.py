@@ -88,7 +88,7 @@ def test_rounds_fill_the_time_that_is_given(monkeypatch):
             clock[0] += 10
         return clock[0]
 
-    assert [run(None, 75), run(None, 5), run(1, 75), run(9, 5)] == [70, 30, 10, 90]
+    assert [run(None, 95), run(None, 5), run(1, 75), run(9, 5)] == [90, 70, 10, 90]
 
 
 def test_idle_contenders_are_stopped_and_then_ended():
@@ -108,12 +108,13 @@ def test_idle_contenders_are_stopped_and_then_ended():
 
 def test_a_section_is_rewritten_alone(tmp_path):
     from benchmarks import headline, page
-    from benchmarks.__main__ import SECTIONS
+    from benchmarks.__main__ import SECTIONS, page_of
 
     path = tmp_path / "performance.md"
     path.write_text((ROOT / "docs" / "performance.md").read_text())
     for name in SECTIONS:
-        page.write(path, name, f"old {name}")
+        assert page.split(page_of(name, ROOT), name)
+    page.write(path, "startup", "old startup")
     before = path.read_text()
     page.write(path, "startup", "new")
     assert path.read_text() == before.replace("old startup", "new") != before
