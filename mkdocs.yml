@@ -42,11 +42,13 @@ plugins:
 nav:
   - Getting started: index.md
   - Guides:
+      - Make training fast: fast.md
       - Bring your game: games.md
       - Check and time it: commands.md
       - Write a training loop: stepping.md
       - Teams and opponents: teams.md
       - Run an experiment: experiments.md
+      - Train on images: images.md
       - Curricula, metrics and videos: recipes.md
       - Fast MPE games: mpe.md
       - Port your game to arrays: arrays.md
