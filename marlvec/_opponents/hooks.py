@@ -32,6 +32,7 @@ def call_with_hook(
     try:
         is_on = True
         result = call()
+        is_on = False  # here too, as Ctrl-C can strike at the first line of the finally
     finally:
         is_on = False
         handle.remove()
