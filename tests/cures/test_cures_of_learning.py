@@ -1,6 +1,7 @@
 """Errors of MAPPO, of SB3's env and of `learn_together`: each is clear, and its advice works."""
 
 import io
+import pickle
 
 import numpy as np
 import pytest
@@ -77,6 +78,28 @@ def test_after_ctrl_c_a_model_goes_on_from_a_new_episode(vec, trainer, where):
     exec("\n".join(advice), {"model": model, "steps": 12})
     assert model.num_timesteps == before + 12
     assert model.rollout_buffer.observations.reshape(2, 6, 4)[0, :, 1].tolist() == [*range(6)]
+
+
+# SB3's env.
+
+
+def test_images_of_a_game_that_draws_none(vec):
+    with pytest.warns(marlvec.MarlvecWarning, match='made with render_mode="rgb_array"'):
+        assert vec(Game(), 1, **SB3).get_images() == [None, None]
+    env = vec(Game(render_mode="rgb_array"), 1, **SB3)
+    env.reset()
+    assert [image.shape for image in env.get_images()] == [(16, 16, 3)] * 2
+
+
+def test_replacing_the_venv(vec):
+    class Blind(Passing):
+        def reset(self):
+            return self.venv.reset() * 0
+
+    env = vec(Game(), 1, **SB3)
+    with pytest.warns(marlvec.MarlvecWarning, match="Put a VecEnvWrapper around it"):
+        env.venv = env.venv
+    assert env.reset().any() and not Blind(env).reset().any()
 
 
 # MAPPO's env.
@@ -293,6 +316,36 @@ def test_a_teams_model_that_was_loaded_without_its_env():
         models["red"] = PPO.load(saved(models["red"]), env=envs["red"])
         learn_together(models, 6)
     assert models["red"].num_timesteps == 12
+
+
+def test_a_teams_model_that_learns_alone():
+    with team_envs(Sides(), 1) as envs:
+        models = {team: small(env) for team, env in envs.items()}
+        with pytest.raises(marlvec.OrderError, match=r"learn_together.*marlvec\.evaluate"):
+            learn(models["red"])
+        learn_together(models, 6)
+    assert [model.num_timesteps for model in models.values()] == [12, 12]
+    assert list(marlvec.evaluate(Sides(), models, games=2).lengths) == [3, 3]
+
+
+def test_a_teams_env_that_is_pickled():
+    with team_envs(Sides(), 1) as envs:
+        with pytest.raises(marlvec.UnsendableError, match=r"model\.save.*team_envs again"):
+            pickle.dumps(envs["red"])
+        files = {team: saved(small(env)) for team, env in envs.items()}
+    with team_envs(Sides(), 1) as envs:
+        models = {team: MAPPO.load(files[team], env=env) for team, env in envs.items()}
+        learn_together(models, 6)
+    assert [model.num_timesteps for model in models.values()] == [12, 12]
+
+
+def test_one_callback_for_two_teams():
+    with team_envs(Sides(), 1) as envs:
+        models, kept = models_of(envs), {team: Keep() for team in envs}
+        with pytest.raises(marlvec.ArgumentError, match="Make one for each team"):
+            learn_together(models, 6, dict.fromkeys(envs, Keep()))
+        learn_together(models, 6, kept)
+    assert [len(each.steps) for each in kept.values()] == [6, 6]
 
 
 def test_a_callback_that_evaluates_on_a_teams_env():

@@ -235,6 +235,14 @@ def test_the_model_and_all_its_copies_obey_masks(vec, source, tmp_path):
         assert list(marlvec.evaluate(game, player, games=4, deterministic=False).lengths) == [4] * 4
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_compiled_policy_learns_as_the_plain_one(vec):
+    plain = learn(small(vec(Masked("info"), 2, **SB3)), 2)
+    model = small(vec(Masked("info"), 2, **SB3))
+    model.policy = torch.compile(model.policy, backend="eager")
+    assert np.array_equal(weights(learn(model, 2)), weights(plain))
+
+
 def test_a_policy_that_needs_no_masks_causes_no_warning(vec):
     game = Game()
     model = small(vec(game, 2, **SB3))
@@ -368,3 +376,12 @@ def test_the_sides_of_a_turn_based_game_with_masks_learn_together():
         models = {team: small(env) for team, env in envs.items()}
         learn_together(models, 96)
     assert [model.num_timesteps for model in models.values()] == [48, 48]
+
+
+def test_a_teams_name_cannot_lead_its_log_into_another_folder():
+    teams = {"../up": ["p0"], ".._up": ["p1"], ("a", 1): ["p2"]}
+    with team_envs(Game(agents=3), 1, teams=teams) as envs:
+        kept = {team: Keep() for team in envs}
+        learn_together({team: small(env) for team, env in envs.items()}, 6, kept)
+    names = [kept[team].locals["tb_log_name"] for team in teams]
+    assert names == [".._up_2", ".._up", "('a', 1)"]

@@ -25,6 +25,7 @@ from ..._errors import (
     add_note,
     warn,
 )
+from .log_names import folder_name, log_names
 from .team_envs import RESET, STEP, SharedCopies, TeamEnv
 from .turn_lock import Stopped, TurnLock
 
@@ -49,7 +50,7 @@ def learn_together(
     | A callback that returns `False` | Stops every model after that step. |
     | An error | Stops every model, and is raised with a note that names the team or copy. |
     | Ctrl-C | Stops every model after the update under way. A second Ctrl-C does not wait. |
-    | TensorBoard | Each run is named after its team. |
+    | TensorBoard | Each run is named after its team, with `_` for what a path cannot hold. |
 
     Args:
         models: An SB3 model for each team, made on that team's env or on wrappers around it.
@@ -106,10 +107,13 @@ def _run(
     device = -1  # which torch.cuda.set_device ignores
     if torch.cuda.is_initialized():
         device = torch.cuda.current_device()
+    runs = log_names(models, folder_name)
     shared.locks = {
         team: TurnLock(
             f"marlvec team {team}",
-            functools.partial(_learn, model, team, steps_each, by_team[team], threads, device),
+            functools.partial(
+                _learn, model, runs[team], steps_each, by_team[team], threads, device
+            ),
         )
         for team, model in models.items()
     }
@@ -125,7 +129,7 @@ def _run(
 
 
 def _learn(
-    model: Any, team: Agent, steps_each: int, callback: _Callbacks, threads: int, device: int
+    model: Any, run: str, steps_each: int, callback: _Callbacks, threads: int, device: int
 ) -> None:
     torch.set_num_threads(threads)  # torch keeps both settings for each thread
     torch.cuda.set_device(device)
@@ -133,7 +137,7 @@ def _learn(
         model.learn(
             steps_each * model.n_envs,
             callback=callback,
-            tb_log_name=str(team),
+            tb_log_name=run,
             reset_num_timesteps=not model.num_timesteps,
         )
     except Stopped:

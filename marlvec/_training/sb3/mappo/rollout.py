@@ -34,7 +34,8 @@ class Rollout:
         self, policy: Any, env: Any, steps: int, critic: Critic | None, *, masked: bool
     ) -> None:
         """``env`` is marlvec's own, without the wrappers that the model steps it through."""
-        self._policy, self._env, self._critic = policy, env, critic
+        self._policy = getattr(policy, "_orig_mod", policy)  # torch.compile cannot follow hooks
+        self._env, self._critic = env, critic
         self._acting = np.zeros((steps, env.num_envs), bool)
         self._masks = None
         if masked:
