@@ -3,12 +3,16 @@
 Given the same seeds and actions, each gives the observations, rewards, flags and state of the
 `parallel_env` of mpe2 1.2.0, bit for bit. They need only NumPy, and draw their own pictures.
 
+Continuous actions are rounded to float32, the dtype of their space. A vector env does that for
+mpe2's games too. But in a loop of your own, mpe2 computes with float64 actions as they are, and its
+last bits then differ.
+
 A discrete action outside its space, or a continuous one that holds NaN, raises `ArgumentError`.
 """
 
 from ._games.arrays.game import ArrayGame as _ArrayGame
 from ._games.mpe import games as _games
-from ._games.mpe.world import Settings as _Settings
+from ._games.mpe.settings import Settings as _Settings
 
 __all__ = [
     "simple_adversary",
@@ -41,14 +45,15 @@ def simple_spread(
         continuous_actions: Whether an action is a `Box` of strengths, which are clipped to
             [0, 1], instead of one `Discrete` choice.
         render_mode: `"rgb_array"` for pictures, or `None`.
-        **unsupported: mpe2's other keywords, which are refused.
+        **unsupported: mpe2's other keywords, which may only have their default values.
 
     Returns:
         The game, for `concat_vec_envs`, `evaluate` or `team_envs`.
 
     Raises:
         ArgumentError: A value is out of range.
-        ArgumentTypeError: A keyword is not supported, or a count is not an integer.
+        ArgumentTypeError: A keyword or its value is not supported, or a count is not an integer.
+        BatchTooLargeError: One copy of a game this large does not fit in memory.
 
     Example:
         >>> import marlvec
@@ -83,14 +88,15 @@ def simple_tag(
         continuous_actions: Whether an action is a `Box` of strengths, which are clipped to
             [0, 1], instead of one `Discrete` choice.
         render_mode: `"rgb_array"` for pictures, or `None`.
-        **unsupported: mpe2's other keywords, which are refused.
+        **unsupported: mpe2's other keywords, which may only have their default values.
 
     Returns:
         The game, for `concat_vec_envs`, `evaluate` or `team_envs`.
 
     Raises:
         ArgumentError: A value is out of range.
-        ArgumentTypeError: A keyword is not supported, or a count is not an integer.
+        ArgumentTypeError: A keyword or its value is not supported, or a count is not an integer.
+        BatchTooLargeError: One copy of a game this large does not fit in memory.
     """
     settings = _Settings(max_cycles, continuous_actions, render_mode, unsupported)
     return _games.Tag(num_good, num_adversaries, num_obstacles, settings)
@@ -115,14 +121,15 @@ def simple_adversary(
         continuous_actions: Whether an action is a `Box` of strengths, which are clipped to
             [0, 1], instead of one `Discrete` choice.
         render_mode: `"rgb_array"` for pictures, or `None`.
-        **unsupported: mpe2's other keywords, which are refused.
+        **unsupported: mpe2's other keywords, which may only have their default values.
 
     Returns:
         The game, for `concat_vec_envs`, `evaluate` or `team_envs`.
 
     Raises:
         ArgumentError: A value is out of range.
-        ArgumentTypeError: A keyword is not supported, or a count is not an integer.
+        ArgumentTypeError: A keyword or its value is not supported, or a count is not an integer.
+        BatchTooLargeError: One copy of a game this large does not fit in memory.
     """
     settings = _Settings(max_cycles, continuous_actions, render_mode, unsupported)
     return _games.Adversary(N, settings)
@@ -148,14 +155,14 @@ def simple_reference(
         continuous_actions: Whether an action is a `Box` of strengths, which are clipped to
             [0, 1], instead of one `Discrete` choice.
         render_mode: `"rgb_array"` for pictures, or `None`.
-        **unsupported: mpe2's other keywords, which are refused.
+        **unsupported: mpe2's other keywords, which may only have their default values.
 
     Returns:
         The game, for `concat_vec_envs`, `evaluate` or `team_envs`.
 
     Raises:
         ArgumentError: A value is out of range.
-        ArgumentTypeError: A keyword is not supported, or a count is not an integer.
+        ArgumentTypeError: A keyword or its value is not supported, or a count is not an integer.
     """
     settings = _Settings(max_cycles, continuous_actions, render_mode, unsupported)
     return _games.Reference(local_ratio, settings)
@@ -178,14 +185,14 @@ def simple_speaker_listener(
         continuous_actions: Whether an action is a `Box` of strengths, which are clipped to
             [0, 1], instead of one `Discrete` choice.
         render_mode: `"rgb_array"` for pictures, or `None`.
-        **unsupported: mpe2's other keywords, which are refused.
+        **unsupported: mpe2's other keywords, which may only have their default values.
 
     Returns:
         The game, for `concat_vec_envs`, `evaluate` or `team_envs`.
 
     Raises:
         ArgumentError: A value is out of range.
-        ArgumentTypeError: A keyword is not supported, or a count is not an integer.
+        ArgumentTypeError: A keyword or its value is not supported, or a count is not an integer.
     """
     settings = _Settings(max_cycles, continuous_actions, render_mode, unsupported)
     return _games.SpeakerListener(settings)

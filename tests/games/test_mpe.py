@@ -1,9 +1,11 @@
 """The games of `marlvec.mpe` against mpe2 itself, bit for bit."""
 
 import importlib
+import inspect
 import pickle
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from gymnasium.spaces import Discrete
 
 import marlvec
 from marlvec import mpe
+from marlvec._games.mpe import size
 
 VERSIONS = {
     "simple_spread": 4,
@@ -150,6 +153,8 @@ def test_nan_in_an_action_is_refused():
     ("name", "keywords", "message"),
     [
         *((name, {"benchmark_data": True}, "take benchmark_data.*use mpe2") for name in VERSIONS),
+        ("simple_tag", {"radius": np.ones(2)}, "only its default, None"),
+        ("simple_reference", {"curriculum": False}, "take curriculum, and neither does mpe2"),
         ("simple_spread", {"render_mode": "human"}, "use mpe2"),
         ("simple_spread", {"N": 0}, "N must be at least 1"),
         ("simple_spread", {"local_ratio": float("nan")}, "local_ratio must be"),
@@ -163,6 +168,101 @@ def test_nan_in_an_action_is_refused():
 def test_bad_keywords_are_refused(name, keywords, message):
     with pytest.raises(marlvec.MarlvecError, match=message):
         getattr(mpe, name)(**keywords)
+
+
+@pytest.mark.parametrize("name", VERSIONS)
+def test_each_of_mpe2s_keywords_is_taken_at_its_default(name):
+    parameters = inspect.signature(type(original(name).unwrapped)).parameters
+    defaults = {keyword: parameter.default for keyword, parameter in parameters.items()}
+    assert "dynamic_rescaling" in defaults
+    play_both(name, defaults, copies=1, steps=2)
+
+
+def test_float64_actions_are_rounded_which_mpe2_does_only_in_a_vector_env(vec):
+    def play(game, dtype):
+        game.reset(seed=0)
+        rng = np.random.default_rng(0)
+        moves = [{a: rng.random(5).astype(dtype) for a in game.agents} for _ in range(20)]
+        return [game.step(actions)[1]["agent_0"] for actions in moves]
+
+    def play_rows(game):
+        env = vec(game, 1)
+        env.reset(seed=0)
+        return [env.step(actions)[0] for actions in np.random.default_rng(0).random((20, 3, 5))]
+
+    game = mpe.simple_spread(continuous_actions=True)
+    theirs = original("simple_spread", continuous_actions=True)
+    assert bits(play_rows(game)) == bits(play_rows(theirs))
+    ours = marlvec.array_game_to_parallel(game)
+    assert play(ours, np.float64) == play(ours, np.float32) == play(theirs, np.float32)
+    assert play(ours, np.float64) != play(theirs, np.float64)
+    assert play(ours, np.float64) == pytest.approx(play(theirs, np.float64), abs=1e-5)
+
+
+def test_a_reset_for_each_copy_measures_once_and_equals_one_reset_of_all(monkeypatch):
+    game, together = mpe.simple_tag(), started(mpe.simple_tag(), 40)
+    game.allocate(40)
+    measure, calls = game._measure, []
+    monkeypatch.setattr(game, "_measure", lambda: (calls.append(None), measure()))
+    for copy in range(40):
+        game.reset(np.array([copy]), [np.random.default_rng(copy)], {"level": copy})
+    together.observe()
+    actions = dict.fromkeys(game.possible_agents, np.arange(40) % 5)
+    game.step(actions), together.step(actions)  # the contacts need the distances of the reset
+    assert bits(game.state()) == bits(together.state())
+    assert len(calls) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "keyword"),
+    [
+        ("simple_spread", "N"),
+        ("simple_adversary", "N"),
+        ("simple_tag", "num_good"),
+        ("simple_tag", "num_adversaries"),
+    ],
+)
+@pytest.mark.parametrize("count", [10**6, 10**400], ids=["huge", "beyond a float"])
+def test_a_size_that_no_memory_holds_is_refused_before_it_is_built(name, keyword, count):
+    with pytest.raises(marlvec.BatchTooLargeError, match=r"GB for its arrays.* fewer agents"):
+        getattr(mpe, name)(**{keyword: count})
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        ("simple_spread", {"N": 80}),
+        ("simple_adversary", {"N": 100}),
+        ("simple_tag", {"num_good": 60, "num_adversaries": 40, "num_obstacles": 30}),
+        ("simple_tag", {"num_obstacles": 5000}),
+    ],
+    ids=str,
+)
+def test_a_size_is_refused_only_if_it_would_not_fit(name, keywords, monkeypatch):
+    def play():
+        game = started(getattr(mpe, name)(**keywords), copies=1)
+        game.step(dict.fromkeys(game.possible_agents, np.zeros(1, int)))
+
+    tracemalloc.start()
+    try:
+        play()
+        needed = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    monkeypatch.setattr(size, "_SURELY_FITS", 0)
+    monkeypatch.setattr(size, "usable_memory", lambda: needed)
+    play()
+    monkeypatch.setattr(size, "usable_memory", lambda: needed * 0.7)
+    with pytest.raises(marlvec.BatchTooLargeError):
+        getattr(mpe, name)(**keywords)
+
+
+def test_too_many_copies_of_a_crowd_are_refused_and_fewer_run(vec, monkeypatch):
+    monkeypatch.setattr(size, "usable_memory", lambda: 30e6)
+    game = mpe.simple_spread(N=40)
+    with pytest.raises(marlvec.BatchTooLargeError, match=r"200 copies.* fewer copies"):
+        vec(game, 200)
+    assert len(vec(game, 100).reset()[0]) == 4000
 
 
 @pytest.mark.parametrize("name", VERSIONS)

@@ -31,15 +31,22 @@ class Contacts:
     """
 
     def __init__(self, bodies: Sequence[Body], agents: int) -> None:
-        solid = [index for index, body in enumerate(bodies) if body.solid]
-        pairs = [(a, b) for a in range(agents) for b in solid if a < b]
-        self._pairs = np.array([a * len(bodies) + b for a, b in pairs], np.intp)
-        self._reach = np.array([bodies[a].radius + bodies[b].radius for a, b in pairs])[:, None]
+        solid = np.flatnonzero([body.solid for body in bodies])
+        radii = np.array([body.radius for body in bodies])
+        # Each pair is an agent and a later solid body, by its place in `solid`.
+        first, second = np.triu_indices(agents, 1, len(solid))
+        self._pairs = first * len(bodies) + solid[second]
+        self._reach = (radii[first] + radii[solid[second]])[:, None]
         # The stack holds the agents' own forces, each pair's force, and each pair's opposite force.
-        rows = {pair: row for row, pair in enumerate(pairs + [p[::-1] for p in pairs], agents)}
-        terms = [[a, *(rows[a, b] for b in solid if b != a)] for a in range(agents)]
-        self._terms = np.array(terms).T
-        self._parts = agents, agents + len(pairs), agents + 2 * len(pairs)
+        self._parts = agents, agents + len(first), agents + 2 * len(first)
+        # A column for each agent, with the rows of the stack that it adds up: its own force, and
+        # then one for each other solid body.
+        self._terms = np.empty((len(solid), agents), np.intp)
+        self._terms[0] = np.arange(agents)
+        rows = np.arange(agents, self._parts[1])
+        self._terms[second, first] = rows
+        is_agent = second < agents
+        self._terms[first[is_agent] + 1, second[is_agent]] = rows[is_agent] + len(rows)
 
     def allocate(self, copies: int) -> None:
         """Arrays this large, if made at each step, cost more in page faults than in arithmetic."""

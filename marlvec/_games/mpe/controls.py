@@ -26,7 +26,8 @@ class DiscreteControls:
         # A column for each action of each agent: its force, and then its message.
         effects = []
         for name, body in agents.items():
-            moves, choices = _MOVES if body.thrust else 1, words if body.speaks else 1
+            moves = _MOVES if body.thrust else 1
+            choices = words if body.speaks else 1
             word, move = np.divmod(np.arange(moves * choices), moves)
             message = (np.arange(words)[:, None] == word) & body.speaks
             effects.append(np.concatenate((_DIRECTIONS[:, move] * body.thrust, message)))
@@ -57,10 +58,11 @@ class ContinuousControls:
     """An action is a strength for each move, and then for each word. Each is clipped to [0, 1]."""
 
     def __init__(self, agents: Mapping[str, Body], words: int) -> None:
-        self._rows = {
-            name: slice(0 if body.thrust else _MOVES, _MOVES + words * body.speaks)
-            for name, body in agents.items()
-        }
+        self._rows = {}  # where each agent's action lies among all the moves and words
+        for name, body in agents.items():
+            start = 0 if body.thrust else _MOVES
+            stop = _MOVES + words if body.speaks else _MOVES
+            self._rows[name] = slice(start, stop)
         self.spaces: dict[str, Space[Any]] = {
             name: Box(0, 1, (rows.stop - rows.start,)) for name, rows in self._rows.items()
         }

@@ -13,7 +13,9 @@ import numpy as np
 from ..._base.options import read_count
 from ..._errors import ArgumentError
 from .bodies import Body, Floats
-from .world import Features, Rows, Settings, World, draw_positions
+from .settings import Settings
+from .size import Size
+from .world import Features, Rows, World, draw_positions
 
 _THRUST = 5.0
 _BLUE, _ORANGE, _GREY = (0.2, 0.5, 0.8), (0.9, 0.5, 0.1), (0.4, 0.4, 0.4)
@@ -23,6 +25,8 @@ class Spread(World):
     def __init__(self, count: int, local_ratio: float, settings: Settings) -> None:
         count = read_count("N", count, 1)
         self.local_ratio = _read_local_ratio(local_ratio)
+        size = Size(agents=count, bodies=2 * count, solid=count, observed=6 * count**2)
+        size.check_game("simple_spread")
         agents = _named("agent", count, Body(0.15, _BLUE, solid=True, thrust=_THRUST))
         # Agents never speak here, but each observes two silent words from every other.
         super().__init__("simple_spread", agents, [Body(0.05, _GREY)] * count, settings, words=2)
@@ -41,18 +45,25 @@ class Spread(World):
         nearest = np.minimum.reduce(self._distances[:, self._landmarks])
         shared = np.subtract.reduce(nearest, initial=0.0)
         touching = self._distances[:, : self._num_agents] < 2 * self._bodies[0].radius
-        own = 1.0 - np.add.reduce(touching, dtype=np.float64)  # each agent touches itself
-        return _mix(shared, own, self.local_ratio)
+        local = 1.0 - np.add.reduce(touching, dtype=np.float64)  # each agent touches itself
+        return _mix(shared, local, self.local_ratio)
 
 
 class Tag(World):
     def __init__(self, good: int, adversaries: int, obstacles: int, settings: Settings) -> None:
         self._num_predators = read_count("num_adversaries", adversaries, 0)
         good = read_count("num_good", good, 0 if adversaries else 1)
+        obstacles = read_count("num_obstacles", obstacles, 0)
+        players = self._num_predators + good
+        bodies = players + obstacles
+        observed = 2 * players * (bodies + 1) + 2 * (players - 1) * good
+        Size(agents=players, bodies=bodies, solid=bodies, observed=observed).check_game(
+            "simple_tag"
+        )
         predator = Body(0.075, _ORANGE, solid=True, thrust=3.0)
         prey = Body(0.05, _BLUE, solid=True, thrust=4.0)
         agents = _named("adversary", self._num_predators, predator) | _named("agent", good, prey)
-        landmarks = [Body(0.2, _GREY, solid=True)] * read_count("num_obstacles", obstacles, 0)
+        landmarks = [Body(0.2, _GREY, solid=True)] * obstacles
         self._reach = predator.radius + prey.radius
         self._top_speeds = np.array([[1.0]] * self._num_predators + [[1.3]] * good)
         super().__init__("simple_tag", agents, landmarks, settings)
@@ -88,14 +99,17 @@ class Tag(World):
         out = np.abs(self._positions[:, prey])
         near, far = np.maximum((out - 0.9) * 10.0, 0.0), np.minimum(np.exp(2.0 * out - 2.0), 10.0)
         fines = np.where(out < 1.0, near, far)
-        return [np.add.reduce(catches)] * self._num_predators + list(
-            0.0 - catches - fines[0] - fines[1]
-        )
+        of_predators = [np.add.reduce(catches)] * self._num_predators
+        of_prey = 0.0 - catches - fines[0] - fines[1]
+        return [*of_predators, *of_prey]
 
 
 class Adversary(World):
     def __init__(self, count: int, settings: Settings) -> None:
         count = read_count("N", count, 1)
+        observed = 4 * count * (count + 1) + 2 * count
+        size = Size(agents=count + 1, bodies=2 * count + 2, solid=0, observed=observed)
+        size.check_game("simple_adversary")
         agents = _named("adversary", 1, Body(0.15, _ORANGE, thrust=_THRUST))
         agents |= _named("agent", count, Body(0.15, _BLUE, thrust=_THRUST))
         landmarks = [Body(0.08, _GREY)] * count
@@ -104,7 +118,9 @@ class Adversary(World):
     def _sees(self, agent: int, features: Features) -> list[Rows]:
         offset = features.offset[agent]
         public = [offset[self._landmarks], offset[_others(agent, 0, self._num_agents)]]
-        return [offset[self._goals], *public] if agent else public
+        if agent == 0:  # the adversary
+            return public
+        return [offset[self._goals], *public]
 
     def _rewards(self) -> list[Floats]:
         to_goal = self._distances[:, self._goals.start]
@@ -130,8 +146,8 @@ class Reference(World):
         ]
 
     def _rewards(self) -> Floats:
-        own = 0.0 - self._distances[::-1, self._goals].diagonal().T
-        return _mix((own[0] + own[1]) / 2.0, own, self.local_ratio)
+        local = 0.0 - self._distances[::-1, self._goals].diagonal().T
+        return _mix((local[0] + local[1]) / 2.0, local, self.local_ratio)
 
 
 class SpeakerListener(World):
@@ -154,8 +170,10 @@ def _named(team: str, count: int, body: Body) -> dict[str, Body]:
     return {f"{team}_{index}": body for index in range(count)}
 
 
-def _others(agent: int, start: int, stop: int) -> list[int]:
-    return [other for other in range(start, stop) if other != agent]
+def _others(agent: int, start: int, stop: int) -> Rows:
+    agents = np.arange(start, stop)
+    others: Rows = agents[agents != agent]
+    return others
 
 
 def _red_green_blue(radius: float, bright: float, dim: float) -> list[Body]:
@@ -169,5 +187,5 @@ def _read_local_ratio(ratio: float) -> float:
     return float(ratio)
 
 
-def _mix(shared: Floats, own: Floats, local_ratio: float) -> Floats:
-    return shared * (1 - local_ratio) + own * local_ratio
+def _mix(shared: Floats, local: Floats, local_ratio: float) -> Floats:
+    return shared * (1 - local_ratio) + local * local_ratio

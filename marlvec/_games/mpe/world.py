@@ -21,25 +21,17 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from ..._base.options import read_count
-from ..._errors import ArgumentError, ArgumentTypeError
 from ..arrays.game import ArrayGame
 from .bodies import Body, Contacts, Floats
 from .controls import ContinuousControls, DiscreteControls
 from .picture import draw
+from .settings import Settings
+from .size import Size
 
 _TIME_STEP = 0.1
 _SPEED_KEPT = 0.75  # of the velocity, at each step
 
 Rows = NDArray[np.intp]
-
-
-class Settings(NamedTuple):
-    """The keywords that every game takes."""
-
-    max_cycles: int
-    continuous_actions: bool
-    render_mode: str | None
-    unsupported: Mapping[str, object]
 
 
 class Features(NamedTuple):
@@ -62,6 +54,10 @@ class World(ArrayGame):
     each reset puts on a random landmark, so the way to it is computed like that to any other.
     """
 
+    # Whether a reset has moved bodies since the last `_measure`. Measuring covers all copies, so it
+    # waits until it is needed. Otherwise a `reset` for each copy would take quadratic time.
+    _unmeasured = False
+
     def __init__(
         self,
         name: str,
@@ -71,16 +67,7 @@ class World(ArrayGame):
         goals: int = 0,
         words: int = 0,
     ) -> None:
-        if settings.unsupported:
-            raise ArgumentTypeError(
-                f"marlvec.mpe.{name}() does not take {', '.join(settings.unsupported)}. For mpe2's "
-                "other keywords, use mpe2: pass its own parallel_env(...) to marlvec instead."
-            )
-        if settings.render_mode not in (None, "rgb_array"):
-            raise ArgumentError(
-                f'render_mode must be "rgb_array" or None, but it is {settings.render_mode!r}. '
-                "For a window, use mpe2's own game."
-            )
+        settings.check(name)
         self.metadata = {"name": name, "render_modes": ["rgb_array"], "render_fps": 10}
         self.render_mode = settings.render_mode
         self.max_cycles = read_count("max_cycles", settings.max_cycles, 1)
@@ -90,17 +77,17 @@ class World(ArrayGame):
         self._landmarks = slice(len(agents), len(self._bodies))
         self._goals = slice(len(self._bodies), len(self._bodies) + goals)
         self._landmark_colours = np.array([body.colour for body in landmarks]).T
-        self._contacts = Contacts(self._bodies, len(agents)) if self._bodies[0].solid else None
+        self._contacts = None
+        if self._bodies[0].solid:
+            self._contacts = Contacts(self._bodies, len(agents))
         kind = ContinuousControls if settings.continuous_actions else DiscreteControls
         self._controls = kind(agents, words)
 
-        self.allocate(0)
-        features = self._number_features()
-        seen = [np.concatenate(self._sees(i, features), axis=None) for i in range(len(agents))]
-        ends = list(itertools.accumulate(map(len, seen)))
-        self._seen = np.concatenate(seen)
-        self._spans = {a: slice(end - len(rows), end) for a, rows, end in zip(agents, seen, ends)}
-        self.observation_spaces = {a: _unbounded(len(rows)) for a, rows in zip(agents, seen)}
+        self._make_arrays(0)
+        self._seen, sizes = self._find_seen_rows()
+        ends = itertools.accumulate(sizes)
+        self._spans = {a: slice(end - size, end) for a, size, end in zip(agents, sizes, ends)}
+        self.observation_spaces = {a: _unbounded(size) for a, size in zip(agents, sizes)}
         self.action_spaces = self._controls.spaces
         self.state_space = _unbounded(len(self._seen))
 
@@ -119,15 +106,10 @@ class World(ArrayGame):
         return self.action_spaces[agent]
 
     def allocate(self, copies: int) -> None:
-        self._velocities = np.zeros((2, self._num_agents, copies))
-        self._positions = np.zeros((2, self._goals.stop, copies))
-        self._messages = np.zeros((self._num_words, self._num_agents, copies))
-        self._goal_colours = np.zeros((3, self._num_goals, copies))
-        self._steps = np.zeros(copies, np.int64)
-        self._never = np.zeros(copies, bool)
-        if self._contacts:
-            self._contacts.allocate(copies)
-        self._measure()
+        solid = sum(body.solid for body in self._bodies)
+        size = Size(self._num_agents, self._goals.stop, solid, len(self._seen))
+        size.check_copies(copies)
+        self._make_arrays(copies)
 
     def reset(
         self, copies: NDArray[np.intp], generators: Sequence[np.random.Generator], options: Any
@@ -145,12 +127,14 @@ class World(ArrayGame):
         self._velocities[..., copies] = 0
         self._messages[..., copies] = 0
         self._steps[copies] = 0
-        self._measure()
+        self._unmeasured = True
 
     def step(
         self, actions: Mapping[str, Any]
     ) -> tuple[dict[str, Floats], NDArray[np.bool_], NDArray[np.bool_]]:
         forces = self._controls.read(actions, self._messages)
+        if self._unmeasured:
+            self._measure()
         if self._contacts:
             forces = self._contacts.add(forces, self._offsets, self._distances)
         self._positions[:, : self._num_agents] += self._velocities * _TIME_STEP
@@ -165,12 +149,25 @@ class World(ArrayGame):
         return {agent: state[:, span] for agent, span in self._spans.items()}
 
     def state(self) -> NDArray[np.float32]:
+        if self._unmeasured:
+            self._measure()
         table = np.concatenate(self._features(), axis=None, dtype=np.float32)
         return table.reshape(-1, len(self._steps)).take(self._seen, axis=0).T
 
     def render(self, copy: int) -> NDArray[np.uint8]:
         positions = self._positions[..., copy].T
         return draw(self._bodies, positions[: len(self._bodies)], positions[self._goals])
+
+    def _make_arrays(self, copies: int) -> None:
+        self._velocities = np.zeros((2, self._num_agents, copies))
+        self._positions = np.zeros((2, self._goals.stop, copies))
+        self._messages = np.zeros((self._num_words, self._num_agents, copies))
+        self._goal_colours = np.zeros((3, self._num_goals, copies))
+        self._steps = np.zeros(copies, np.int64)
+        self._never = np.zeros(copies, bool)
+        if self._contacts:
+            self._contacts.allocate(copies)
+        self._measure()
 
     def _scatter(self, generators: Sequence[np.random.Generator]) -> Floats:
         """For each generator, the x and y of each agent and landmark in turn."""
@@ -185,10 +182,17 @@ class World(ArrayGame):
         squares = np.square(self._offsets)
         self._squared_distances = squares[0] + squares[1]
         self._distances = np.sqrt(self._squared_distances)
+        self._unmeasured = False
 
     def _features(self) -> tuple[Floats, ...]:
         """The arrays that make up the table of `Features`, in its order."""
         return self._velocities, self._positions, self._offsets, self._messages, self._goal_colours
+
+    def _find_seen_rows(self) -> tuple[Rows, list[int]]:
+        """The rows that the agents see, one agent after another, and how many each agent sees."""
+        features, agents = self._number_features(), range(self._num_agents)
+        seen = [np.concatenate(self._sees(agent, features), axis=None) for agent in agents]
+        return np.concatenate(seen), list(map(len, seen))
 
     def _number_features(self) -> Features:
         numbered, start = [], 0
