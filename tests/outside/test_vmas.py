@@ -6,8 +6,11 @@ import torch
 import vmas
 from gymnasium.vector.utils import batch_space
 from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import VecFrameStack
+from vmas.scenarios.balance import Scenario
 
 import marlvec
+from marlvec._games.quirks import vmas as quirk
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore"),  # VMAS's own
@@ -87,3 +90,74 @@ def test_ppo_trains_and_is_evaluated(vec):
 def test_an_instance_of_another_size_is_refused(vec):
     with pytest.raises(marlvec.ArgumentError, match="Pass a function that makes it"):
         vec(balance(2), 3)
+    assert vec(lambda: balance(2), 3).reset()[0].shape == (12, 16)
+
+
+def test_rewards_in_a_column_are_one_number_for_each_copy(vec):
+    env = vec(lambda: vmas.make_env("wheel", num_envs=1), 3, base_class="pettingzoo")
+    env.reset(seed=3)
+    bare = vmas.make_env("wheel", num_envs=3, dict_spaces=True)
+    bare.reset(seed=int(np.random.default_rng(3).integers(2**32)))
+    for step in range(5):
+        actions = actions_for(env, step)
+        expected = bare.step(actions)[1]["agent_0"].numpy()
+        assert expected.shape == (3, 1)
+        np.testing.assert_equal(env.step(actions)[1]["agent_0"], expected[:, 0])
+
+
+def test_a_reset_does_not_seed_the_gpus(vec, monkeypatch):
+    """No GPU is needed to see whether torch is asked to seed one."""
+    seeded = []
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", lambda seed: seeded.append("cuda"))
+    monkeypatch.setattr(torch.mps, "manual_seed", lambda seed: seeded.append("mps"))
+    play(vec(balance, 4, base_class="pettingzoo"))
+    assert seeded == []
+    balance().seed(0)
+    assert sorted(seeded) == ["cuda", "mps"]
+
+
+@pytest.mark.parametrize("kind", ["cuda", "mps"])
+def test_on_a_simulated_gpu_the_game_and_the_trainer_do_not_disturb_each_other(
+    vec, monkeypatch, kind
+):
+    """A generator on the CPU stands in for the GPU's, and the game's observations draw from it."""
+    gpu, on_cpu, draws = torch.Generator(), torch.Generator, quirk.Draws
+    module = getattr(torch, kind)
+    monkeypatch.setattr(module, "get_rng_state", lambda device: gpu.get_state())
+    monkeypatch.setattr(module, "set_rng_state", lambda state, device: gpu.set_state(state))
+    monkeypatch.setattr(quirk, "Draws", lambda device: draws(torch.device(kind)))
+    monkeypatch.setattr(
+        Scenario, "observation", lambda self, _: torch.rand(self.world.batch_dim, 2, generator=gpu)
+    )
+    env = vec(lambda: vmas.make_env(Scenario(), num_envs=1), 4, base_class="pettingzoo")
+    monkeypatch.setattr(torch, "Generator", lambda device: on_cpu())
+    runs = []
+    for trainers_seed in (1, 2):
+        before = gpu.manual_seed(trainers_seed).get_state()
+        runs.append(play(env, steps=5))
+        assert torch.equal(gpu.get_state(), before)
+    np.testing.assert_equal(*runs)
+    assert len(np.unique(runs[0], axis=0)) == 6
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ArrayWrapper",
+        "agent_indicator_v0",
+        "array_game_to_parallel",
+        "frame_stack_v1",
+        "pad_action_space_v0",
+        "pad_observations_v0",
+    ],
+)
+def test_it_cannot_be_wrapped(name):
+    with pytest.raises(
+        marlvec.ArgumentTypeError, match=f"{name} cannot take a VMAS.*VecFrameStack"
+    ):
+        getattr(marlvec, name)(balance())
+
+
+def test_its_vector_env_can_be_wrapped(vec):
+    env = VecFrameStack(vec(balance, 2, base_class="stable_baselines3"), 3)
+    assert env.reset().shape == env.step(np.zeros((8, 2)))[0].shape == (8, 48)

@@ -1,4 +1,4 @@
-"""VMAS's environments, as array games. Neither VMAS nor torch is imported here.
+"""VMAS's environments, as array games. Importing this loads neither VMAS nor torch.
 
 A VMAS environment has its number of copies from birth, and does not keep the keywords of its
 scenario, so it cannot be resized or built again from its own attributes. A factory cannot know how
@@ -7,8 +7,9 @@ many copies its shard holds either. So the factory runs once more, with ``num_en
 
 from __future__ import annotations
 
+import contextlib
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ class VmasGame(ArrayGame):
         keys = names if env.dict_spaces else range(len(names))
         self._seen = {a: _convert(env.observation_space[key]) for a, key in zip(names, keys)}
         self._moves = {a: _convert(env.action_space[key]) for a, key in zip(names, keys)}
+        self._draws = Draws(env.device)
 
     def observation_space(self, agent: Any) -> Space:
         return self._seen[agent]
@@ -70,16 +72,25 @@ class VmasGame(ArrayGame):
 
     def reset(self, copies: Array, generators: Sequence[np.random.Generator], options: Any) -> None:
         # It draws for all copies from one generator, so a run repeats only in one layout.
-        self.env.seed(int(generators[0].integers(2**32)))
-        if len(copies) == self.env.num_envs:
-            self.env.reset(return_observations=False)
-        for copy in copies.tolist() if len(copies) < self.env.num_envs else ():
-            self.env.reset_at(copy, return_observations=False)
-        self._observations, self._infos = self.env.get_from_scenario(True, False, True, False)
+        self._draws.seed(self.env, int(generators[0].integers(2**32)))
+        with self._draws.apart():
+            if len(copies) == self.env.num_envs:
+                self.env.reset(return_observations=False)
+            else:
+                for copy in copies.tolist():
+                    self.env.reset_at(copy, return_observations=False)
+            self._observations, self._infos = self.env.get_from_scenario(
+                get_observations=True, get_rewards=False, get_infos=True, get_dones=False
+            )
 
     def step(self, actions: Mapping[Any, Any]) -> tuple[Any, Array, Array]:
-        self._observations, rewards, terminated, truncated, self._infos = self.env.step(actions)
-        return _to_numpy(rewards), _to_numpy(terminated), _to_numpy(truncated)
+        with self._draws.apart():
+            self._observations, rewards, terminated, truncated, self._infos = self.env.step(actions)
+        rewards = _to_numpy(rewards)
+        for agent, reward in rewards.items():
+            if reward.shape[1:] == (1,):  # as in the scenario wheel
+                rewards[agent] = reward[:, 0]
+        return rewards, _to_numpy(terminated), _to_numpy(truncated)
 
     def observe(self) -> Any:
         return _to_numpy(self._observations)
@@ -89,6 +100,45 @@ class VmasGame(ArrayGame):
 
     def render(self, copy: int) -> Any:
         return self.env.render("rgb_array", env_index=copy)
+
+
+class Draws:
+    """Keeps VMAS's random numbers apart from those of a trainer in the same process.
+
+    VMAS does so itself for the CPU's generators. But it seeds them with ``torch.manual_seed``,
+    which also seeds every GPU's, and a scenario on a GPU draws from the same one as the trainer.
+    """
+
+    def __init__(self, device: Any) -> None:
+        self._device = device
+        self._state: Any = None  # of the GPU's generator, between VMAS's calls. None on the CPU.
+
+    def seed(self, env: Any, seed: int) -> None:
+        from unittest import mock
+
+        import torch
+
+        with mock.patch.object(torch, "manual_seed", torch.default_generator.manual_seed):
+            env.seed(seed)
+        if self._device.type != "cpu":
+            self._state = torch.Generator(self._device).manual_seed(seed).get_state()
+
+    @contextlib.contextmanager
+    def apart(self) -> Iterator[None]:
+        """Gives the GPU's generator VMAS's state for this block, and then the trainer's again."""
+        if self._state is None:
+            yield
+            return
+        import torch
+
+        gpu = getattr(torch, self._device.type)
+        trainers_state = gpu.get_rng_state(self._device)
+        gpu.set_rng_state(self._state, self._device)
+        try:
+            yield
+        finally:
+            self._state = gpu.get_rng_state(self._device)
+            gpu.set_rng_state(trainers_state, self._device)
 
 
 def _convert(space: Any) -> Space:
