@@ -127,8 +127,11 @@ else:
             return _importlib.import_module(f"{__name__}.{name}")
         if name == "check":  # every worker imports this module, and few need it
             return _importlib.import_module(f"{__name__}._tools.check").check
-        if name in ("AgileRLVecEnv", "TorchRLEnv"):  # not in __all__, as each needs its library
-            return _choose_interface("agilerl" if name == "AgileRLVecEnv" else "torchrl")
+        # These two are not in __all__, as each needs its library.
+        if name == "AgileRLVecEnv":
+            return _choose_interface("agilerl")
+        if name == "TorchRLEnv":
+            return _choose_interface("torchrl")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

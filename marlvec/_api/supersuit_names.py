@@ -97,7 +97,9 @@ def stable_baselines3_vec_env_v0(env: Any, num_envs: int, multiprocessing: bool 
 
 
 def _workers(multiprocessing: bool) -> int:
-    return max(2, usable_cores()) if multiprocessing else 0
+    if not multiprocessing:
+        return 0
+    return max(2, usable_cores())
 
 
 def vectorize_aec_env_v0(aec_env: Any, num_envs: int, num_cpus: int = 0) -> AECVecEnv:

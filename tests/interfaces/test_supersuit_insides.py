@@ -180,10 +180,11 @@ def test_an_array_game_has_a_venv_and_pictures_but_no_single_copies(make):
         _ = env.unwrapped.vec_envs
 
 
-@pytest.mark.parametrize("convert", [marlvec.pettingzoo_env_to_vec_env_v1, marlvec.MarkovVectorEnv])
-def test_an_array_game_is_not_converted(convert):
+def test_an_array_game_is_not_converted():
+    game = ArrayBurn()
+    assert marlvec.pettingzoo_env_to_vec_env_v1(game) is game
     with pytest.raises(marlvec.ArgumentTypeError, match="concat_vec_envs as it is"):
-        convert(ArrayBurn())
+        marlvec.MarkovVectorEnv(game)
 
 
 def test_one_copy_takes_a_numpy_seed(vec):

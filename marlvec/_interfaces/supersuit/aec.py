@@ -40,16 +40,20 @@ class _AsGymnasiumEnv(gymnasium.Env[Any, Any]):
         return self._status(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        env, (agent, move) = self.env, action
+        env = self.env
+        agent, move = action
         if all(env.terminations[a] or env.truncations[a] for a in env.agents):
             env.reset()
         elif env.agent_selection == agent:
-            env.step(None if env.terminations[agent] or env.truncations[agent] else move)
+            has_left = env.terminations[agent] or env.truncations[agent]
+            env.step(None if has_left else move)
         return self._status(), 0.0, False, False, {}
 
     def observe_or_zeros(self, agent: Agent) -> Any:
         env = self.env
-        return env.observe(agent) if agent in env.agents else zero(env.observation_space(agent))
+        if agent in env.agents:
+            return env.observe(agent)
+        return zero(env.observation_space(agent))
 
     def close(self) -> None:
         self.env.close()
@@ -268,7 +272,10 @@ class AECVecEnv:
             raise OrderError("the games have not begun. Call reset() first.")
 
     def _collect(self, statuses: tuple[dict[str, Any], ...], first: int) -> None:
-        """Sets the public attributes. From index `first` on, it selects an agent with a turn."""
+        """Sets the public attributes, and selects the next agent that has a turn in some copy.
+
+        The search starts at the index `first` of `possible_agents`, and wraps around.
+        """
         self._statuses = statuses
         agents = self.possible_agents
         on_turn = {status["agent"] for status in statuses}

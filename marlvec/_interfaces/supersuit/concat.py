@@ -43,8 +43,10 @@ class GameSpec:
     """
 
     def __get__(self, env: BaseVecEnv | None, owner: type) -> Any:
+        if env is None:
+            return None
         try:
-            return None if env is None else env.__getattr__("spec")
+            return env.__getattr__("spec")
         except AttributeError:
             return None
 
@@ -109,7 +111,11 @@ class SuperSuitShape(GymnasiumBase, metaclass=_FlagsStep):
     def _beneath(cls, outer: BaseVecEnv) -> SuperSuitShape:
         """The running copies of an SB3 env, in this shape. The two share all their state."""
         env = _blank(outer._engine)
-        shared = {name: x for name, x in vars(outer).items() if name != "_ours" and not callable(x)}
+        shared = {
+            name: value
+            for name, value in vars(outer).items()
+            if name != "_ours" and not callable(value)
+        }
         vars(env).update(shared, _outer=outer, close=functools.partial(BaseVecEnv.close, outer))
         env._describe_shape()
         env._ours = outer._ours | vars(env).keys()
@@ -194,7 +200,10 @@ class SuperSuitShape(GymnasiumBase, metaclass=_FlagsStep):
             OrderError: No step is under way.
         """
         kept, self._kept_actions = self._kept_actions, ()
-        return self._run_users_step(self.step, *kept) if kept else self._receive()
+        if kept:
+            results: StepResult = self._run_users_step(self.step, *kept)
+            return results
+        return self._receive()
 
     def _must_run_users_step(self) -> bool:
         kind, ours = type(self), SuperSuitShape
@@ -204,11 +213,12 @@ class SuperSuitShape(GymnasiumBase, metaclass=_FlagsStep):
         return (kind.step_async, kind.step_wait) == (ours.step_async, ours.step_wait)
 
     def _run_users_step(self, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        was, self._in_users_step = self._in_users_step, True
+        was_inside = self._in_users_step
+        self._in_users_step = True
         try:
             return step(*args, **kwargs)
         finally:
-            self._in_users_step = was
+            self._in_users_step = was_inside
 
     def concat_obs(self, observations: Any) -> Any:
         """Joins observations into one batch. Unlike on SuperSuit, `step` and `reset` do not use it.
@@ -277,7 +287,9 @@ class SuperSuitShape(GymnasiumBase, metaclass=_FlagsStep):
 
 def _blank(engine: Engine) -> SuperSuitShape:
     """An empty instance of the class that SuperSuit has for this layout."""
-    return object.__new__(ProcConcatVec if engine.dispatcher.workers else ConcatVecEnv)
+    if engine.dispatcher.workers:
+        return object.__new__(ProcConcatVec)
+    return object.__new__(ConcatVecEnv)
 
 
 class ConcatVecEnv(SuperSuitShape):
@@ -398,6 +410,6 @@ class MarkovVectorEnv(SuperSuitShape):
             vars(self).get("_ours", set()).discard(name)  # so that a pickle keeps the user's value
         super().__setattr__(name, value)
         if changed:
-            for ours in vars(self).pop("_ours"):
-                vars(self).pop(ours, None)
+            for attribute in vars(self).pop("_ours"):
+                vars(self).pop(attribute, None)
             self._open(self._start_stored({}))

@@ -19,7 +19,7 @@ from ..base import BaseVecEnv
 
 
 def vec_envs(env: BaseVecEnv) -> list[Any]:
-    """A vector env for each copy. A copy that is one already stands for itself."""
+    """A vector env for each copy. A copy that is already a vector env is given as it is."""
     engine = env._engine
     link = next(iter(engine.dispatcher.links), None)
     if not isinstance(link, LocalLink) or engine.steps_as_one:
@@ -27,8 +27,13 @@ def vec_envs(env: BaseVecEnv) -> list[Any]:
             "vec_envs cannot reach games that are in workers, or closed, nor the copies of an "
             'array game. Use env.get_attr("name"), set_attr and env_method instead.'
         )
-    games = enumerate(link.host.shard.use(engine.copies, Use(unlabelled, "vec_envs")))
-    return [game if engine.specs[i].resets_itself else OneCopy(env, i, game) for i, game in games]
+    copies = []
+    for copy, game in enumerate(link.host.shard.use(engine.copies, Use(unlabelled, "vec_envs"))):
+        if engine.specs[copy].resets_itself:
+            copies.append(game)
+        else:
+            copies.append(OneCopy(env, copy, game))
+    return copies
 
 
 class OneCopy:
@@ -44,8 +49,11 @@ class OneCopy:
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
         """Resets this copy. If the others have no episode under way, they are reset too."""
         engine = self._env._engine
-        others = {} if engine.phase is Phase.READY else self._env._requests(None, None)
-        seed = None if seed is None else read_seed(seed)
+        others = {}
+        if engine.phase is not Phase.READY:
+            others = self._env._requests(None, None)
+        if seed is not None:
+            seed = read_seed(seed)
         engine.send_reset(others | {self._copy: ResetArguments(seed, options)})
         observations, *_, infos = self._env._results(engine.recv()[1], self._rows)
         return observations, infos
