@@ -127,16 +127,14 @@ def test_the_dead_get_moves_that_were_legal_in_the_observation(vec):
     assert set(env.moves["c"].tolist()) == {1}
 
 
-def test_copies_with_equal_options_share_a_call(vec):
-    env = vec(Walk(shortest=-3), 6)
+def test_only_copies_that_share_one_options_object_share_a_call(vec):
+    """VMAS seeds itself at each call, so joining other calls would change its seeded runs."""
+    env = vec(Walk(shortest=-3), 4)
     env.reset(seed=0)
-    unpicklable = {"level": (level for level in [1])}
-    given = [{"level": 1}, {"level": True}, {"level": 1}, unpicklable, {"level": True}]
-    for copy, options in enumerate(given):
-        env.set_reset_options(options, indices=3 * copy)
+    env.set_reset_options({"level": 1}, indices=[0, 6])
+    env.set_reset_options({"level": 1}, indices=3)
     step(env)
-    assert [copies for copies, _ in env.resets[1:]] == [[0, 2], [1, 4], [3], [5]]
-    assert [repr(options) for _, options in env.resets[1:3]] == ["{'level': 1}", "{'level': True}"]
+    assert [copies for copies, _ in env.resets[1:]] == [[0, 2], [1], [3]]
 
 
 def lines_run(action):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import pickle
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -46,21 +45,14 @@ class Resetter:
             self._seat_generators[copy] = seat_generator(seed)
 
     def reset_game(self, copies: Array, options: Mapping[int, Any]) -> None:
-        """Calls the game's ``reset`` once for each set of copies that have the same options."""
+        """Calls the game's ``reset`` once for each set of copies that share one options object."""
         if not options:
             self._reset_together(copies.tolist(), None)
             return
         sharing: dict[int, list[int]] = {}  # the copies of each object, by its id
         for copy in copies.tolist():
             sharing.setdefault(id(options.get(self._first + copy)), []).append(copy)
-        calls = list(sharing.values())
-        if len(calls) > 1:
-            equal: dict[Hashable, list[int]] = {}
-            for together in calls:
-                content = _content(options.get(self._first + together[0]))
-                equal.setdefault(content, []).extend(together)
-            calls = [sorted(together) for together in equal.values()]
-        for together in calls:
+        for together in sharing.values():
             self._reset_together(together, snapshot(options.get(self._first + together[0])))
 
     def deal_seats(self, copies: Array) -> dict[int, NewEpisode]:
@@ -83,11 +75,3 @@ class Resetter:
     def _reset_together(self, copies: list[int], options: Any) -> None:
         generators = [self._generators[copy] for copy in copies]
         self._game.reset(np.array(copies), generators, options)
-
-
-def _content(options: Any) -> Hashable:
-    """Equal only for options that a game cannot tell apart. ``==`` would confuse 1 and True."""
-    try:
-        return pickle.dumps(options)
-    except Exception:
-        return id(options)
