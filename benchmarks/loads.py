@@ -66,11 +66,14 @@ class Uneven(NoWork):
 
 
 def pistonball():
-    """With the three wrappers of PettingZoo's tutorial for Stable-Baselines3."""
+    """With the three wrappers of PettingZoo's tutorial for Stable-Baselines3.
+
+    Without a ``render_mode`` it draws nothing after the reset.
+    """
     import supersuit
     from pettingzoo.butterfly.pistonball.pistonball import parallel_env
 
-    game = supersuit.color_reduction_v0(parallel_env(), mode="B")
+    game = supersuit.color_reduction_v0(parallel_env(render_mode="rgb_array"), mode="B")
     return supersuit.frame_stack_v1(supersuit.resize_v1(game, x_size=84, y_size=84), 3)
 
 
