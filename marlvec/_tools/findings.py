@@ -83,9 +83,8 @@ LOST_SETTINGS = Kind(
 ABSENCES = Kind("Agents leave or join", "pass black_death=True.")
 UNLIKE_SPACES = Kind(
     "The agents' spaces differ",
-    'for a training loop of your own, base_class="pettingzoo" gives each agent a batch of its own. '
-    "Stable-Baselines3 cannot take that. There, use marlvec.sb3.team_envs, which gives each team "
-    "an env for a model of its own. If the agents of one team differ too, part them with teams=.",
+    'choose from that list. The call at the end has base_class="pettingzoo", which gives each '
+    "agent a batch of its own, and which Stable-Baselines3 cannot take.",
 )
 TURNS = Kind(
     "The game is turn-based",

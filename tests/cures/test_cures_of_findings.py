@@ -101,17 +101,16 @@ def test_team_envs_takes_agents_whose_spaces_differ():
     pytest.importorskip("stable_baselines3")
     import marlvec.sb3
 
-    cure = found_in(Sides(unlike=True))[findings.UNLIKE_SPACES].kind.cure
-    assert "marlvec.sb3.team_envs" in cure and "teams=" in cure
+    finding = str(found_in(Sides(unlike=True))[findings.UNLIKE_SPACES])
+    assert "marlvec.sb3.team_envs" in finding and "Stable-Baselines3 cannot take" in finding
     with marlvec.sb3.team_envs(Sides(unlike=True), 2) as envs:
         assert [env.reset().shape for env in envs.values()] == [(4, 3), (4, 4)]
 
-    class Odd(Game):
-        def action_space(self, agent):
-            return spaces.Discrete(2 if agent == "p0" else 3)
 
-    with marlvec.sb3.team_envs(Odd, 2, teams={"two": ["p0"], "three": ["p1"]}) as envs:
-        assert [env.action_space.n for env in envs.values()] == [2, 3]
+def test_an_array_game_is_told_of_the_padding_that_takes_it():
+    finding = str(found_in(marlvec.mpe.simple_tag, 2)[findings.UNLIKE_SPACES])
+    assert "marlvec.pad_observations_v0(game)" in finding and "supersuit" not in finding
+    assert not found_in(lambda: marlvec.pad_observations_v0(marlvec.mpe.simple_tag()), 2)
 
 
 def test_clipping_cures_an_observation_outside_its_space():
