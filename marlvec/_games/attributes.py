@@ -57,7 +57,8 @@ def space_of(layer: Any, name: str, agent: Agent) -> Space | None:
     """An agent's space in one layer, or None: a wrapper may have renamed the agents, say."""
     try:
         space = getattr(layer, name)
-        space = space(agent) if callable(space) else space
+        if callable(space):
+            space = space(agent)
     except Exception:
         return None
     return space if isinstance(space, gymnasium.Space) else None
@@ -158,6 +159,6 @@ def _is_inside_vector_env(chain: list[Any], name: str, method: str) -> bool:
 
 
 def is_wrapped(env: Any, wrapper_class: tuple[str, str]) -> bool:
-    """Whether a layer is of this class, which is given as its module's name and its own."""
+    """Whether a layer is of this class, which is given as (module name, class name)."""
     kinds = (kind for layer in layers(env) for kind in type(layer).__mro__)
     return any((kind.__module__, kind.__name__) == wrapper_class for kind in kinds)

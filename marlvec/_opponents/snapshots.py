@@ -29,7 +29,9 @@ class Snapshot(FrozenPolicy):
             any(read_leaves(space, observation, batched=batched) for batched in (False, True))
             for space in (preprocessing_of(policy)[0], policy.observation_space)
         )
-        predict = policy.predict if fits_network and not fits_game else super().predict
+        predict = super().predict
+        if fits_network and not fits_game:
+            predict = policy.predict
         return predict(observation, *args, **kwargs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -117,7 +117,9 @@ def make_recipe(
 
 
 def for_each_copy(vec_env: Any, count: int) -> list[Any]:
-    return list(vec_env) if isinstance(vec_env, list | tuple) else [vec_env] * count
+    if isinstance(vec_env, list | tuple):
+        return list(vec_env)
+    return [vec_env] * count
 
 
 def _stays_in_process(count: int, num_cpus: Cpus, backend: BackendKind, options: Options) -> bool:
@@ -169,4 +171,6 @@ def _env_fn(
 
 def as_given(source: Any) -> Any:
     """Marks a factory to be called without pickling, as SuperSuit's `ConcatVecEnv` calls it."""
-    return Uncopied(source) if is_factory(source) and not isinstance(source, EnvFn) else source
+    if is_factory(source) and not isinstance(source, EnvFn):
+        return Uncopied(source)
+    return source

@@ -70,6 +70,18 @@ def test_training_gives_the_same_data_also_after_pickling(make, vec, numbers):
                     assert_same(play(loaded, habits, 5), expected, number)
 
 
+@pytest.mark.parametrize("habits", [PLAIN, {**PLAIN, "actions": "dict", "turns": True}])
+def test_a_pools_random_member_plays_teams_with_equal_action_spaces_alike(
+    make, vec, numbers, habits
+):
+    """Pickling would make one object of these spaces, on their way from a worker."""
+    pool = marlvec.OpponentPool({"random": "random"})
+    options = {"base_class": "pettingzoo", "learners": ["red_0"], "opponent": pool}
+    game = functools.partial(team_game, habits)
+    found, expected = (play(maker(game, 2, **options), habits, 5) for maker in (make, vec))
+    assert_same(found, expected, 0)
+
+
 def test_a_restart_gives_the_same_data(make, vec, numbers):
     """With one copy in each worker, a lost worker costs as much as a game that raises."""
     for number in numbers:

@@ -34,7 +34,8 @@ class ParallelCopy(MultiAgentCopy):
         self._acting: set[Agent] = set()
         self._opponent_masks: dict[Agent, Array | None] = {}  # of those that act
         self._opponents_have_masks = False  # whether any of those is not None
-        self._observes_absent = False  # whether the game has done so in this episode
+        # Whether the game has given an observation for an absent agent in this episode.
+        self._observes_absent = False
         self._may_be_quick = not rules.shuffle_seats
         self._quick = False  # whether the next step may take the quick path
         self._keys_checked = False  # by the first step, as only a careful one looks at every key
@@ -81,6 +82,7 @@ class ParallelCopy(MultiAgentCopy):
                 seen = pick(observations)
                 window.observe(seen)
                 self._latest_infos = infos
+                row_infos: Sequence[Any] | None
                 if infos == self._empty_infos or not infos:
                     row_infos = None
                 elif type(infos) is dict and len(infos) == self.size:  # a defaultdict gains keys
@@ -91,7 +93,7 @@ class ParallelCopy(MultiAgentCopy):
                     self.remember(seen, row_infos)
                 else:
                     self.seen = seen, row_infos
-                shown = row_infos and snapshot_infos(row_infos)
+                shown = snapshot_infos(row_infos) if row_infos else None
                 if self.opponents:
                     self._update_opponents(observations, rewards, infos if row_infos else None)
                 return shown
@@ -118,8 +120,10 @@ class ParallelCopy(MultiAgentCopy):
         """
         self._pick_opponents(rewards)  # raises if one is missing
         seen = self._pick_opponents(observations)
-        places = (*seen, *self.keys.infos(infos, self.opponents)) if infos else seen
-        if self._opponents_have_masks or self.finder.may_find_masks(places):
+        holders = seen  # of masks, perhaps
+        if infos:
+            holders = (*seen, *self.keys.infos(infos, self.opponents))
+        if self._opponents_have_masks or self.finder.may_find_masks(holders):
             self._show_opponents(observations, infos or {})
         else:
             self.window.opponents.observe(seen)

@@ -86,7 +86,9 @@ class Access:
             for _, group, seat in batch.seats(copy)
             if not group.for_opponent
         ]
-        return np.stack(rows) if len({len(row) for row in rows}) == 1 else rows
+        if len({len(row) for row in rows}) > 1:
+            return rows
+        return np.stack(rows)
 
     def state(self) -> Any:
         engine = self._engine
