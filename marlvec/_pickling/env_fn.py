@@ -75,7 +75,7 @@ class EnvFn:
 
     @classmethod
     def _among(cls, source: Any, made: SharedParts) -> EnvFn:
-        """For one of many sources. `made` spares pickling the same classes for each."""
+        """Makes one of many `EnvFn`s. Through `made`, their common classes are pickled once."""
         env_fn = cls.__new__(cls)
         env_fn._take(source, made)
         return env_fn
@@ -149,7 +149,7 @@ def _inherited(address: int) -> Uncopied:
 
 
 def plain_cloudpickle_refuses(source: Any) -> bool:
-    """It refuses more than `EnvFn` does, which replaces a script's lock with a new one, say."""
+    """Plain cloudpickle refuses more than `EnvFn`, which replaces a script's lock, for example."""
     try:
         cloudpickle.dumps(source, buffer_callback=is_small)
     except Exception:
@@ -171,7 +171,8 @@ def _explain(source: Any, error: Exception) -> str:
             f"cannot copy the class {source.__name__}: "
             f"{find_culprit(source, source.__name__)} ({error}).\n"
             "A class from a script takes along the globals that its methods use. Create that "
-            "object in the constructor, or let worker_init set the global."
+            "object in the constructor. Or leave the global as None in the script, and let "
+            "worker_init set it."
         )
     if is_factory(source):
         return (
