@@ -71,7 +71,10 @@ def seed(value: int, *, gpus: bool = False) -> None:
     random.seed(value)
     np.random.seed(value % 2**32)
     if torch := sys.modules.get("torch"):
-        (torch if gpus else torch.default_generator).manual_seed(value % 2**64)
+        if gpus:
+            torch.manual_seed(value % 2**64)
+        else:
+            torch.default_generator.manual_seed(value % 2**64)
 
 
 @contextlib.contextmanager

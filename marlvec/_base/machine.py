@@ -22,7 +22,7 @@ CLOCK_TICK = 1 / 64
 
 
 def usable_cores() -> int:
-    cores = len(_own_cores()) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = len(_unbound_cores()) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = [cores or 1]
     for folder in _folders("cpu"):
         quota = _numbers(folder / "cpu.max") or (
@@ -36,10 +36,11 @@ def usable_cores() -> int:
 @contextlib.contextmanager
 def unbound() -> Iterator[None]:
     """A process started in this block may use all our cores, even if OpenMP has pinned us."""
-    if not hasattr(os, "sched_getaffinity") or (bound := os.sched_getaffinity(0)) == _own_cores():
+    if not hasattr(os, "sched_getaffinity") or os.sched_getaffinity(0) == _unbound_cores():
         yield
         return
-    os.sched_setaffinity(0, _own_cores())
+    bound = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, _unbound_cores())
     try:
         yield
     finally:
@@ -65,16 +66,21 @@ def address_space_left() -> int | None:
         return None
     process = psutil.Process()
     most = process.rlimit(psutil.RLIMIT_AS)[0]
-    return None if most == psutil.RLIM_INFINITY else int(most - process.memory_info().vms)
+    if most == psutil.RLIM_INFINITY:
+        return None
+    return int(most - process.memory_info().vms)
 
 
 def busy_seconds() -> float:
     """This thread's CPU time plus, on Linux, its time in the queue for a core."""
     statistics = _numbers(Path("/proc/thread-self/schedstat"))
-    return time.thread_time() + (statistics[1] / 1e9 if statistics else 0)
+    seconds = time.thread_time()
+    if statistics:
+        seconds += statistics[1] / 1e9
+    return seconds
 
 
-def _own_cores() -> set[int]:
+def _unbound_cores() -> set[int]:
     """This thread's cores, or those that it had before an OpenMP runtime bound it.
 
     Under ``OMP_PROC_BIND``, importing torch is enough to bind the main thread to one core
@@ -93,9 +99,10 @@ def _own_cores() -> set[int]:
 
 
 def _places(runtime: ctypes.CDLL) -> list[set[int]]:
+    if not hasattr(runtime, "omp_get_num_places"):  # before OpenMP 4.5
+        return []
     places = []
-    count = runtime.omp_get_num_places() if hasattr(runtime, "omp_get_num_places") else 0  # 4.5 on
-    for place in range(count):
+    for place in range(runtime.omp_get_num_places()):
         cores = (ctypes.c_int * runtime.omp_get_place_num_procs(place))()
         runtime.omp_get_place_proc_ids(place, cores)
         places.append(set(cores))
@@ -103,7 +110,7 @@ def _places(runtime: ctypes.CDLL) -> list[set[int]]:
 
 
 def _cached_files(folder: Path) -> int:
-    """The file cache, in bytes. It counts as used, but the system drops them first."""
+    """The file cache, in bytes. It counts as used, but the system drops it when in need."""
     stat = dict(line.split()[:2] for line in _read(folder / "memory.stat").splitlines())
     kinds = ("active_file", "inactive_file")
     return sum(int(stat.get(f"total_{kind}", stat.get(kind, 0))) for kind in kinds)
@@ -122,7 +129,9 @@ def _folders(controller: str) -> Iterator[Path]:
 def _numbers(path: Path) -> list[int]:
     """Empty where the file is missing or says that there is no limit ("max", or -1)."""
     words = _read(path).split()
-    return [int(word) for word in words] if all(word.isdigit() for word in words) else []
+    if not all(word.isdigit() for word in words):
+        return []
+    return [int(word) for word in words]
 
 
 def _read(path: Path) -> str:

@@ -56,8 +56,13 @@ class Options:
 
     @property
     def batches_held(self) -> int:
-        """The batch itself, the results that are copied out of it, and the last good rows."""
-        return 1 + self.copy + bool(self.max_restarts)
+        """How many times the caller holds the batch in memory."""
+        count = 1
+        if self.copy:
+            count += 1  # the results that are copied out of it
+        if self.max_restarts:
+            count += 1  # the last good rows
+        return count
 
     def for_workers(self) -> list[str]:
         """The options in use that only a worker can honour."""
@@ -76,15 +81,17 @@ def read_options(given: Mapping[str, Any], needs: Needs) -> Options:
     names = [field.name for field in fields(Options)]
     for name in given:
         if name not in names:
-            close = difflib.get_close_matches(name, names, 1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"The options: {', '.join(names)}."
+            if close := difflib.get_close_matches(name, names, 1):
+                hint = f"Did you mean {close[0]!r}?"
+            else:
+                hint = f"The options: {', '.join(names)}."
             raise ArgumentTypeError(f"there is no option {name!r}. {hint}")
     values = dict(given)
     if given.get("black_death") is None:
         values["black_death"] = needs.black_death
     values["autoreset_mode"] = _read_autoreset_mode(given.get("autoreset_mode"), needs)
-    learners = given.get("learners")
-    values["learners"] = None if learners is None else _read_names("learners", learners)
+    if given.get("learners") is not None:
+        values["learners"] = _read_names("learners", given["learners"])
     values["teams"] = _read_teams(given.get("teams"))
     values["worker_env"] = _read_worker_env(given.get("worker_env"))
     values["restart_on"] = _read_restart_on(given.get("restart_on", ()))

@@ -53,9 +53,12 @@ class Stream:
             generator.__init__(sequence)  # spawn() needs the sequence, which no state holds in 1.26
             if owner is not generator:  # a RandomState may hold its next normal number
                 owner.set_state({**owner.get_state(legacy=False), "has_gauss": 0})
-        else:
-            seed = generator.seed if isinstance(generator, random.Random) else generator.manual_seed
-            seed(int(sequence.generate_state(1, np.uint64)[0]))
+            return
+        seed = int(sequence.generate_state(1, np.uint64)[0])
+        if isinstance(generator, random.Random):
+            generator.seed(seed)
+        else:  # torch's
+            generator.manual_seed(seed)
 
 
 class Watch:
@@ -109,7 +112,8 @@ class Finder:
         # First, so that the copy does not own them.
         of_process = self._walk(self._named_by(classes))
         found = [(held, b"copy") for held in self._walk([root])]
-        found += [(held, b"process") for held in of_process if with_process]
+        if with_process:
+            found += [(held, b"process") for held in of_process]
         self._held[index] = [held for held, _ in found]
         return [Stream(held, scope) for held, scope in found if id(_core(held)) not in self._old]
 
@@ -117,7 +121,8 @@ class Finder:
         """Ends a round of building, and stops holding the games' objects."""
         if self._seen:
             self._seen, self._ordinary, self._classes = {}, set(), set()
-            self._old = {id(_core(held)): held for own in self._held.values() for held in own}
+            all_held = (held for of_copy in self._held.values() for held in of_copy)
+            self._old = {id(_core(held)): held for held in all_held}
 
     def _walk(self, roots: list[Any]) -> list[Any]:
         """The generators that the roots lead to, and that no search of this round has met.
@@ -138,10 +143,16 @@ class Finder:
                 elif kind is not np.ndarray or value.dtype.kind == "O":
                     contents.append(self._look_into(value, found))
             inside = gc.get_referents(*usual)
-            contents += [inside] if len(inside) <= _MANY_PARTS else map(gc.get_referents, usual)
+            if len(inside) <= _MANY_PARTS:
+                contents.append(inside)
+            else:  # one of them may be a large container, so take them apart
+                contents += map(gc.get_referents, usual)
             parts: list[Any] = []
-            for own in contents:
-                (groups.appendleft if len(own) > _MANY_PARTS else parts.extend)(own)
+            for content in contents:
+                if len(content) > _MANY_PARTS:
+                    groups.appendleft(content)
+                else:
+                    parts.extend(content)
             if parts:
                 groups.append(parts)
         return found
@@ -174,7 +185,9 @@ class Finder:
         self._classes |= bases
         for value in [value for base in bases for value in list(vars(base).values())]:
             named.append(value)
-            for held in [value, *gc.get_referents(value)] if callable(value) else ():
+            if not callable(value):
+                continue
+            for held in [value, *gc.get_referents(value)]:
                 if type(held) is types.FunctionType:  # a method, or one beneath a decorator
                     namespaces[id(held.__globals__)] = held.__globals__
         named += [value for namespace in namespaces.values() for value in list(namespace.values())]
@@ -194,7 +207,9 @@ def _state_bytes(generator: Any) -> bytes:
     if isinstance(generator, random.Random):
         return pickle.dumps(generator.getstate())
     state = generators.get_state(generator)
-    return repr(_listed(state)).encode() if isinstance(state, dict) else bytes(state)
+    if isinstance(state, dict):  # NumPy's
+        return repr(_listed(state)).encode()
+    return bytes(state)
 
 
 def _listed(state: Any) -> Any:

@@ -37,7 +37,10 @@ def hold(buffers: Sequence[Any]) -> LargeArrays | None:
     if not buffers:
         return None
     key = tuple(hashlib.sha256(buffer).digest() for buffer in buffers)
-    return _held.get(key) or _held.setdefault(key, LargeArrays(buffers))
+    arrays = _held.get(key)
+    if arrays is None:
+        arrays = _held[key] = LargeArrays(buffers)
+    return arrays
 
 
 class LargeArrays:
@@ -47,8 +50,12 @@ class LargeArrays:
         sizes = [len(buffer) for buffer in buffers]
         starts = itertools.accumulate((size + -size % _ALIGNMENT for size in sizes), initial=0)
         self._places = [slice(start, start + size) for start, size in zip(starts, sizes)]
-        self._file = self._write(buffers) if len(_held) < _MOST_FILES else None
-        self._bytes = [] if self._file else [bytes(buffer) for buffer in buffers]
+        self._file: IO[bytes] | None = None
+        self._bytes: list[bytes] = []  # in place of the file, where there can be none
+        if len(_held) < _MOST_FILES:
+            self._file = self._write(buffers)
+        if self._file is None:
+            self._bytes = [bytes(buffer) for buffer in buffers]
 
     def _write(self, buffers: Sequence[Any]) -> IO[bytes] | None:
         """Returns None if there is no room on the disk. Each copy then needs its own memory."""

@@ -42,18 +42,24 @@ def mend(cls: type, reduced: Reduced) -> Reduced:
         arguments = (*arguments[:3], _enum_body(cls), *arguments[4:])
         attributes = {key: item for key, item in attributes.items() if key not in cls.__members__}
         for member in cls.__members__.values():
-            own = {key: item for key, item in vars(member).items() if not key[0] == key[-1] == "_"}
-            members.append(Call(remake.fill_member, member, own))
+            members.append(Call(remake.fill_member, member, _member_attributes(member)))
     else:
         arguments = (*arguments[:2], *_bases_and_body(cls, *arguments[2:4]), *arguments[4:])
         attributes = _attributes(cls, attributes)
     # A subclass of tuple or int needs its `__new__` to make an instance. In other classes `__new__`
     # must wait: a singleton's reads class attributes that have not been set yet.
-    names = _FIRST if remake.builtin_base(cls) is object else ("__new__", *_FIRST)
+    names = list(_FIRST)
+    if remake.builtin_base(cls) is not object:
+        names.insert(0, "__new__")
     first = [{name: attributes.pop(name)} for name in names if name in attributes]
     steps = [Call(fill, cls, (state, {})) for state in first]
     steps += [*members, Call(fill, cls, (attributes, {}))]
     return make, arguments, steps, None, None, remake.already_filled
+
+
+def _member_attributes(member: enum.Enum) -> dict[str, Any]:
+    """What the enum's constructor set. Names such as `_value_` belong to the enum module."""
+    return {key: item for key, item in vars(member).items() if not key[0] == key[-1] == "_"}
 
 
 def _bases_and_body(cls: type, bases: Any, body: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

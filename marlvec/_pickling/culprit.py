@@ -64,7 +64,10 @@ def find_culprit(value: Any, name: str) -> str:
 def _describe(path: str, value: Any) -> str:
     kind = type(value)
     module = getattr(kind, "__module__", "builtins")  # SWIG's types have none
-    text = f"{path} is a {'' if module == 'builtins' else module + '.'}{kind.__qualname__}"
+    name = kind.__qualname__
+    if module != "builtins":
+        name = f"{module}.{name}"
+    text = f"{path} is a {name}"
     if isinstance(value, io.IOBase):
         text += f" (the open file {getattr(value, 'name', '?')!r})"
     return text
@@ -109,7 +112,8 @@ def _arguments(call: functools.partial[Any]) -> Iterator[tuple[str, Any]]:
     except (TypeError, ValueError):
         names = []
     for index, item in enumerate(call.args):
-        yield f"the captured argument {names[index] if index < len(names) else index}", item
+        name = names[index] if index < len(names) else index
+        yield f"the captured argument {name}", item
     for key, item in call.keywords.items():
         yield f"the captured argument {key}", item
 
@@ -137,8 +141,11 @@ def _state(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         return
     if isinstance(reduced, str):  # pickled by name
         return
-    arguments, (state, items) = reduced[1], [*reduced, None, None][2:4]
-    for fields in state if isinstance(state, tuple) else (state,):
+    padded = [*reduced, None, None]  # the state and the items are optional
+    arguments, state, items = padded[1:4]
+    if not isinstance(state, tuple):  # a class with slots has a pair of dicts
+        state = (state,)
+    for fields in state:
         if isinstance(fields, dict):
             for key, item in fields.items():
                 yield f"{path}.{key}", item

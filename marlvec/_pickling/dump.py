@@ -31,8 +31,9 @@ _LOCKS: dict[type, Callable[[], Any]] = {
     type(make()): make for make in (threading.Lock, threading.RLock)
 }
 
-# Each process has its own of these, and a copy would be cut off from it. `random.randint` is a
-# method of the first, so its copy would draw the same numbers in every worker, whatever the seed.
+# Each of these objects belongs to its process, and a copy would be cut off from that. For example,
+# `random.randint` is a method of `random._inst`: a copy of it would draw the same numbers in every
+# worker, whatever the seed.
 _PROCESS_WIDE = {
     id(getattr(module, name)): (getattr, (module, name))
     for module, name in [
@@ -50,10 +51,12 @@ def dumps(value: Any) -> bytes:
 
 def _reduce_process_wide(value: Any) -> Reduced | None:
     torch = sys.modules.get("torch")
-    if torch and value is getattr(torch, "default_generator", torch.__name__):
+    if torch and hasattr(torch, "default_generator") and value is torch.default_generator:
         return getattr, (torch, "default_generator")
-    if value is sys.stdout or value is sys.stderr:  # a notebook's are not files
-        return getattr, (sys, "stdout" if value is sys.stdout else "stderr")
+    if value is sys.stdout:  # in a notebook it is no file, and so cloudpickle does not know it
+        return getattr, (sys, "stdout")
+    if value is sys.stderr:
+        return getattr, (sys, "stderr")
     return _PROCESS_WIDE.get(id(value))
 
 
@@ -71,7 +74,13 @@ def _is_importable(value: Any) -> bool:
 
 def _by_name_or(reduce: Callable[[Any], Reduced]) -> Callable[[Any], Reduced | str]:
     """For types that pickle as a name. A worker cannot look up the script's names: use `reduce`."""
-    return lambda value: value.__reduce__() if _is_importable(value) else reduce(value)
+
+    def reducer(value: Any) -> Any:
+        if _is_importable(value):
+            return value.__reduce__()
+        return reduce(value)
+
+    return reducer
 
 
 def _reduce_cached(function: Any) -> Reduced:
@@ -115,7 +124,8 @@ if sys.version_info >= (3, 12):
 
 
 # The instructions that name a global. cloudpickle misses the one that class bodies read with.
-ASSIGNING, IN_CLASS_BODY = ("STORE_GLOBAL", "DELETE_GLOBAL"), ("LOAD_NAME",)
+ASSIGNING = ("STORE_GLOBAL", "DELETE_GLOBAL")
+IN_CLASS_BODY = ("LOAD_NAME",)
 USING = ("LOAD_GLOBAL", *ASSIGNING, *IN_CLASS_BODY)
 
 

@@ -15,7 +15,7 @@ from .script import Script
 
 
 def loads(data: bytes | bytearray, shared: Sequence[Any] = (), buffers: Iterable[Any] = ()) -> Any:
-    """Takes the arguments of `Unpickler`, which is slow, and so used only where needed."""
+    """Loads a pickle. See `Unpickler` for the arguments; plain data skips it, as it is slow."""
     if shared or b"cloudpickle" in data or b"torch.storage" in data:
         return Unpickler(data, shared, buffers).load()
     return pickle.loads(data, buffers=buffers)
@@ -38,7 +38,9 @@ class Unpickler(pickle.Unpickler):
         self._existing: set[type] = set()  # the classes that this process had already
 
     def persistent_load(self, key: Any) -> Any:
-        return self._shared[key] if isinstance(key, int) else namespaces.one_object(*key)
+        if isinstance(key, int):
+            return self._shared[key]
+        return namespaces.one_object(*key)
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("torch.storage", "_load_from_bytes"):
@@ -109,7 +111,8 @@ def _load_storage(data: bytes) -> Any:
     def place(storage: Any, location: str) -> Any:
         kind, _, index = location.partition(":")
         count = getattr(getattr(torch, kind, None), "device_count", None)
-        missing = count is not None and int(index or 0) >= count()
-        return storage if missing else None  # torch reads onto the CPU; None sends it on from there
+        if count is not None and int(index or 0) >= count():
+            return storage  # torch has read it onto the CPU, where it now stays
+        return None  # torch moves it to its device
 
     return torch.load(io.BytesIO(data), place, weights_only=False)

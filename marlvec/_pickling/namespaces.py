@@ -22,8 +22,10 @@ Namespace = dict[str, Any]
 # finds the script's own dict. They keep each dict alive, so no id is used twice.
 _BY_TOKEN: dict[str, Namespace] = {}
 _TOKENS: dict[int, str] = {}  # by the namespace's id
-_CLASSES: dict[int, dict[str, type]] = {}  # likewise: those it had when its token was last given
-_VALUES: dict[int, dict[str, Any]] = defaultdict(dict)  # likewise: its globals' values, by token
+# By the namespace's id too: the classes that it had when its token was last asked for, by name,
+# and the values of its globals, by their tokens.
+_CLASSES: dict[int, dict[str, type]] = {}
+_VALUES: dict[int, dict[str, Any]] = defaultdict(dict)
 
 
 def header(namespace: Namespace) -> Namespace:

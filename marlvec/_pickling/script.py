@@ -72,7 +72,7 @@ class Script:
                 self._set_by_init.add(name)
 
     def checksums(self) -> dict[str, int]:
-        """Of the data that a forked worker took from the script as it is now, not as it was."""
+        """A checksum of each value that a fork has inherited. A later fork may inherit another."""
         if not self._forked:
             return {}
         names = (self._used - self._set_by_init) & self._globals.keys()

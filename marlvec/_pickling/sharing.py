@@ -16,6 +16,7 @@ been given another value since.
 from __future__ import annotations
 
 import functools
+import pickle
 import types
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -116,7 +117,7 @@ def _numbers(objects: Sequence[Any]) -> dict[int, int]:
 
 
 def _links(functions: list[types.FunctionType], shared: SharedPart) -> dict[int, Call]:
-    """For each namespace in which a factory uses shared globals, the call that makes its own."""
+    """The call that makes a private namespace, for each in which a factory uses shared globals."""
     links = {}
     used, assigned, in_class_body = (
         _names_by_namespace(functions, kinds) for kinds in (USING, ASSIGNING, IN_CLASS_BODY)
@@ -155,7 +156,7 @@ class _SharedObject:
 
 
 def _is_shareable(value: Any) -> bool:
-    """Environments never are. Classes and modules need no link, which slows each lookup."""
+    """Copies never share an environment. Classes and modules need no link, and a link is slow."""
     if issubclass(type(value), _CODE) or _is_environment(value):
         return False
     if type(value) is dict:
@@ -210,16 +211,25 @@ class _SharedPickler(Pickler):
 
     def reduce_function(self, function: types.FunctionType, reduced: Reduced) -> Reduced:
         namespace = self._namespaces.get(id(function.__globals__))  # none, if just made
-        return insides.with_namespace(reduced, namespace) if namespace else reduced
+        if namespace is None:
+            return reduced
+        return insides.with_namespace(reduced, namespace)
 
 
 class _PrivatePickler(Pickler):
     """Refers to shared objects by their `numbers`. Without those, it only finds the classes."""
 
     def __init__(self, numbers: Mapping[int, int], links: Mapping[int, Call] | None = None) -> None:
-        self.large: list[memoryview] = []
-        keep = self.large.append
-        super().__init__(lambda buffer: is_small(buffer) or bool(keep(buffer.raw())))
+        large: list[memoryview] = []
+
+        def stays_in_pickle(buffer: pickle.PickleBuffer) -> bool:  # a method would make a cycle
+            if is_small(buffer):
+                return True
+            large.append(buffer.raw())
+            return False
+
+        super().__init__(stays_in_pickle)
+        self.large = large
         self.met_environment = False
         self._numbers, self._links = numbers, links or {}
 

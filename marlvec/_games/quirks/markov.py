@@ -31,8 +31,8 @@ def is_plain_markov_env(env: Any) -> bool:
     agents = list(getattr(env.par_env, "possible_agents", ()))
     for name in ("observation_space", "action_space"):
         if name in assigned and agents:
-            own = attributes.space_of(env.par_env, name, agents[0])
-            if own is not None and not alike(assigned[name], own):
+            games_space = attributes.space_of(env.par_env, name, agents[0])
+            if games_space is not None and not alike(assigned[name], games_space):
                 return False
     return True
 
@@ -43,13 +43,13 @@ def game_in(env: Any) -> Any:
     They go on a wrapper, since a game that found itself in `"human"` mode would open a window.
     """
     game, assigned = env.par_env, vars(env)
-    own_mode = attributes.find(game, "render_mode", None)
-    own_metadata = attributes.find(game, "metadata", None) or {}
-    mode = assigned.get("render_mode") or own_mode
-    metadata = {**own_metadata, **(assigned.get("metadata") or {})}
-    if "autoreset_mode" not in own_metadata:
+    games_mode = attributes.find(game, "render_mode", None)
+    games_metadata = attributes.find(game, "metadata", None) or {}
+    mode = assigned.get("render_mode") or games_mode
+    metadata = {**games_metadata, **(assigned.get("metadata") or {})}
+    if "autoreset_mode" not in games_metadata:
         metadata.pop("autoreset_mode", None)
-    if mode == own_mode and repr(metadata) == repr(own_metadata):
+    if mode == games_mode and repr(metadata) == repr(games_metadata):
         return game
     label = AECLabel(game) if isinstance(game, AECEnv) else ParallelLabel(game)
     label.render_mode, label.metadata = mode, metadata

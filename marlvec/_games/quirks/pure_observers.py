@@ -146,8 +146,10 @@ class Known:
         kind: type = type(value)
         if kind not in self._methods:
             self._methods[kind] = _library_methods(kind)
-        methods, own = self._methods[kind], vars(value)
-        return methods is not None and not any(callable(own[name]) for name in own.keys() & methods)
+        methods, assigned = self._methods[kind], vars(value)
+        if methods is None:
+            return False
+        return not any(callable(assigned[name]) for name in assigned.keys() & methods)
 
 
 def is_listed_game(layer: Any) -> bool:
@@ -169,9 +171,11 @@ def _library_methods(kind: type) -> frozenset[str] | None:
             if callable(member) and not name.startswith("__"):
                 names.add(name)
                 # Not `__module__`, which `functools.wraps` copies from the method it replaces.
-                plain = isinstance(member, FunctionType)
-                home = member.__globals__.get("__name__") if plain else None
-                if not _in_library(home if plain else getattr(member, "__module__", None)):
+                if isinstance(member, FunctionType):
+                    home = member.__globals__.get("__name__")
+                else:
+                    home = getattr(member, "__module__", None)
+                if not _in_library(home):
                     return None
     return frozenset(names)
 
@@ -185,9 +189,9 @@ def _is_transform(function: Any) -> bool:
         return False
     # SuperSuit's `basic_obs_wrapper` runs whichever module it is given.
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
-    return "module" not in cells or _in_library(
-        getattr(cells["module"].cell_contents, "__name__", 0)
-    )
+    if "module" not in cells:
+        return True
+    return _in_library(getattr(cells["module"].cell_contents, "__name__", None))
 
 
 @functools.cache
@@ -197,7 +201,9 @@ def _digest(code: CodeType) -> str | None:
         function: Any = ast.parse(textwrap.dedent(inspect.getsource(code))).body[0]
     except (OSError, SyntaxError):  # installed without its source, or changed since the import
         return None
-    statements = function.body[ast.get_docstring(function) is not None :]
+    statements = function.body
+    if ast.get_docstring(function) is not None:
+        statements = statements[1:]
     return hashlib.sha256(repr(_as_data(statements)).encode()).hexdigest()[:16]
 
 

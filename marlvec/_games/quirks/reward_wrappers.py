@@ -22,7 +22,7 @@ _MAY_SUM = (*_SUMS, "TransformReward", "reward_lambda")
 
 
 def reward_space(env: Any) -> Any:
-    """The one that describes the rewards which leave ``env``, or None."""
+    """The ``reward_space`` that describes the rewards which leave ``env``, or None."""
     subclassed: list[Any] = []  # of TransformReward, which may sum the objectives or keep them
     for layer in attributes.layers(env):
         kind = type(layer)
@@ -31,7 +31,9 @@ def reward_space(env: Any) -> Any:
             break
         if hasattr(layer, "reward_space") and attributes.owns(layer, "reward_space"):
             space = layer.reward_space
-            return space if all(_keeps_shape(wrapper, space) for wrapper in subclassed) else None
+            if all(_keeps_shape(wrapper, space) for wrapper in subclassed):
+                return space
+            break
         changer = _reward_changer(kind)
         if changer is TransformReward and kind is not TransformReward:
             subclassed.append(layer)

@@ -50,7 +50,7 @@ def find_shortcuts(env: Any, vouched: bool, known: Known) -> list[Shortcut]:
     for place, layer in enumerate(layers):
         inner = layers[place + 1 :]
         if inner and known.conversion(layer) and (vouched or known.pure(inner)):
-            holder = next((own for own in inner if not known.passive(own)), inner[0])
+            holder = next((beneath for beneath in inner if not known.passive(beneath)), inner[0])
             found.append(Shortcut(layer, holder))
     return found
 

@@ -32,11 +32,13 @@ def observe_by_cycle(env: Any) -> None:
         if "_to_parallel_" in name or "_to_aec_" in name:
             by_cycle = name == "aec_to_parallel_wrapper"
         elif by_cycle and name == "shared_wrapper_aec":
-            bare = {
-                a: m.modifier if isinstance(m, _Gate) else m for a, m in layer.modifiers.items()
-            }
+            bare = {agent: _ungated(modifier) for agent, modifier in layer.modifiers.items()}
             cycle = _Cycle(layer.env, bare)
             layer.modifiers = {agent: _Gate(cycle, agent) for agent in bare}
+
+
+def _ungated(modifier: Any) -> Any:
+    return modifier.modifier if isinstance(modifier, _Gate) else modifier
 
 
 class _Cycle:

@@ -57,7 +57,10 @@ class Inheritance:
         for registry, packed in zip(_registries(), self._registered):
             for name, spec in packed.items():
                 with contextlib.suppress(Exception):  # it matters only if a factory asks for it
-                    registry[name] = pickle.loads(spec) if type(spec) is bytes else spec.objects[0]
+                    if type(spec) is bytes:
+                        registry[name] = pickle.loads(spec)
+                    else:
+                        registry[name] = spec.objects[0]
         # A module that the game imports may now register the same names a second time.
         warnings.filterwarnings("ignore", message=".*Overriding environment")
         try:

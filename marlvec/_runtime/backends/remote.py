@@ -173,7 +173,11 @@ class RemoteShard:
 
     def _allocate_batch(self, command: Attach) -> None:
         open_block = self._open_block
-        batch = Batch(command.plan if open_block else command.plan.section(self._copies))
-        batch.allocate(open_block and open_block(batch.block_size))
+        if open_block is None:  # no memory is shared, so it holds just this shard's rows
+            batch = Batch(command.plan.section(self._copies))
+            batch.allocate()
+        else:
+            batch = Batch(command.plan)
+            batch.allocate(open_block(batch.block_size))
         self._ring = batch.images if isinstance(batch.images, ImageRing) else None
         self.batch = self.host.batch = batch

@@ -14,7 +14,7 @@ class BackendKind(NamedTuple):
     module: str  # imported on first use
     name: str
     on_this_machine: bool  # so its workers share memory and cores with the caller
-    own_options: tuple[str, ...]  # those that no other backend takes
+    special_options: tuple[str, ...]  # those that no other backend takes
 
     def load(self) -> type[Backend]:
         kind: type[Backend] = getattr(importlib.import_module(self.module, __package__), self.name)
@@ -30,7 +30,9 @@ BACKENDS = {
 def choose_backend(options: Options) -> BackendKind:
     check_choice("backend", options.backend, BACKENDS)
     for name, kind in BACKENDS.items():
-        for option in kind.own_options if name != options.backend else ():
+        if name == options.backend:
+            continue
+        for option in kind.special_options:
             if getattr(options, option) != getattr(Options, option):
                 raise ArgumentError(
                     f'{option} has no effect without backend="{name}". Pass that, or leave '

@@ -83,10 +83,12 @@ def _unexplained(env: Any, paths: list[Path]) -> list[Path]:
 
     def is_written(path: Path, by: Writes) -> bool:
         steps = [path[: i + 1] for i, (kind, _) in enumerate(path) if kind == "."]
-        return any(by.assigns(values[step[:-1]], step[-1][1]) for step in steps) or any(
-            step[-1][1] in by.mutated and isinstance(values[step], _CONTAINERS)
-            for step in steps[-1:]
-        )
+        if not steps:
+            return False
+        if any(by.assigns(values[step[:-1]], step[-1][1]) for step in steps):
+            return True
+        innermost = steps[-1]
+        return innermost[-1][1] in by.mutated and isinstance(values[innermost], _CONTAINERS)
 
     playing = reachable(code, _PLAY)
     in_play = writes(playing, names)

@@ -91,8 +91,10 @@ def contrast(paths: list[Path], original: Settings, copy: Settings) -> str:
         for path in paths
         if path[:-1] not in paths
     ]
-    more = f"; and {len(texts) - _MOST_SHOWN} more" * (len(texts) > _MOST_SHOWN)
-    return "; ".join(texts[:_MOST_SHOWN]) + more
+    shown = texts[:_MOST_SHOWN]
+    if len(texts) > _MOST_SHOWN:
+        shown.append(f"and {len(texts) - _MOST_SHOWN} more")
+    return "; ".join(shown)
 
 
 def _array_bytes(value: Any, depth: int = 4) -> float:
@@ -102,7 +104,9 @@ def _array_bytes(value: Any, depth: int = 4) -> float:
         return math.inf if value.dtype.hasobject else value.nbytes
     if kind in (list, tuple, set, frozenset) and depth and len(value) <= _MOST_ITEMS:
         return sum(_array_bytes(item, depth - 1) for item in value)
-    return 0 if kind in _SCALARS or isinstance(value, np.generic) else math.inf
+    if kind in _SCALARS or isinstance(value, np.generic):
+        return 0
+    return math.inf
 
 
 def _label(value: Any) -> _Label:
@@ -144,4 +148,6 @@ def spell(path: Path) -> str:
 
 
 def _show(value: Any) -> str:
-    return value.text if isinstance(value, _Label) else " ".join(reprlib.repr(value).split())
+    if isinstance(value, _Label):
+        return value.text
+    return " ".join(reprlib.repr(value).split())

@@ -109,7 +109,8 @@ def _note(found: Writes, function: Function, statement: list[dis.Instruction]) -
     if last.opname not in ("STORE_ATTR", "DELETE_ATTR"):
         return
     holder = before[-1].argval if before else None
-    holder = holder[-1] if isinstance(holder, tuple) else holder  # newer Pythons load two at once
+    if isinstance(holder, tuple):  # newer Pythons load two variables at once
+        holder = holder[-1]
     owner = function.owner if holder == "self" else None
     found.assigned.add((owner or object, last.argval))
     calls = any(step.opname.startswith("CALL") for step in before)

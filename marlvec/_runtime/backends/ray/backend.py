@@ -115,7 +115,10 @@ def _rejected(error: Exception) -> ArgumentError:
 
 
 def _wait_for_all(refs: list[Any], timeout: float) -> list[Any]:
-    return ray.wait(refs, num_returns=len(refs), timeout=max(timeout, 0))[0] if refs else []
+    if not refs:
+        return []
+    ready: list[Any] = ray.wait(refs, num_returns=len(refs), timeout=max(timeout, 0))[0]
+    return ready
 
 
 class ActorLink(RemoteLink):
@@ -149,7 +152,9 @@ class ActorLink(RemoteLink):
         """The reference that :meth:`receive` would wait for, if any."""
         if self._death is not None or not self._calls:
             return None
-        return self._starting if self._location is None else self._calls[0][1]
+        if self._location is None:
+            return self._starting
+        return self._calls[0][1]
 
     def receive(self, timeout: float) -> Reply | None:
         if self._location is None and not self._wait_for_start(timeout):
@@ -265,5 +270,7 @@ class ActorLink(RemoteLink):
         self.kill()  # Ray may only have lost touch with it
 
     def _name(self) -> str:
-        place = f" (pid {self.pid} on {self._location['host']})" if self._location else ""
-        return f"the worker for {name_copies(self.copies)}{place}"
+        name = f"the worker for {name_copies(self.copies)}"
+        if self._location:
+            name += f" (pid {self.pid} on {self._location['host']})"
+        return name

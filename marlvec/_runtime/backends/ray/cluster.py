@@ -36,8 +36,10 @@ class Demand:
 
     def check(self) -> None:
         """Refuses a cluster that is too small, unless an autoscaler may yet add nodes to it."""
+        if not self._each:
+            return
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        room = sum(map(self._room, nodes)) if self._each else self._actors
+        room = sum(map(self._room, nodes))
         if room >= self._actors:
             return
         shortage = f"the Ray cluster has room for {room} of the actors: {self._compare()}"

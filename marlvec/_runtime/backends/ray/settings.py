@@ -64,9 +64,9 @@ def check_ray_options(options: Options) -> None:
 def actor_settings(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arguments for ``Actor.options``, and the one for ``Actor.start``."""
     given = dict(options.ray_options or {})
-    own = dict(given.get("runtime_env") or {})
+    given_env = dict(given.get("runtime_env") or {})
     inherited = ray.get_runtime_context().runtime_env
-    chosen = {**_variables(inherited), **_variables(own)}
+    chosen = {**_variables(inherited), **_variables(given_env)}
     # Thread limits that the user has set overrule ours, and a node would not inherit them.
     limits = {name: value for name, value in users_variables().items() if name.endswith(_LIMITS)}
     ours = {**limits, **worker_variables(options)}
@@ -76,12 +76,12 @@ def actor_settings(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
     # started has its variables already.
     needless = started_here() and not options.worker_env and ours.items() <= os.environ.items()
     if ours and not needless:
-        given["runtime_env"] = {**own, "env_vars": {**_variables(own), **ours}}
+        given["runtime_env"] = {**given_env, "env_vars": {**_variables(given_env), **ours}}
     defaults: dict[str, Any] = {"num_cpus": 1, "enable_task_events": False}
     if "placement_group" not in given and ray.util.get_current_placement_group() is None:
         defaults["scheduling_strategy"] = "SPREAD"
-    runtime_env = {**inherited, **own}
-    front, back = _own_path()
+    runtime_env = {**inherited, **given_env}
+    front, back = _users_path()
     if any(runtime_env.get(key) for key in _BRINGS_CODE):  # what Ray sends comes first
         front, back = [], front + back
     surroundings = {
@@ -98,7 +98,7 @@ def _variables(runtime_env: Mapping[str, Any]) -> Any:
     return runtime_env.get("env_vars") or {}
 
 
-def _own_path() -> tuple[list[str], list[str]]:
+def _users_path() -> tuple[list[str], list[str]]:
     """The entries of ``sys.path`` before the standard library, and those after it.
 
     What is installed in this interpreter is left out, as a node has an interpreter of its own.

@@ -48,7 +48,9 @@ class WorkerBackend(Backend):
         self.inheritance = Inheritance(options)
         self.listener = Listener()
         self.launcher = Launcher(options)
-        self.spin = _SPIN if cores_to_spare and hasattr(os, "sched_yield") else 0.0
+        self.spin = 0.0
+        if cores_to_spare and hasattr(os, "sched_yield"):
+            self.spin = _SPIN
         self.links: set[WorkerLink] = set()  # those not yet killed
         self._open = contextlib.ExitStack()
 
@@ -135,7 +137,9 @@ class WorkerLink(RemoteLink):
         forward = sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__
         handover = theirs.enter_context(contextlib.closing(native.Handover(ends)))
         arguments = (handover.key, backend.block.key, lane_file, span, backend.spin, forward)
-        handles = handover.handles + backend.block.handles + ([lane_file] if lane_file else [])
+        handles = handover.handles + backend.block.handles
+        if lane_file is not None:
+            handles.append(lane_file)
         with native.signals_held(), unbound():
             self.process = backend.launcher.start(
                 arguments, handles, self._notes, backend.stderr.sink
@@ -172,20 +176,25 @@ class WorkerLink(RemoteLink):
                 break
             number, kind, body = message
             if kind == RESULT:
-                return self.decode(number, body) if body else Reply(number)
+                if body:
+                    return self.decode(number, body)
+                return Reply(number)
             if kind == ERROR:
                 return Reply(number, error=decode_error(body))
             if kind == RELAYED:
                 self.listener.hear(body)
             else:
                 print(body.decode(), end="", file=sys.stdout if kind == STDOUT else sys.stderr)
-            until = until or time.monotonic() + max(timeout, 0.01)
+            if not until:
+                until = time.monotonic() + max(timeout, 0.01)
             if time.monotonic() > until:  # a game may print for ever
                 return None
         raise self._died()
 
     def death(self) -> WorkerDiedError | None:
-        return None if self.process is not None and self.process.poll() is None else self._died()
+        if self.process is not None and self.process.poll() is None:
+            return None
+        return self._died()
 
     def _died(self) -> WorkerDiedError:
         worker = f"the worker for {name_copies(self.copies)} (pid {self.pid})"

@@ -56,7 +56,7 @@ class CallerEnd(Channel):
     def __init__(self, end: socket.socket, lane: Lane, spin: float) -> None:
         super().__init__(end)
         self._lane = lane
-        self._own_spin = spin
+        self._spin_seconds = spin
         self._sent = self._answered = 0
         self.in_lane = 0  # the number of a step whose reply may come by the lane
         self._held: Message | None = None
@@ -90,7 +90,7 @@ class CallerEnd(Channel):
         while self.in_lane:
             at_hand = self._held is not None or self._inbox
             # With a message already read, leave the bell: it may be for one still in the socket.
-            rung = not at_hand and lane.caller_bell.take(timeout, self._own_spin)
+            rung = not at_hand and lane.caller_bell.take(timeout, self._spin_seconds)
             if not lane.reply.miss():
                 number = self._answered = self.in_lane
                 self.in_lane = 0

@@ -61,7 +61,9 @@ class Launcher:
         asked = filter(None, self._variables.get("PYTHONPATH", "").split(os.pathsep))
         self._path = [*asked, *map(str, sys.path)]
         # With "" on the path, modules were found in a directory that may since have been left.
-        extra = [_FIRST_DIRECTORY] * ("" in sys.path) + [_PACKAGE_PARENT]
+        extra = [_PACKAGE_PARENT]
+        if "" in sys.path:
+            extra.insert(0, _FIRST_DIRECTORY)
         self._path += [entry for entry in extra if entry not in self._path]
 
     def start(
@@ -143,7 +145,8 @@ class _Child:
         if self.returncode is None:
             try:
                 pid, status = os.waitpid(self.pid, os.WNOHANG)
-                self.returncode = os.waitstatus_to_exitcode(status) if pid else None
+                if pid:
+                    self.returncode = os.waitstatus_to_exitcode(status)
             except ChildProcessError:  # the caller ignores SIGCHLD
                 self.returncode = 0
         return self.returncode

@@ -46,7 +46,8 @@ class StderrRelay:
     def _relay(self, source: int) -> None:
         while chunk := os.read(source, 1 << 14):
             marked = not self._caught_up.is_set() and _MARK in chunk
-            chunk = chunk.replace(_MARK, b"") if marked else chunk
+            if marked:
+                chunk = chunk.replace(_MARK, b"")
             self._recent.append((time.monotonic(), chunk))
             if marked:
                 self._caught_up.set()
@@ -77,7 +78,9 @@ class StderrRelay:
 def game_frames(dump: str) -> str:
     """The main thread's frames in a ``faulthandler`` dump, down to where marlvec called in."""
     stacks = [part for part in dump.replace("\r", "").split("\n\n") if "  File " in part]
-    lines = [line for line in (stacks or [""])[-1].splitlines() if line.startswith("  File ")]
+    if not stacks:
+        return ""
+    lines = [line for line in stacks[-1].splitlines() if line.startswith("  File ")]
     package = str(Path(__file__).parents[3]) + os.sep
     ours = next((i for i, line in enumerate(lines) if package in line), len(lines))
     return "\n".join(_with_source(line) for line in lines[:ours][:12])
@@ -85,12 +88,16 @@ def game_frames(dump: str) -> str:
 
 def _with_source(frame: str) -> str:
     place = re.match(r'  File "(.*)", line (\d+)', frame)
-    source = linecache.getline(place[1], int(place[2])).strip() if place else ""
-    return f"{frame}\n    {source}" if source else frame
+    if place and (source := linecache.getline(place[1], int(place[2])).strip()):
+        return f"{frame}\n    {source}"
+    return frame
 
 
 def explain_death(worker: str, code: int | None, dump: str, last_words: str) -> str:
-    how, cause = ("closed its connection", "other") if code is None else native.explain_exit(code)
+    if code is None:
+        how, cause = "closed its connection", "other"
+    else:
+        how, cause = native.explain_exit(code)
     if "OMP: Error #15" in last_words:
         cause = "openmp"
     lines = [f"{worker} {how}.", f"Likely cause: {_CAUSES[cause]}"]
