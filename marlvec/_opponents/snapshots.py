@@ -7,6 +7,7 @@ from typing import Any
 
 from .._batch.spaces import Array
 from .frozen import FrozenPolicy, read_leaves
+from .masking import LEARNED_WITH_MASKS, predict_with_masks
 from .networks import copy_policy, is_policy
 from .preprocessing import preprocessing_of
 
@@ -29,10 +30,14 @@ class Snapshot(FrozenPolicy):
             any(read_leaves(space, observation, batched=batched) for batched in (False, True))
             for space in (preprocessing_of(policy)[0], policy.observation_space)
         )
-        predict = super().predict
-        if fits_network and not fits_game:
-            predict = policy.predict
-        return predict(observation, *args, **kwargs)
+        result: tuple[Array, Any]
+        if fits_game or not fits_network:
+            result = super().predict(observation, *args, **kwargs)
+        elif hasattr(policy, LEARNED_WITH_MASKS):  # MAPPO's, whose own predict takes no masks
+            result = predict_with_masks(policy, observation, *args, **kwargs)
+        else:
+            result = policy.predict(observation, *args, **kwargs)
+        return result
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._predictor.model(*args, **kwargs)
