@@ -52,7 +52,6 @@ nav:
       - Curricula, metrics and videos: recipes.md
       - Fast MPE games: mpe.md
       - Port your game to arrays: arrays.md
-      - Array games in detail: arrays-details.md
       - Repeat a run: seeds.md
       - Survive a crash: restarts.md
       - What reaches a worker: scripts.md
@@ -60,6 +59,13 @@ nav:
       - AgileRL, TorchRL and skrl: trainers.md
       - Coming from SuperSuit: supersuit.md
       - Troubleshooting: troubleshooting.md
+  - Details:
+      - Games in detail: games-details.md
+      - Published games: published-games.md
+      - Stepping in detail: stepping-details.md
+      - Array games in detail: arrays-details.md
+      - Workers in detail: scripts-details.md
+      - SuperSuit in detail: supersuit-details.md
   - Reference:
       - Making a vector env: reference.md
       - Vector envs: reference-envs.md
