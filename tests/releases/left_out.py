@@ -8,7 +8,7 @@ test that fails shows a broken promise: mend the package, and do not add the tes
 
 PRIVATE = "It uses a private name that has gone or changed."
 LAYERS = "It lists the package's private modules."
-ADDED = "It demands that nothing be added: no public name, and no logged key."
+ADDED = "It demands that nothing be added: no public name, no stored path, and no logged key."
 RAY = "It starts Ray, which only `make test-ray` may do."
 NOT_THE_PACKAGE = "It tests the release's own packaging, benchmarks or test helpers."
 OTHER_PACKAGES = "It needs packages that only `make test-games` or `make test-trainers` installs."
@@ -174,6 +174,7 @@ LEFT_OUT = {
         ADDED: [
             "project/test_package.py::test_the_public_names",
             "stored/test_stored_releases.py::test_the_path_that_each_public_thing_is_pickled_under_is_recorded_and_goes_on_working",
+            "stored/test_stored_releases.py::test_so_is_each_private_path_that_a_stored_env_fn_names",
         ],
         "It expects a refusal, but an array game is now returned as it is.": [
             "interfaces/test_supersuit_insides.py::test_an_array_game_is_not_converted[pettingzoo_env_to_vec_env_v1]",
