@@ -16,7 +16,8 @@ from torch.testing import assert_close
 from waiting import wait_until
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "experiments.md").read_text(encoding="utf-8")
-SCRIPT = "\n".join(re.findall(r"^```python\n(.*?)^```", GUIDE, re.DOTALL | re.MULTILINE))
+SELF_PLAY = GUIDE[GUIDE.index("## Who wins") :]  # the second of the guide's two scripts
+SCRIPT = "\n".join(re.findall(r"^```python\n(.*?)^```", SELF_PLAY, re.DOTALL | re.MULTILINE))
 LOGGED_GAME = """
 class Logged(pettingzoo.utils.BaseWrapper):
     def reset(self, seed=None, options=None):
