@@ -63,8 +63,13 @@ nav:
       - Games in detail: games-details.md
       - Published games: published-games.md
       - Stepping in detail: stepping-details.md
+      - Teams in detail: teams-details.md
+      - Experiments in detail: experiments-details.md
       - Array games in detail: arrays-details.md
+      - Seeds in detail: seeds-details.md
       - Workers in detail: scripts-details.md
+      - Clusters in detail: clusters-details.md
+      - Other trainers in detail: trainers-details.md
       - SuperSuit in detail: supersuit-details.md
   - Reference:
       - Making a vector env: reference.md
