@@ -76,7 +76,7 @@ class Channel:
                 pass  # _flush knows what to do
             if not frame:
                 return
-        self._outbox.extend(frame + body)
+        any(map(self._outbox.extend, (frame, body)))  # both, in one C call
         self._flush()
 
     def drain(self) -> None:
