@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import psutil
 import pytest
 import supersuit
 from generated_arrays import (
@@ -244,6 +245,17 @@ def test_a_team_against_a_random_opponent_is_the_same_in_every_layout(make, vec)
     assert play_legally(make(game, 5, **options)) == play_legally(vec(game, 5, **options))
 
 
+def test_each_team_env_has_the_wrapped_spaces(layout):
+    teams = marlvec.sb3.team_envs(wrapped(unlike()), 3, black_death=True, **layout)
+    try:
+        for team, rows in [("red", 6), ("blue", 3)]:
+            assert (teams[team].num_envs, teams[team].action_space) == (rows, Discrete(4))
+            assert teams[team].observation_space.shape == (24,)
+    finally:
+        for env in teams.values():
+            env.close()
+
+
 def test_an_opponent_sees_wrapped_observations_and_evaluate_equals_supersuits(layout):
     def policy(agent, observations):
         assert observations.shape[1:] == (24,)
@@ -287,6 +299,15 @@ def test_a_restart_shows_the_last_stack_and_starts_an_empty_one(make):
     assert truncations.all()
     assert bits([info["terminal_observation"] for info in infos]) == bits(list(last))
     assert fresh[:, 16:].any(axis=1).all() and not fresh[:, :16].any()
+
+
+def test_a_lost_workers_copies_start_empty_stacks_and_the_others_play_on(vec):
+    env = vec(wrapped(unlike(Hash)), 2, num_cpus=2, max_restarts=1)
+    env.reset(seed=0)
+    psutil.Process(env.worker_pids[0]).kill()
+    seen, _, _, truncations, _ = env.step(np.zeros(6, int))
+    assert truncations.tolist() == [True] * 3 + [False] * 3
+    assert seen[:, 8:16].any(axis=1).tolist() == [False] * 3 + [True] * 3
 
 
 class Doubled(marlvec.ArrayWrapper):

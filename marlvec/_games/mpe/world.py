@@ -111,6 +111,17 @@ class World(ArrayGame):
         size.check_copies(copies)
         self._make_arrays(copies)
 
+    def _make_arrays(self, copies: int) -> None:
+        self._velocities = np.zeros((2, self._num_agents, copies))
+        self._positions = np.zeros((2, self._goals.stop, copies))
+        self._messages = np.zeros((self._num_words, self._num_agents, copies))
+        self._goal_colours = np.zeros((3, self._num_goals, copies))
+        self._steps = np.zeros(copies, np.int64)
+        self._never = np.zeros(copies, bool)
+        if self._contacts:
+            self._contacts.allocate(copies)
+        self._measure()
+
     def reset(
         self, copies: NDArray[np.intp], generators: Sequence[np.random.Generator], options: Any
     ) -> None:
@@ -157,17 +168,6 @@ class World(ArrayGame):
     def render(self, copy: int) -> NDArray[np.uint8]:
         positions = self._positions[..., copy].T
         return draw(self._bodies, positions[: len(self._bodies)], positions[self._goals])
-
-    def _make_arrays(self, copies: int) -> None:
-        self._velocities = np.zeros((2, self._num_agents, copies))
-        self._positions = np.zeros((2, self._goals.stop, copies))
-        self._messages = np.zeros((self._num_words, self._num_agents, copies))
-        self._goal_colours = np.zeros((3, self._num_goals, copies))
-        self._steps = np.zeros(copies, np.int64)
-        self._never = np.zeros(copies, bool)
-        if self._contacts:
-            self._contacts.allocate(copies)
-        self._measure()
 
     def _scatter(self, generators: Sequence[np.random.Generator]) -> Floats:
         """For each generator, the x and y of each agent and landmark in turn."""
