@@ -12,7 +12,7 @@ A discrete action outside its space, or a continuous one that holds NaN, raises 
 
 from ._games.arrays.game import ArrayGame as _ArrayGame
 from ._games.mpe import games as _games
-from ._games.mpe.settings import Settings as _Settings
+from ._games.mpe.arguments import GameArguments as _GameArguments
 
 __all__ = [
     "simple_adversary",
@@ -62,8 +62,8 @@ def simple_spread(
         >>> observations.shape
         (1536, 18)
     """
-    settings = _Settings(max_cycles, continuous_actions, render_mode, unsupported)
-    return _games.Spread(N, local_ratio, settings)
+    arguments = _GameArguments(max_cycles, continuous_actions, render_mode, unsupported)
+    return _games.Spread(N, local_ratio, arguments)
 
 
 def simple_tag(
@@ -98,8 +98,8 @@ def simple_tag(
         ArgumentTypeError: A keyword or its value is not supported, or a count is not an integer.
         BatchTooLargeError: One copy of a game this large does not fit in memory.
     """
-    settings = _Settings(max_cycles, continuous_actions, render_mode, unsupported)
-    return _games.Tag(num_good, num_adversaries, num_obstacles, settings)
+    arguments = _GameArguments(max_cycles, continuous_actions, render_mode, unsupported)
+    return _games.Tag(num_good, num_adversaries, num_obstacles, arguments)
 
 
 def simple_adversary(
@@ -131,8 +131,8 @@ def simple_adversary(
         ArgumentTypeError: A keyword or its value is not supported, or a count is not an integer.
         BatchTooLargeError: One copy of a game this large does not fit in memory.
     """
-    settings = _Settings(max_cycles, continuous_actions, render_mode, unsupported)
-    return _games.Adversary(N, settings)
+    arguments = _GameArguments(max_cycles, continuous_actions, render_mode, unsupported)
+    return _games.Adversary(N, arguments)
 
 
 def simple_reference(
@@ -164,8 +164,8 @@ def simple_reference(
         ArgumentError: A value is out of range.
         ArgumentTypeError: A keyword or its value is not supported, or a count is not an integer.
     """
-    settings = _Settings(max_cycles, continuous_actions, render_mode, unsupported)
-    return _games.Reference(local_ratio, settings)
+    arguments = _GameArguments(max_cycles, continuous_actions, render_mode, unsupported)
+    return _games.Reference(local_ratio, arguments)
 
 
 def simple_speaker_listener(
@@ -194,5 +194,5 @@ def simple_speaker_listener(
         ArgumentError: A value is out of range.
         ArgumentTypeError: A keyword or its value is not supported, or a count is not an integer.
     """
-    settings = _Settings(max_cycles, continuous_actions, render_mode, unsupported)
-    return _games.SpeakerListener(settings)
+    arguments = _GameArguments(max_cycles, continuous_actions, render_mode, unsupported)
+    return _games.SpeakerListener(arguments)

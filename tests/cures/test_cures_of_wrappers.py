@@ -179,6 +179,17 @@ def test_one_copy_needs_a_reset_and_an_action_for_each_agent():
     assert env.step(dict.fromkeys(env.agents, 0))[4]["red_0"]["t"] == 1
 
 
+@pytest.mark.parametrize("wrap", [lambda game: game, marlvec.ArrayWrapper, marlvec.frame_stack_v1])
+@pytest.mark.parametrize("keywords", [{}, {"seed": 0, "options": None}], ids=str)
+def test_the_vector_env_or_one_copy_is_reset_in_place_of_the_array_game(vec, wrap, keywords):
+    game = wrap(mpe.simple_spread())
+    with pytest.raises(ArgumentTypeError, match=r"reset the vector env.*array_game_to_parallel"):
+        game.reset(**keywords)
+    rows = vec(game, 1).reset(seed=0)[0]
+    observations = marlvec.array_game_to_parallel(game).reset(seed=0)[0]
+    np.testing.assert_array_equal(rows, list(observations.values()))
+
+
 def test_other_values_of_mpe2s_keywords_need_mpe2(vec):
     with pytest.raises(ArgumentTypeError, match=r"use mpe2: pass its own parallel_env"):
         mpe.simple_spread(num_agent_neighbors=1)

@@ -12,8 +12,8 @@ import numpy as np
 
 from ..._base.options import read_count
 from ..._errors import ArgumentError
+from .arguments import GameArguments
 from .bodies import Body, Floats
-from .settings import Settings
 from .size import Size
 from .world import Features, Rows, World, draw_positions
 
@@ -22,14 +22,14 @@ _BLUE, _ORANGE, _GREY = (0.2, 0.5, 0.8), (0.9, 0.5, 0.1), (0.4, 0.4, 0.4)
 
 
 class Spread(World):
-    def __init__(self, count: int, local_ratio: float, settings: Settings) -> None:
+    def __init__(self, count: int, local_ratio: float, arguments: GameArguments) -> None:
         count = read_count("N", count, 1)
         self.local_ratio = _read_local_ratio(local_ratio)
         size = Size(agents=count, bodies=2 * count, solid=count, observed=6 * count**2)
         size.check_game("simple_spread")
         agents = _named("agent", count, Body(0.15, _BLUE, solid=True, thrust=_THRUST))
         # Agents never speak here, but each observes two silent words from every other.
-        super().__init__("simple_spread", agents, [Body(0.05, _GREY)] * count, settings, words=2)
+        super().__init__("simple_spread", agents, [Body(0.05, _GREY)] * count, arguments, words=2)
 
     def _sees(self, agent: int, features: Features) -> list[Rows]:
         others = _others(agent, 0, self._num_agents)
@@ -50,7 +50,9 @@ class Spread(World):
 
 
 class Tag(World):
-    def __init__(self, good: int, adversaries: int, obstacles: int, settings: Settings) -> None:
+    def __init__(
+        self, good: int, adversaries: int, obstacles: int, arguments: GameArguments
+    ) -> None:
         self._num_predators = read_count("num_adversaries", adversaries, 0)
         good = read_count("num_good", good, 0 if adversaries else 1)
         obstacles = read_count("num_obstacles", obstacles, 0)
@@ -66,7 +68,7 @@ class Tag(World):
         landmarks = [Body(0.2, _GREY, solid=True)] * obstacles
         self._reach = predator.radius + prey.radius
         self._top_speeds = np.array([[1.0]] * self._num_predators + [[1.3]] * good)
-        super().__init__("simple_tag", agents, landmarks, settings)
+        super().__init__("simple_tag", agents, landmarks, arguments)
 
     def _sees(self, agent: int, features: Features) -> list[Rows]:
         return [
@@ -105,7 +107,7 @@ class Tag(World):
 
 
 class Adversary(World):
-    def __init__(self, count: int, settings: Settings) -> None:
+    def __init__(self, count: int, arguments: GameArguments) -> None:
         count = read_count("N", count, 1)
         observed = 4 * count * (count + 1) + 2 * count
         size = Size(agents=count + 1, bodies=2 * count + 2, solid=0, observed=observed)
@@ -113,7 +115,7 @@ class Adversary(World):
         agents = _named("adversary", 1, Body(0.15, _ORANGE, thrust=_THRUST))
         agents |= _named("agent", count, Body(0.15, _BLUE, thrust=_THRUST))
         landmarks = [Body(0.08, _GREY)] * count
-        super().__init__("simple_adversary", agents, landmarks, settings, goals=1)
+        super().__init__("simple_adversary", agents, landmarks, arguments, goals=1)
 
     def _sees(self, agent: int, features: Features) -> list[Rows]:
         offset = features.offset[agent]
@@ -131,11 +133,11 @@ class Adversary(World):
 class Reference(World):
     """Agent `i` sees the colour of goal `i`, and is rewarded if the other agent goes there."""
 
-    def __init__(self, local_ratio: float, settings: Settings) -> None:
+    def __init__(self, local_ratio: float, arguments: GameArguments) -> None:
         self.local_ratio = _read_local_ratio(local_ratio)
         agents = _named("agent", 2, Body(0.05, _GREY, thrust=_THRUST, speaks=True))
         landmarks = _red_green_blue(0.05, bright=0.75, dim=0.25)
-        super().__init__("simple_reference", agents, landmarks, settings, goals=2, words=10)
+        super().__init__("simple_reference", agents, landmarks, arguments, goals=2, words=10)
 
     def _sees(self, agent: int, features: Features) -> list[Rows]:
         return [
@@ -151,11 +153,11 @@ class Reference(World):
 
 
 class SpeakerListener(World):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, arguments: GameArguments) -> None:
         agents = _named("speaker", 1, Body(0.075, _GREY, speaks=True))
         agents |= _named("listener", 1, Body(0.075, _ORANGE, thrust=_THRUST))
         landmarks = _red_green_blue(0.04, bright=0.65, dim=0.15)
-        super().__init__("simple_speaker_listener", agents, landmarks, settings, goals=1, words=3)
+        super().__init__("simple_speaker_listener", agents, landmarks, arguments, goals=1, words=3)
 
     def _sees(self, agent: int, features: Features) -> list[Rows]:
         if agent == 0:

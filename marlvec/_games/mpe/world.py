@@ -22,10 +22,11 @@ from numpy.typing import NDArray
 
 from ..._base.options import read_count
 from ..arrays.game import ArrayGame
+from ..arrays.misuse import refuses_pettingzoo_call
+from .arguments import GameArguments
 from .bodies import Body, Contacts, Floats
 from .controls import ContinuousControls, DiscreteControls
 from .picture import draw
-from .settings import Settings
 from .size import Size
 
 _TIME_STEP = 0.1
@@ -63,14 +64,14 @@ class World(ArrayGame):
         name: str,
         agents: Mapping[str, Body],
         landmarks: Sequence[Body],
-        settings: Settings,
+        arguments: GameArguments,
         goals: int = 0,
         words: int = 0,
     ) -> None:
-        settings.check(name)
+        arguments.check(name)
         self.metadata = {"name": name, "render_modes": ["rgb_array"], "render_fps": 10}
-        self.render_mode = settings.render_mode
-        self.max_cycles = read_count("max_cycles", settings.max_cycles, 1)
+        self.render_mode = arguments.render_mode
+        self.max_cycles = read_count("max_cycles", arguments.max_cycles, 1)
         self.possible_agents = list(agents)
         self._bodies = [*agents.values(), *landmarks]
         self._num_agents, self._num_goals, self._num_words = len(agents), goals, words
@@ -80,7 +81,7 @@ class World(ArrayGame):
         self._contacts = None
         if self._bodies[0].solid:
             self._contacts = Contacts(self._bodies, len(agents))
-        kind = ContinuousControls if settings.continuous_actions else DiscreteControls
+        kind = ContinuousControls if arguments.continuous_actions else DiscreteControls
         self._controls = kind(agents, words)
 
         self._make_arrays(0)
@@ -122,6 +123,7 @@ class World(ArrayGame):
             self._contacts.allocate(copies)
         self._measure()
 
+    @refuses_pettingzoo_call
     def reset(
         self, copies: NDArray[np.intp], generators: Sequence[np.random.Generator], options: Any
     ) -> None:

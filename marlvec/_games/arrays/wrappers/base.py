@@ -13,6 +13,7 @@ from ...._errors import ArgumentTypeError
 from ...._pickling.env_fn import is_factory
 from ...quirks import vmas
 from ..game import ArrayGame
+from ..misuse import refuses_pettingzoo_call
 
 
 class ArrayWrapper(ArrayGame):
@@ -91,6 +92,7 @@ class ArrayWrapper(ArrayGame):
     def allocate(self, copies: int) -> None:
         self.env.allocate(copies)
 
+    @refuses_pettingzoo_call
     def reset(
         self, copies: NDArray[np.intp], generators: Sequence[np.random.Generator], options: Any
     ) -> None:

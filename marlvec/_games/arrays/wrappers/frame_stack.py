@@ -25,6 +25,7 @@ from ...._batch.spaces import Array, Space
 from ...._errors import ArgumentError
 from ..calls import CheckedGame
 from ..game import ArrayGame
+from ..misuse import refuses_pettingzoo_call
 from .base import ArrayWrapper
 from .spaces import vector_or_image_boxes, with_channels
 
@@ -56,6 +57,7 @@ class FrameStack(ArrayWrapper):
         self._moved = np.zeros(copies, bool)
         self._was_alive = np.zeros((len(self._spaces), copies), bool)  # at the last frame
 
+    @refuses_pettingzoo_call
     def reset(self, copies: Array, generators: Sequence[np.random.Generator], options: Any) -> None:
         super().reset(copies, generators, options)
         for stack in self._stacks.values():

@@ -27,7 +27,7 @@ _DEFAULTS: dict[str, Mapping[str, object]] = {
 }
 
 
-class Settings(NamedTuple):
+class GameArguments(NamedTuple):
     max_cycles: int
     continuous_actions: bool
     render_mode: str | None
