@@ -141,7 +141,7 @@ def _state(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         return
     if isinstance(reduced, str):  # pickled by name
         return
-    padded = [*reduced, None, None]  # the state and the items are optional
+    padded: list[Any] = [*reduced, None, None]  # the state and the items are optional
     arguments, state, items = padded[1:4]
     if not isinstance(state, tuple):  # a class with slots has a pair of dicts
         state = (state,)

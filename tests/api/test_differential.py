@@ -1,7 +1,7 @@
 """Generated games, odd but legal, give the same data as under SuperSuit in one process.
 
-`expect` turns SuperSuit's results into ours by the differences that docs/supersuit-details.md lists,
-and by no others. Set MARLVEC_ODD_GAMES to try more games.
+`expect` turns SuperSuit's results into ours by the differences that docs/supersuit-details.md
+lists, and by no others. Set MARLVEC_ODD_GAMES to try more games.
 """
 
 import copy

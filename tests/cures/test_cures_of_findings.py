@@ -15,7 +15,7 @@ import games
 import numpy as np
 import pytest
 from array_games import ArrayBurn
-from games import Game, Sides
+from games import Game, NativeGenerator, Sides
 from gymnasium import spaces
 from gymnasium.utils import EzPickle
 from pettingzoo.utils import BaseParallelWrapper
@@ -338,23 +338,12 @@ def test_fresh_seeds_cures_a_game_that_keeps_its_seed(vec):
     assert not sameness_in(vec(lambda: fresh_seeds(Dice(keep)), 4))
 
 
-class Native:
-    """A generator that marlvec knows nothing of."""
-
-    def __init__(self, seed):
-        self.state = seed
-
-    def random(self):
-        self.state = (self.state * 1103515245 + 12345) % 2**31
-        return self.state / 2**31
-
-
 def simulated(first_seed, takes_seeds=False):
     def pick(game, seed):
-        return Native(seed) if takes_seeds and seed is not None else game.rng
+        return NativeGenerator(seed) if takes_seeds and seed is not None else game.rng
 
     game = Dice(pick)
-    game.rng = Native(first_seed)
+    game.rng = NativeGenerator(first_seed)
     return game
 
 

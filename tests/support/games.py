@@ -291,3 +291,14 @@ class Nim(AECEnv):
         self._cumulative_rewards[mover] = 0
         self._accumulate_rewards()
         self.agent_selection = other
+
+
+class NativeGenerator:
+    """A generator that marlvec knows nothing of."""
+
+    def __init__(self, seed):
+        self.state = seed
+
+    def random(self):
+        self.state = (self.state * 1103515245 + 12345) % 2**31
+        return self.state / 2**31

@@ -11,7 +11,7 @@ import cloudpickle
 import games
 import numpy as np
 import pytest
-from games import Game
+from games import Game, NativeGenerator
 from gymnasium import spaces
 from gymnasium.utils import EzPickle
 
@@ -220,17 +220,6 @@ def test_a_reset_that_leaves_something_behind():
     assert "reset again" in evidence(Hoarding(), findings.LEFTOVERS)
 
 
-class Native:
-    """A generator that marlvec knows nothing of."""
-
-    def __init__(self, seed):
-        self.state = seed
-
-    def random(self):
-        self.state = (self.state * 1103515245 + 12345) % 2**31
-        return self.state / 2**31
-
-
 class Drawing(Game):
     """Observes only a draw. `reseed(game, seed)` runs at each reset."""
 
@@ -250,7 +239,7 @@ class Drawing(Game):
 
 def take_the_seed(game, seed):
     if seed is not None:
-        game.source = Native(seed)
+        game.source = NativeGenerator(seed)
 
 
 def keep_the_seed(game, seed):
@@ -259,7 +248,7 @@ def keep_the_seed(game, seed):
 
 
 def test_a_native_generator_with_a_fixed_seed_makes_twins():
-    report = marlvec.check(Drawing(Native(7)))
+    report = marlvec.check(Drawing(NativeGenerator(7)))
     assert "copies 0 and 4 return the same data" in only(report, "Copies play the same episodes")
     assert report.call == PLAIN_CALL
 
@@ -278,7 +267,7 @@ class Flat:
     [
         (Drawing(Flat()), []),
         (Drawing(np.random.default_rng(7)), []),
-        (Drawing(Native(7), take_the_seed), [findings.UNSEEDED_TWINS]),
+        (Drawing(NativeGenerator(7), take_the_seed), [findings.UNSEEDED_TWINS]),
         (Drawing(None, keep_the_seed), [findings.KEEPS_SEED]),
     ],
     ids=["no randomness", "separated by marlvec", "twins until seeded", "keeps its seed"],
