@@ -4,10 +4,12 @@ BIN := .venv/bin
 # even where a CPU build of this version is at hand.
 TORCH ?= torch==2.13.0
 
+QUICK := tests/contract tests/api tests/interfaces tests/project/test_package.py
+
 # Without bytecode files, every worker would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install train test lint docs test-releases test-ray test-windows test-versions test-games test-trainers soak bench notebooks
+.PHONY: install train test test-quick lint docs test-releases test-ray test-windows test-versions test-games test-trainers soak bench notebooks
 
 install: .venv/dev
 
@@ -26,6 +28,10 @@ train: .venv/examples
 
 test: lint
 	$(BIN)/python -m pytest -q -n 2
+
+# The contract in-process, with a slice of it on workers, and the other tests that are cheap.
+test-quick: lint
+	$(BIN)/python -m pytest -q -n 2 -x --layouts=in-process,fork/8,workers/64 $(QUICK)
 
 lint: install
 	$(BIN)/ruff check .
