@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._games.adapters.masks import KEY
-from .results import LAST_OBSERVATION_KEY, Results
+from .results import INFO, LAST_OBSERVATION_KEY, Results
 
-_COMPARED_APART = (KEY, LAST_OBSERVATION_KEY)
+_COMPARED_APART = (KEY, LAST_OBSERVATION_KEY)  # keys of an info that are subjects of their own
 _SCALARS = (int, float, str)
 _ROUNDING = 1e-5  # the relative error that a few operations in float32 leave
 
@@ -38,6 +38,8 @@ def differences(
                 continue
             for copy in range(copies):
                 pair = of_copy(our_batch, copy, copies), of_copy(their_batch, copy, copies)
+                if subject == INFO:
+                    pair = _rest_of(pair[0]), _rest_of(pair[1])
                 for path, one, another in _pairs(*pair):
                     if one is None or another is None:
                         left_out.add(subject + path)
@@ -54,6 +56,10 @@ def of_copy(batch: Any, index: Any, copies: int) -> Any:
     if isinstance(batch, tuple) and all(_is_batch(part, copies) for part in batch):
         return tuple(of_copy(part, index, copies) for part in batch)
     return None if batch is None else batch[index]
+
+
+def _rest_of(info: Mapping[Any, Any]) -> dict[Any, Any]:
+    return {key: value for key, value in info.items() if key not in _COMPARED_APART}
 
 
 def _is_batch(value: Any, copies: int) -> bool:
@@ -87,8 +93,7 @@ def _pairs(one: Any, another: Any, path: str = "") -> Iterator[tuple[str, Any, A
     """The leaves of two nested values, but for those that are plainly the same."""
     if isinstance(one, Mapping) and isinstance(another, Mapping):
         for key in {**one, **another}:
-            if key not in _COMPARED_APART:
-                yield from _pairs(one.get(key), another.get(key), f"{path}[{key!r}]")
+            yield from _pairs(one.get(key), another.get(key), f"{path}[{key!r}]")
     elif isinstance(one, list | tuple) and isinstance(another, list | tuple):
         if len(one) == len(another):
             yield from _pairs(dict(enumerate(one)), dict(enumerate(another)), path)

@@ -367,6 +367,29 @@ def test_masks_that_only_one_game_gives_are_a_finding_until_both_do():
     assert not cured.findings and not cured.difference
 
 
+class ShowsItsMasks(MaskedPort):
+    shown = np.arange(4) > 0
+
+    def observation_space(self, agent):
+        return spaces.Dict(action_mask=spaces.MultiBinary(4))
+
+    def observe(self):
+        seen = {"action_mask": np.tile(self.shown, (len(self.t), 1))}
+        return dict.fromkeys(self.possible_agents, seen)
+
+
+def test_a_wrong_mask_in_the_observations_is_found_although_the_method_is_right():
+    class ShowsOthers(ShowsItsMasks):
+        shown = np.ones(4, bool)
+
+    def original():
+        return marlvec.array_game_to_parallel(ShowsItsMasks())
+
+    assert not compare(ShowsItsMasks, original, Limit(20, 60)).difference
+    found = compare(ShowsOthers, original, Limit(20, 60))
+    assert "the observation['action_mask'] of agent 'left'" in found.difference
+
+
 def test_a_turn_based_game_cannot_be_an_array_game():
     tictactoe = pytest.importorskip("pettingzoo.classic.tictactoe_v3")
     with pytest.raises(marlvec.ArgumentTypeError, match="turn-based game cannot be an array game"):
