@@ -78,6 +78,22 @@ def test_other_observations_are_turned_into_a_box(vec, name):
     assert vec(getattr(marlvec, name)(game), 3).reset()[0].ndim == 2
 
 
+def test_observations_that_become_a_box_keep_their_masks(vec):
+    def with_a_mask(seen):
+        return {"seen": seen, "action_mask": np.tile([0, 1], (len(seen), 1))}
+
+    class Boxed(Reshaped):
+        def action_masks(self):
+            return {agent: seen["action_mask"] for agent, seen in self.env.observe().items()}
+
+    game = Reshaped(pair(), Dict(seen=VECTOR, action_mask=Box(0, 1, (2,))), with_a_mask)
+    with pytest.raises(ArgumentTypeError, match=r"To keep the masks.*action_masks\(\)"):
+        marlvec.frame_stack_v1(game)
+    env = vec(marlvec.frame_stack_v1(Boxed(game, VECTOR, lambda seen: seen["seen"])), 3)
+    env.reset()
+    assert env.action_masks().tolist() == [[False, True]] * 6
+
+
 @pytest.mark.parametrize("name", ["agent_indicator_v0", "frame_stack_v1"])
 def test_observations_with_four_axes_are_reshaped(vec, name):
     game = pair(Box(0, 9, (1, 2, 1, 2)))

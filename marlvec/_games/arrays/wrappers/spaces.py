@@ -8,6 +8,7 @@ from gymnasium.spaces import Box
 
 from ...._base.names import Agent
 from ...._errors import ArgumentTypeError
+from ...adapters.masks import KEY, has_mask
 from ..game import ArrayGame
 
 
@@ -16,9 +17,12 @@ def observation_boxes(game: ArrayGame, wrapper: str) -> dict[Agent, Box]:
     spaces: dict[Agent, Any] = {a: game.observation_space(a) for a in game.possible_agents}
     for agent, space in spaces.items():
         if not isinstance(space, Box):
+            cure = "Turn them into a Box first, in a marlvec.ArrayWrapper."
+            if has_mask(space):
+                cure += f' To keep the masks, return each "{KEY}" from its action_masks() method.'
             raise ArgumentTypeError(
                 f"{wrapper} takes Box observations, but agent {agent!r} of this array game has "
-                f"{space!r:.200}. Turn them into a Box first, in a marlvec.ArrayWrapper."
+                f"{space!r:.200}. {cure}"
             )
     return spaces
 
