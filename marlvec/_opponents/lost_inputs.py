@@ -89,6 +89,7 @@ def warn_of_missing_statistics(model: Any) -> None:
     An on-policy model holds a raw observation only if it learned under ``VecNormalize``. An
     off-policy model always holds one, so it cannot be told whether that has gone missing.
     """
+    cure = f"{type(model).__name__}.load(path, env=VecNormalize.load(statistics_path, env))"
     was_normalized = getattr(model, "_last_original_obs", None) is not None
     if (
         was_normalized
@@ -98,7 +99,7 @@ def warn_of_missing_statistics(model: Any) -> None:
         warn(
             "this model learned under VecNormalize but was loaded without it, so it will be "
             "given raw observations. Attach the statistics:\n"
-            "    PPO.load(path, env=VecNormalize.load(statistics_path, env))\n"
+            f"    {cure}\n"
             "or, if only rewards were normalised, pass model.policy."
         )
     has_learned = getattr(model, "_n_updates", 0)  # ``learn`` may set num_timesteps back to 0
@@ -107,7 +108,7 @@ def warn_of_missing_statistics(model: Any) -> None:
             "this model has learned, but its VecNormalize is new and has no statistics yet, so "
             "observations will not be scaled as they were in training. Load the statistics that "
             "were saved with the model:\n"
-            "    PPO.load(path, env=VecNormalize.load(statistics_path, env))\n"
+            f"    {cure}\n"
             "or, if it learned on raw observations, pass norm_obs=False to VecNormalize."
         )
 

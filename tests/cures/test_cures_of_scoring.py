@@ -14,7 +14,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecEnvWrapper, VecFrameStack, VecNormalize
 
 import marlvec
-from marlvec.sb3 import FrozenPolicy, GameEvalCallback, SelfPlayCallback
+from marlvec.sb3 import MAPPO, FrozenPolicy, GameEvalCallback, SelfPlayCallback
 
 pytestmark = pytest.mark.usefixtures("one_torch_thread")
 
@@ -269,3 +269,14 @@ def test_a_pool_that_is_the_envs_opponent(vec):
     env.set_opponent(pool)
     model.learn(64, SelfPlayCallback(pool, every=1000))
     assert sum(pool.results["step_16"].values()) > 0
+
+
+def test_the_statistics_are_attached_with_the_load_of_the_models_own_class(vec, tmp_path):
+    """PPO.load cannot open a model that has a central critic."""
+    path, statistics_path = tmp_path / "model", tmp_path / "statistics"
+    env = VecNormalize(vec(Game, 1, **SB3))
+    MAPPO("MlpPolicy", env, **SMALL).learn(8).save(path)
+    env.save(statistics_path)
+    with warned(r"MAPPO\.load\(path, env=VecNormalize"):
+        FrozenPolicy(MAPPO.load(path))
+    FrozenPolicy(MAPPO.load(path, env=VecNormalize.load(statistics_path, vec(Game, 1, **SB3))))
