@@ -47,6 +47,7 @@ nav:
       - Check and time it: commands.md
       - Write a training loop: stepping.md
       - Teams and opponents: teams.md
+      - Train a team with MAPPO: mappo.md
       - Run an experiment: experiments.md
       - Train on images: images.md
       - Curricula, metrics and videos: recipes.md
