@@ -1,6 +1,7 @@
 """Runs the named notebooks, or all, and stores them with their outputs."""
 
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -30,6 +31,8 @@ def refresh(path):
     assert setup.id == "install"
     with tempfile.TemporaryDirectory() as folder:  # for videos, and with no run to resume
         client.execute(cwd=folder, cleanup_kc=True)
+        if path.stem == "quick_start":  # the README shows its film
+            shutil.copy(Path(folder, "simple_spread.gif"), FOLDER.parent / "docs")
     notebook.cells.insert(1, setup)
     notebook.metadata = metadata
     for cell in notebook.cells:

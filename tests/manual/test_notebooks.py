@@ -24,8 +24,7 @@ SHORT_FILM = "animation", "(render_mode", "(max_cycles=3, render_mode"
 SAVINGS = {  # the cell, a piece of it, and what the tests run in its place
     "quick_start": [
         SHORT_FILM,
-        ("train", "= 32, 25, 120, 64", "= 16, 25, 2, 2"),
-        ("train", "num_cpus=2", "num_cpus=0"),
+        ("train", "= 256, 25, 240, 200", "= 16, 25, 2, 6"),
     ],
     "two_teams": [
         SHORT_FILM,
@@ -178,6 +177,14 @@ def test_notebooks_are_stored_executed_and_small(name):
     assert (ROOT / "notebooks" / f"{name}.ipynb").stat().st_size < 500_000
 
 
+def test_the_stored_quick_start_has_solved_its_game():
+    (output,) = code_cells("quick_start")["covered"]["outputs"]
+    assert float("".join(output["text"]).split()[0]) >= 2.5
+    (film,) = code_cells("quick_start")["animation"]["outputs"]
+    in_the_readme = base64.b64encode((ROOT / "docs" / "simple_spread.gif").read_bytes()).decode()
+    assert in_the_readme in "".join(film["data"]["text/html"])
+
+
 def quick_start(kernel):
     outputs = run_notebook(kernel, "quick_start")
     assert outputs["check"].text.count("No findings.") == 1
@@ -187,10 +194,14 @@ def quick_start(kernel):
     assert list(outputs)[-1] == "animation" and outputs["animation"].film().n_frames >= 3
     assert "6 games of 3.0" in outputs["animation"].data["text/html"]
 
-    train = "".join(code_cells("quick_start")["train"]["source"])  # as stored, with workers
-    kernel.run(train.replace("120, 64", "19, 2"), interrupt_at=" after ")
+    # With workers, as the text advises for an ordinary game.
+    train = "".join(code_cells("quick_start")["train"]["source"])
+    train = train.replace("240, 200", "19, 2").replace(
+        "COPIES, base_class", "COPIES, 2, base_class"
+    )
+    kernel.run(train, interrupt_at=" after ")
     assert not kernel.children()
-    assert kernel.value("len(model.predict([[0] * 18] * 3)[0])") == 3
+    assert "landmarks are covered" in kernel.run(sources("quick_start")["covered"]).text
 
 
 def two_teams_and_resuming(kernel):
