@@ -102,8 +102,7 @@ def warn_of_missing_statistics(model: Any) -> None:
             f"    {cure}\n"
             "or, if only rewards were normalised, pass model.policy."
         )
-    has_learned = getattr(model, "_n_updates", 0)  # ``learn`` may set num_timesteps back to 0
-    if has_learned and any(map(_is_new_normalizer, wrappers_of(model))):
+    if _has_learned(model) and any(map(_is_new_normalizer, wrappers_of(model))):
         warn(
             "this model has learned, but its VecNormalize is new and has no statistics yet, so "
             "observations will not be scaled as they were in training. Load the statistics that "
@@ -111,6 +110,12 @@ def warn_of_missing_statistics(model: Any) -> None:
             f"    {cure}\n"
             "or, if it learned on raw observations, pass norm_obs=False to VecNormalize."
         )
+
+
+def _has_learned(model: Any) -> bool:
+    """``learn`` may set ``num_timesteps`` back to 0, and ``set_parameters`` loads no counter."""
+    optimizer = getattr(getattr(model, "policy", None), "optimizer", None)
+    return bool(getattr(model, "_n_updates", 0) or getattr(optimizer, "state", None))
 
 
 def _is_new_normalizer(wrapper: Any) -> bool:

@@ -50,6 +50,16 @@ def test_an_agent_that_stays_dead_stays_terminated(vec, game):
     assert terminations.tolist() == [True, False] and truncations.tolist() == [False, True]
 
 
+def test_a_game_is_known_to_observe_its_dead_until_the_next_seed(vec):
+    env = vec(Respawn(1, [2, 3, 4]), 1, black_death=True)
+    last_step(env, 4)
+    env.set_attr("death", 3)  # by itself, such an episode looks like a comeback
+    _, _, terminations, _, _ = [env.step([1, 1]) for _ in range(4)][-1]
+    assert terminations.tolist() == [True, False]
+    _, _, terminations, _, _ = last_step(env, 4)
+    assert not terminations.any()
+
+
 def test_an_ordinary_game_agrees_with_an_array_game(vec):
     class Refuelled(Burn):
         def draw(self, rng, options):

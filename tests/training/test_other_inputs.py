@@ -208,6 +208,15 @@ def test_a_new_vecnormalize_is_named(vec, saved, tmp_path, use, was_reset):
         use(PPO.load(tmp_path / "model", env), Drifting)
 
 
+def test_a_new_vecnormalize_is_named_after_set_parameters(vec, saved, tmp_path):
+    env = VecNormalize(vec(Drifting, 1, **SB3))
+    model = PPO("MlpPolicy", env, policy_kwargs={"net_arch": [8]}, device="cpu")
+    FrozenPolicy(model)  # it has not learned yet
+    model.set_parameters(tmp_path / "model")
+    with pytest.warns(marlvec.MarlvecWarning, match="VecNormalize is new"):
+        FrozenPolicy(model)
+
+
 def test_a_new_vecnormalize_is_named_for_an_off_policy_model_and_when_it_is_frozen(vec, tmp_path):
     settings = {"buffer_size": 32, "learning_starts": 4, "policy_kwargs": {"net_arch": [8]}}
     model = SAC("MlpPolicy", VecNormalize(vec(Drifting, 1, **SB3)), batch_size=4, **settings)

@@ -34,7 +34,7 @@ class ParallelCopy(MultiAgentCopy):
         self._acting: set[Agent] = set()
         self._opponent_masks: dict[Agent, Array | None] = {}  # of those that act
         self._opponents_have_masks = False  # whether any of those is not None
-        # Whether the game has given an observation for an absent agent in this episode.
+        # Whether the game has given an observation for an absent agent since its last seed.
         self._observes_absent = False
         self._may_be_quick = not rules.shuffle_seats
         self._quick = False  # whether the next step may take the quick path
@@ -46,7 +46,8 @@ class ParallelCopy(MultiAgentCopy):
     def reset(self, seed: int | None, options: Any) -> Infos:
         self.take_seats(seed)
         self.begin_episode()
-        self._observes_absent = False
+        if seed is not None:  # what follows a seed must not depend on what came before it
+            self._observes_absent = False
         observations, infos = self.unpack(self.env.reset(seed=seed, options=options), 2, "reset")
         self._acting = self._listed()
         if not self._acting:
@@ -197,7 +198,7 @@ class ParallelCopy(MultiAgentCopy):
 
         The game lists nobody by then, so only an observation shows that the agent is back. Flags
         alone do not, as many games truncate the dead with everyone else. Nor does an observation,
-        in a game that has been observing its absent agents all along.
+        in a game that has observed an absent agent before, even in an earlier episode.
         """
         if self._observes_absent:
             return
