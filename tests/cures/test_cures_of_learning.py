@@ -209,11 +209,20 @@ def test_an_env_that_the_critic_was_not_built_for(vec, critic_input, other):
     assert learn(new).num_timesteps
 
 
-def test_loading_cannot_change_the_input(vec):
-    model = small(vec(Game(), 2, **SB3))
-    with pytest.raises(marlvec.ArgumentError, match="built for critic_input='state'"):
-        MAPPO.load(saved(model), critic_input="own")
-    assert MAPPO.load(saved(model)).critic_input == "state"
+@pytest.mark.parametrize(("kind", "built_for"), [(MAPPO, "state"), (PPO, "own")])
+def test_loading_cannot_change_the_input(vec, kind, built_for):
+    model = learn(small(vec(Game(), 2, **SB3), kind))
+    with pytest.raises(marlvec.ArgumentError, match=f"built for critic_input='{built_for}'"):
+        MAPPO.load(saved(model), env=model.env, critic_input="team")
+    assert MAPPO.load(saved(model), env=model.env).critic_input == built_for
+
+
+def test_an_env_that_was_never_reset_is_no_fault_of_the_state(vec):
+    model = learn(small(vec(Game(), 2, **SB3)))
+    model = MAPPO.load(saved(model), env=vec(Game(), 2, **SB3), force_reset=False)
+    with pytest.raises(marlvec.OrderError, match="before reset"):
+        learn(model, reset_num_timesteps=False)
+    assert learn(model, reset_num_timesteps=False).num_timesteps == 48
 
 
 def policy_whose_critic_is(name, has_a_decoy=False):

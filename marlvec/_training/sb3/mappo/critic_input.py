@@ -17,7 +17,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 
 from ...._batch.snapshot import Info
 from ...._batch.spaces import Array, Leaf, Space, assemble, leaves
-from ...._errors import WORKER_LOST, ArgumentError, UnsupportedError
+from ...._errors import WORKER_LOST, ArgumentError, ClosedError, OrderError, UnsupportedError
 
 
 class ExtraInput(abc.ABC):
@@ -59,7 +59,7 @@ class StateInput(ExtraInput):
     def read(self, observations: Any) -> Array:
         try:
             states = self._env.state()
-        except WORKER_LOST:
+        except (*WORKER_LOST, ClosedError, OrderError):  # these are no fault of state()
             raise
         except Exception as error:
             raise UnsupportedError(

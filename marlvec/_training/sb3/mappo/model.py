@@ -97,6 +97,9 @@ class MAPPO(PPO):
     # Setting up. `load` puts the saved attributes in place before it calls `_setup_model`.
 
     def _setup_model(self) -> None:
+        if self._built_for is None and (self.env is None or self.num_timesteps):
+            self._built_for = "own"  # `load` has opened a file that PPO saved
+            self.critic_input = self.critic_input or "own"
         if self._built_for is None:
             self._choose_critic_input()
         elif self.critic_input != self._built_for:
@@ -113,9 +116,6 @@ class MAPPO(PPO):
             self._critic_extension = CriticExtension(self.policy, entries, width, rate)
 
     def _choose_critic_input(self) -> None:
-        if self.env is None or self.num_timesteps:  # `load` has opened a file that PPO saved
-            self.critic_input = self._built_for = "own"
-            return
         games = _games_beneath(self.env)
         chosen = self._check(self.critic_input, games)
         if self.critic_input is None:
