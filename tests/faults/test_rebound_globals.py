@@ -1,5 +1,6 @@
 """A global that a factory and the game's class both name, and that the script then rebinds."""
 
+import contextlib
 import functools
 import pickle
 import textwrap
@@ -115,11 +116,14 @@ def test_games_stored_at_two_levels_keep_them_in_another_process(tmp_path):
     assert run(tmp_path, storing) + run(tmp_path, loading) == ["1", "2"]
 
 
-def test_a_pickled_env_keeps_its_level(make):
+def test_a_pickled_env_keeps_its_level(make, layout):
     names = script("level = 1\nfactory = lambda: Mine(length=level)")
     env = make(names["factory"], 2)
     names["level"] = 3
-    with warns(), pickle.loads(pickle.dumps(env)) as loaded:
+    # A spawned worker never sees the script's 3, so there the two values do not differ.
+    sees_both = layout["num_cpus"] == 0 or layout.get("start_method") == "fork"
+    expected = warns() if sees_both else contextlib.nullcontext()
+    with expected, pickle.loads(pickle.dumps(env)) as loaded:
         assert loaded.get_attr("length") == [1] * 4
 
 

@@ -236,6 +236,7 @@ class MAPPO(PPO):
             ArgumentError: The env's state or team has another size than the model was made for.
             UnsupportedError: The critic is to see the state, and the game's `state()` raises.
         """
+        tracks_gradients = torch.is_grad_enabled()
         try:
             return super().learn(
                 total_timesteps,
@@ -246,6 +247,8 @@ class MAPPO(PPO):
                 progress_bar,
             )
         except BaseException:
+            # Ctrl-C at the end of a `with torch.no_grad()` block leaves gradients switched off.
+            torch.set_grad_enabled(tracks_gradients)
             self._abandon_episodes()
             raise
 
