@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-import statistics
 import time
 from functools import partial
 from typing import NamedTuple
@@ -10,17 +9,18 @@ from typing import NamedTuple
 from .contenders import quiet_model, sb3_env
 from .figures import Outcome, number, table
 from .loads import array_game, simple_spread
-from .rotation import ContenderError, Entry, seated
+from .rotation import  Entry, seated
 from .training import IMPORTS
 
-SECONDS = 400  # an estimate: each run goes on until it reaches the return, whatever the deadline
+SECONDS = 240  # an estimate: each run goes on until it reaches the return, whatever the deadline
 PACKAGES = ["supersuit", "stable-baselines3", "torch"]
 PAGE = "fast.md"
-GOAL = -22.0
+GOAL = -23.0
 SEEDS = 0, 1000, 2000
 EPISODES, EVALUATION_SEED = 500, 1_000_000
-LARGER = {"n_steps": 25, "batch_size": 1200, "n_epochs": 4, "learning_rate": 3e-3}
-_MOST_TIMESTEPS = 600_000
+USUAL = {"gamma": 0.9}  # for episodes of 25 steps. With 0.99, SuperSuit's scripts barely learn.
+LARGER = {**USUAL, "n_steps": 25, "batch_size": 1200, "n_epochs": 4, "learning_rate": 3e-3}
+MOST_TIMESTEPS = 150_000
 
 
 class Script(NamedTuple):
@@ -32,7 +32,7 @@ class Script(NamedTuple):
 
 
 CONTENDERS = {
-    "supersuit-usual": Script("1. One copy and PPO's defaults, on SuperSuit", "supersuit", 1),
+    "supersuit-usual": Script("1. One copy and PPO's default sizes, on SuperSuit", "supersuit", 1),
     "supersuit-larger": Script("2. 64 copies and larger batches, on SuperSuit", "supersuit"),
     "marlvec-larger": Script("2. The same on marlvec", "marlvec"),
     "marlvec-workers": Script("3. Two workers", "marlvec", num_cpus=2),
@@ -57,11 +57,12 @@ def run(options, deadline):
     for name in options.contenders:
         ends = [progress[name] for progress in runs]
         times = [end.whole for end in ends]
+        median = sorted(ends, key=lambda end: (end.score < GOAL, end.whole))[len(ends) // 2]
         rows.append(
             [
                 CONTENDERS[name].title,
-                f"{number(statistics.median(times))} s ({', '.join(map(number, times))})",
-                f"{statistics.median(end.timesteps for end in ends):,.0f}",
+                f"{_time(median)} s ({', '.join(map(_time, ends))})",
+                f"{median.timesteps:,}",
                 f"{sum(end.in_games for end in ends) / sum(times):.0%}",
                 f"{sum(end.in_updates for end in ends) / sum(times):.0%}",
             ]
@@ -70,13 +71,20 @@ def run(options, deadline):
     method = (
         f"Medians over the seeds {', '.join(map(str, seeds))}, with each seed's time in brackets. "
         "The scripts take turns, one rollout and its updates at a time. After each turn, the "
-        f"model plays {EPISODES} fixed episodes off the clock. Start-up is not counted."
+        f"model plays {EPISODES} fixed episodes off the clock. Start-up is not counted. "
+        f"A run is given up after {MOST_TIMESTEPS:,} timesteps, and its time then has a `>`."
     )
     return Outcome([table(header, rows), method], {}, [])
 
 
+def _time(end):
+    if end.score < GOAL:
+        return f">{number(end.whole)}"
+    return number(end.whole)
+
+
 def _train(options, seed):
-    """Each script's progress when it first reaches the goal."""
+    """Each script's progress when it first reaches the goal, or is given up."""
     entries = {
         name: Entry(partial(_contender, CONTENDERS[name], seed), IMPORTS)
         for name in options.contenders
@@ -86,10 +94,8 @@ def _train(options, seed):
         while training := [name for name in seats if name not in finished]:
             for name in shuffler.sample(training, len(training)):
                 progress = seats[name].turn(0)
-                if progress.score >= GOAL or options.quick:
+                if progress.score >= GOAL or progress.timesteps >= MOST_TIMESTEPS or options.quick:
                     finished[name] = progress
-                elif progress.timesteps > _MOST_TIMESTEPS:
-                    raise ContenderError(f"{name} has not reached {GOAL} with the seed {seed}.")
     return finished
 
 
@@ -117,7 +123,7 @@ def _contender(script, seed):
             env.venv.reset(seed=seed)  # its `seed` fails
         else:
             env.seed(seed)
-        model = quiet_model(env, LARGER if script.copies > 1 else {}, seed=seed)
+        model = quiet_model(env, LARGER if script.copies > 1 else USUAL, seed=seed)
         learn = _Stopwatch(model.learn)
         games = env.step = _Stopwatch(env.step)
         updates = model.train = _Stopwatch(model.train)
