@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .contenders import quiet_model, sb3_env
 from .figures import Outcome, number, table
 from .loads import array_game, simple_spread
-from .rotation import  Entry, seated
+from .rotation import Entry, seated
 from .training import IMPORTS
 
 SECONDS = 240  # an estimate: each run goes on until it reaches the return, whatever the deadline
