@@ -201,10 +201,11 @@ def quiet_model(env, hyperparameters, threads=None, seed=0, algorithm=None):
     import torch
     from stable_baselines3 import PPO
     from stable_baselines3.common.logger import Logger
+    from stable_baselines3.common.utils import set_random_seed
 
     if threads:
         torch.set_num_threads(threads)
-    torch.manual_seed(seed)  # PPO(seed=) fails on SuperSuit's wrapper
+    set_random_seed(seed)  # PPO(seed=) fails on SuperSuit's wrapper
     model = (algorithm or PPO)("MlpPolicy", env, device="cpu", **hyperparameters)
     model.set_logger(Logger(None, []))
     return model

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import statistics
 import time
 from functools import partial
 from typing import NamedTuple
@@ -12,11 +13,11 @@ from .loads import array_game, simple_spread
 from .rotation import Entry, seated
 from .training import IMPORTS
 
-SECONDS = 240  # an estimate: each run goes on until it reaches the return, whatever the deadline
+SECONDS = 780  # an estimate: each run goes on until it reaches the return, whatever the deadline
 PACKAGES = ["supersuit", "stable-baselines3", "torch"]
 PAGE = "fast.md"
 GOAL = -23.0
-SEEDS = 0, 1000, 2000
+SEEDS = range(0, 7000, 1000)
 EPISODES, EVALUATION_SEED = 500, 1_000_000
 USUAL = {"gamma": 0.9}  # for episodes of 25 steps. With 0.99, SuperSuit's scripts barely learn.
 LARGER = {**USUAL, "n_steps": 25, "batch_size": 1200, "n_epochs": 4, "learning_rate": 3e-3}
@@ -57,19 +58,28 @@ def run(options, deadline):
     for name in options.contenders:
         ends = [progress[name] for progress in runs]
         times = [end.whole for end in ends]
-        median = sorted(ends, key=lambda end: (end.score < GOAL, end.whole))[len(ends) // 2]
+        ranked = sorted(ends, key=lambda end: (end.score < GOAL, end.whole))
+        fastest, median, slowest = ranked[0], ranked[len(ranked) // 2], ranked[-1]
         rows.append(
             [
                 CONTENDERS[name].title,
-                f"{_time(median)} s ({', '.join(map(_time, ends))})",
-                f"{median.timesteps:,}",
+                f"{_time(median)} s ({_time(fastest)} to {_time(slowest)})",
+                f"{sum(end.score >= GOAL for end in ends)} of {len(ends)}",
+                f"{statistics.median_low(end.timesteps for end in ends):,}",
                 f"{sum(end.in_games for end in ends) / sum(times):.0%}",
                 f"{sum(end.in_updates for end in ends) / sum(times):.0%}",
             ]
         )
-    header = ["step", f"time to a return of {GOAL:.0f}", "timesteps", "in `env.step`", "in updates"]
+    header = [
+        "step",
+        f"time to a return of {GOAL:.0f}",
+        "runs that reached it",
+        "timesteps",
+        "in `env.step`",
+        "in updates",
+    ]
     method = (
-        f"Medians over the seeds {', '.join(map(str, seeds))}, with each seed's time in brackets. "
+        f"Medians over the seeds {', '.join(map(str, seeds))}, with the range in brackets. "
         "The scripts take turns, one rollout and its updates at a time. After each turn, the "
         f"model plays {EPISODES} fixed episodes off the clock. Start-up is not counted. "
         f"A run is given up after {MOST_TIMESTEPS:,} timesteps, and its time then has a `>`."
