@@ -112,7 +112,7 @@ def test_a_game_that_pickles_but_does_not_load_is_explained(vec):
 
 def test_a_long_chain_is_explained(vec):
     game, chain = Game(), None
-    for _ in range(20_000):
+    for _ in range(200_000):  # Python 3.14 can pickle 20,000 links
         chain = {"next": chain}
     game.chain = chain
     with pytest.raises(marlvec.UnpicklableEnvError, match=r"env\.chain.*too deep") as caught:
