@@ -93,11 +93,12 @@ def test_an_openmp_runtime_that_binds_the_caller_binds_no_worker(tmp_path):
         for method in ("spawn", "fork"):
             with marlvec.concat_vec_envs(Game, 1, 2, start_method=method) as env:
                 print(env.env_method("run", cores)[0] == ours, os.sched_getaffinity(0) == bound)
+        print(os.environ["OMP_PROC_BIND"])
         logging.basicConfig(stream=sys.stdout, level=logging.INFO)
         marlvec.concat_vec_envs(Game, 1, "auto").close()
     """
     *checks, choice = run(tmp_path, script)
-    assert checks == ["True", "True True", "True True"]
+    assert checks == ["True", "True True", "True True", "true"]
     assert f"on {usable_cores()} cores" in choice
 
 

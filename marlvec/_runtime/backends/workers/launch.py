@@ -19,7 +19,7 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NoReturn, TypeAlias
 
@@ -94,7 +94,10 @@ class Launcher:
         _flush_streams()
         spares = os.dup(notes.fileno()), os.dup(stderr)  # the originals are closed after a fork
         try:
-            if not (pid := _fork()):
+            # LLVM's OpenMP runtime reads these within the fork, before the worker can drop them.
+            with _without_variables(set(BINDING_VARIABLES) - set(self._environment)):
+                pid = _fork()
+            if not pid:
                 os.dup2(spares[0], 0)
                 os.dup2(spares[1], 2)
                 self._serve_forked(arguments)
@@ -173,6 +176,15 @@ def _fork() -> int:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* is multi-threaded", DeprecationWarning)
         return os.fork()
+
+
+@contextlib.contextmanager
+def _without_variables(names: Iterable[str]) -> Iterator[None]:
+    removed = {name: os.environ.pop(name) for name in names if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ.update(removed)
 
 
 def _fill_standard_descriptors() -> None:
